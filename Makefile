@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+# Builds and installs the user-space parts. Each part adds itself in its own build.mk.
+#
+# $(BUILD) is laid out like an installed prefix, so everything runs from it.
+#
+#   make            the product          make selftests   the test programs too
+#   make install    PREFIX=, DESTDIR=    make clean
+
+VERSION := $(shell cat VERSION)
+BUILD ?= build
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+
+CFLAGS ?= -O2 -g
+CXXFLAGS ?= -O2 -g
+WERROR ?= -Werror
+WARNINGS = -Wall -Wextra $(WERROR)
+FT_CPPFLAGS = -D_GNU_SOURCE -Ilib/include -Ilib -Iuapi $(CPPFLAGS)
+FT_CFLAGS = -std=gnu11 -fPIC $(WARNINGS) $(CFLAGS)
+FT_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
+
+# Parts append to these: files of the product, test programs, and install targets.
+PRODUCT :=
+SELFTESTS :=
+INSTALL :=
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.PHONY: all selftests install clean
+
+# $(call objects,SOURCES)
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
+
+include lib/core/build.mk
+include $(filter-out lib/core/%,$(wildcard lib/*/build.mk */build.mk selftests/*/build.mk))
+
+$(BUILD)/obj/%.c.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(FT_CPPFLAGS) $(FT_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/%.S.o: %.S
+	@mkdir -p $(@D)
+	$(CC) $(FT_CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+all: $(PRODUCT)
+selftests: all $(SELFTESTS)
+install: $(INSTALL)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

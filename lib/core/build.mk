@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: MIT
+# libfixedtime.
+
+CORE := $(BUILD)/lib/libfixedtime.so

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* What libfixedtime exports to the project's own parts. Not installed, and not stable. */
+#ifndef FIXEDTIME_PRIVATE_H
+#define FIXEDTIME_PRIVATE_H
+
+#include <fixedtime.h>
+#include <stdbool.h>
+
+/* One "hook =" or "preset =" line. Strings and the array live until exit. */
+struct ft_hook {
+	const char *section;
+	const char *text; /* the value as written */
+	unsigned int line;
+	bool is_preset;
+	unsigned int length_arg; /* "length = argN" gives N; 0 without one */
+	unsigned int unless_null_arg; /* "skip = argN == NULL" gives N; 0 without one */
+};
+
+/* Loads the process's policy, if need be, and lists its hooks in file order. */
+int ft_policy_hooks(const struct ft_hook **hooks, size_t *count, const char **path);
+
+/*
+ * Checks a policy and writes its canonical form, an INI text with every key,
+ * to @fd. Returns a negative errno, with fixed_time_error() set, if it is bad.
+ */
+int ft_policy_print(const char *path, bool need_budgets, int fd);
+
+enum ft_hook_state { FT_HOOK_PENDING = 1, FT_HOOK_LIVE };
+
+/* Shows a hook in "fixedtime status". A second call with the same @target updates it. */
+void ft_status_hook(const char *section, const char *target, enum ft_hook_state state,
+		    const char *build_id);
+
+/* Prints "fixedtime: " and the message with write(2), and aborts. */
+void ft_die(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
+
+/* The calling thread's level when nothing is required; fixed_time_error() says why not higher. */
+int ft_probe_level(void);
+
+/* "tsc" or "monotonic". */
+const char *ft_probe_clock(void);
+
+/*
+ * Spins for @duration_ns and stores the length of each stall that one
+ * interrupt explains, or of every stall if the module is absent. Returns how
+ * many it stored.
+ */
+size_t ft_probe_stalls(uint64_t duration_ns, uint64_t *stalls_ns, size_t capacity);
+
+#endif

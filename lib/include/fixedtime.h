@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: MIT */
+/* libfixedtime: make a span of code take a time that does not depend on its secrets. */
+#ifndef FIXEDTIME_H
+#define FIXEDTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/*
+ * Hidden: how long the work between begin and end took, as long as it fits
+ * the budget. Public: the interval, its budget, the length passed to
+ * fixed_time_begin_length(), interrupts and preemptions, the overtime rung,
+ * and whatever the work itself sends, writes or returns.
+ *
+ * Calls return 0 or a negative errno value, leave errno alone, and are safe
+ * in threads and after fork(). fixed_time_error() explains a failure. When
+ * a begin fails no interval is open: do not run the work.
+ */
+
+/* Opaque; shared between threads; lives until exit. */
+struct fixed_time_interval;
+
+enum fixed_time_level {
+	FIXED_TIME_LEVEL_ANY, /* as a requirement: isolation if possible, else padding */
+	FIXED_TIME_LEVEL_PADDING,
+	FIXED_TIME_LEVEL_ISOLATION,
+	FIXED_TIME_LEVEL_EXCLUSIVE,
+};
+
+enum fixed_time_wait {
+	FIXED_TIME_WAIT_SPIN,
+	FIXED_TIME_WAIT_SLEEP, /* hides latency from remote observers only */
+};
+
+/* The policy file's keys, for an interval made in code. Zero selects a default. */
+struct fixed_time_options {
+	uint32_t size; /* sizeof(struct fixed_time_options) */
+	uint32_t flags;
+	uint64_t budget_ns; /* required */
+	uint64_t per_unit_ns; /* added for each unit of the public length */
+	uint64_t penalty_ns; /* added for each interrupt */
+	uint64_t refill_ns; /* added for each preemption, beside its duration */
+	uint64_t max_overtimes; /* refuse service after this many; 0 never refuses */
+	uint32_t wait; /* enum fixed_time_wait */
+	uint32_t require; /* enum fixed_time_level */
+};
+
+struct fixed_time_stats {
+	uint32_t size; /* in: sizeof(struct fixed_time_stats) */
+	uint32_t level; /* the lowest at which a call has run; ANY before the first */
+	uint64_t calls;
+	uint64_t overtimes;
+	uint64_t violations; /* calls that blocked; counted from isolation up */
+	uint64_t refusals;
+};
+
+/*
+ * Finds an interval of the policy file, or one created earlier.
+ * -ENOENT: no such interval or file. -EINVAL: a bad policy, or no budget.
+ * -EPERM: other users can write the file. -ENOTSUP: its level cannot be met.
+ */
+int fixed_time_lookup(const char *name, struct fixed_time_interval **out);
+
+/* Creates an interval with no file. -EEXIST: the name is taken. */
+int fixed_time_create(const char *name, const struct fixed_time_options *options,
+		      struct fixed_time_interval **out);
+
+/*
+ * Opens the interval on this thread. Inside another one it only nests: the
+ * outermost owns the deadline. -ENOTSUP: the required level cannot be met.
+ * -ETIME: refused after too many overtimes.
+ */
+int fixed_time_begin(struct fixed_time_interval *interval);
+
+/* Likewise, with budget + length * per_unit. -EOVERFLOW: that is over an hour. */
+int fixed_time_begin_length(struct fixed_time_interval *interval, uint64_t length);
+
+/* Returns at the deadline. -EINVAL: this is not the thread's innermost open interval. */
+int fixed_time_end(struct fixed_time_interval *interval);
+
+/* Begin, work(arg), end. The work does not run if the begin fails. */
+int fixed_time_call(struct fixed_time_interval *interval, void (*work)(void *), void *arg);
+
+/*
+ * Declares memory, such as a lookup table, to be loaded into the cache before
+ * the work and again inside the pad. It must stay readable until exit.
+ * -ENOSPC: the interval has 16 regions already.
+ */
+int fixed_time_declare(struct fixed_time_interval *interval, const void *address, size_t size);
+
+/* This process's counters for the interval. */
+int fixed_time_get_stats(const struct fixed_time_interval *interval, struct fixed_time_stats *out);
+
+/* The cause and the mend of this thread's latest failure; valid until its next call. */
+const char *fixed_time_error(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

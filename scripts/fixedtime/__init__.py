@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Protection against timing and cache side channels."""

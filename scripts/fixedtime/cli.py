@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: MIT
+"""Finds the subcommand, runs it, and turns its errors into messages."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import signal
+import sys
+
+from fixedtime import commands
+from fixedtime.errors import UserError
+
+
+def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
+    """The parser of one subcommand if `wanted` names one, and else of all."""
+    parser = argparse.ArgumentParser(
+        prog="fixedtime",
+        description="Make a function take a time that does not depend on its secrets.",
+    )
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [wanted] if wanted in names else names:
+        module = importlib.import_module(f"{commands.__name__}.{name}")
+        text = module.__doc__ or ""
+        subparser = subparsers.add_parser(
+            str(name),
+            help=text.splitlines()[0],
+            description=text,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.configure(subparser)
+        subparser.set_defaults(handler=module.run)
+    return parser
+
+
+def main() -> int:
+    args = build_parser(sys.argv[1] if len(sys.argv) > 1 else None).parse_args()
+    try:
+        status: int = args.handler(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except UserError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    else:
+        return status
+    print(f"fixedtime: {message}", file=sys.stderr)
+    return 2

@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note OR MIT */
+/* The ioctls and shared pages of /dev/fixedtime. */
+#ifndef _UAPI_FIXEDTIME_ABI_H
+#define _UAPI_FIXEDTIME_ABI_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define FIXEDTIME_DEVICE "/dev/fixedtime"
+
+/* Changes only if old programs can no longer work. Additions get a feature bit. */
+#define FIXEDTIME_ABI_VERSION 1
+
+#define FIXEDTIME_FEATURE_COUNTERS (1ULL << 0)
+#define FIXEDTIME_FEATURE_CLEANSE (1ULL << 1)
+#define FIXEDTIME_FEATURE_RANDOM (1ULL << 2)
+
+/* mmap() offsets of an attached descriptor. Neither page survives fork(). */
+#define FIXEDTIME_PAGE_SIZE 4096
+#define FIXEDTIME_MMAP_COUNTERS 0x0000 /* PROT_READ, MAP_SHARED */
+#define FIXEDTIME_MMAP_CONTROL 0x1000 /* PROT_READ | PROT_WRITE, MAP_SHARED */
+
+#define FIXEDTIME_NAME_SIZE 64
+#define FIXEDTIME_RANDOM_MAX 4096
+
+/*
+ * The kernel writes every field, and only while the attached thread is not
+ * running in user mode; the thread reads them. Each is one aligned store and
+ * never decreases. A reader that finds @sequence unchanged after reading the
+ * others has a consistent set.
+ */
+struct fixedtime_counters {
+	__u64 sequence;
+	__u64 interrupts; /* hardware interrupts and IPIs taken while running */
+	__u64 nmis;
+	__u64 preemptions; /* switched out while runnable, and not by its own choice */
+	__u64 preempted_ns; /* time off the CPU after those, cleansing included */
+	__u64 blocks; /* voluntary switches: sleeping, waiting, yielding */
+	__u64 faults;
+	__u64 migrations;
+	__u64 broken; /* nonzero once a promise made to this thread has failed */
+};
+
+/* Values of fixedtime_control.phase. */
+#define FIXEDTIME_PHASE_OUTSIDE 0
+#define FIXEDTIME_PHASE_WORK 1 /* blocking now is a violation */
+#define FIXEDTIME_PHASE_PAD 2 /* waiting for the deadline; may sleep */
+
+/* Values of fixedtime_control.clock. */
+#define FIXEDTIME_CLOCK_TSC 0
+#define FIXEDTIME_CLOCK_MONOTONIC 1
+
+/* Bit of fixedtime_control.flags: outside events do not move the deadline. */
+#define FIXEDTIME_CONTROL_NO_EXTENSION (1U << 0)
+
+/* Interrupts and NMIs past this many in one interval earn nothing, so that a storm ends. */
+#define FIXEDTIME_MAX_CHARGED_INTERRUPTS 4096
+
+/*
+ * The attached thread writes every field with plain aligned stores, @phase
+ * last on entry. The kernel reads each once for each use and trusts none.
+ *
+ * On overtime rung r, counted from 0, the interval ends at
+ *
+ *   start + (budget_ns << r) + interrupts * penalty_ns
+ *         + preempted_ns + preemptions * refill_ns
+ *
+ * where each count is the counter less its base, and interrupts include NMIs.
+ */
+struct fixedtime_control {
+	__u32 phase;
+	__u32 clock; /* the unit of @start */
+	__u64 entries; /* raised on each entry; a change taints the core */
+	__u64 start;
+	__u64 budget_ns;
+	__u64 penalty_ns;
+	__u64 refill_ns;
+	__u64 base_interrupts;
+	__u64 base_preemptions;
+	__u64 base_preempted_ns;
+	__u64 overtimes; /* raised once for each late call; becomes an event */
+	__u32 flags;
+	__u32 reserved;
+	char name[FIXEDTIME_NAME_SIZE]; /* of the latest interval, for events */
+};
+
+/*
+ * Every ioctl takes a structure that opens with its own size and with flags,
+ * which must be 0 unless it defines some. A larger structure is accepted if
+ * the bytes that the kernel does not know are zero.
+ */
+struct fixedtime_request {
+	__u32 size;
+	__u32 flags;
+};
+
+struct fixedtime_info {
+	__u32 size;
+	__u32 flags;
+	__u32 abi_version; /* out */
+	__u32 reserved;
+	__u64 features; /* out: FIXEDTIME_FEATURE_* */
+};
+
+struct fixedtime_random {
+	__u32 size;
+	__u32 flags;
+	__u64 buffer; /* address to fill */
+	__u64 length; /* at most FIXEDTIME_RANDOM_MAX */
+};
+
+/* The numbers encode the common header alone, so that structures can grow. */
+#define FIXEDTIME_IOC(nr) _IOWR(0xF7, nr, struct fixedtime_request)
+
+#define FIXEDTIME_IOC_INFO FIXEDTIME_IOC(0) /* struct fixedtime_info */
+#define FIXEDTIME_IOC_ATTACH FIXEDTIME_IOC(1) /* bind the descriptor to the calling thread */
+#define FIXEDTIME_IOC_TAINT FIXEDTIME_IOC(2) /* cleanse this core before another user runs */
+#define FIXEDTIME_IOC_CLEANSE FIXEDTIME_IOC(3) /* cleanse this core now */
+#define FIXEDTIME_IOC_RANDOM FIXEDTIME_IOC(4) /* struct fixedtime_random */
+
+#endif
