@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+# Provides the guest's kernels, and builds the module for them.
+#
+# $CACHE/kernels/NAME holds "release", the bootable "image", the "headers", and
+# the "drivers" that the guest needs, named so that they sort in load order.
+
+. scripts/guest/archive.sh
+
+KERNELS="6.1 6.12 newest rt debug"
+GUEST_DRIVERS=(virtio_pci virtio_console 9pnet_virtio 9p overlay crypto-chacha20-generic)
+
+# The emulator takes seconds to run a kernel's decompressor, so unpack the image here.
+unpack_image() {
+	local sectors offset length
+	sectors=$(od -An -tu1 -j $((0x1f1)) -N1 "$1")
+	read -r offset length < <(od -An -tu4 -j $((0x248)) -N8 "$1")
+	# The payload ends with four bytes that give its unpacked size.
+	dd if="$1" iflag=skip_bytes,count_bytes bs=1M status=none \
+		skip=$(((sectors + 1) * 512 + offset)) count=$((length - 4)) >"$2.packed"
+	xz -dc "$2.packed" >"$2" 2>/dev/null || zstd -qdc "$2.packed" >"$2"
+	rm "$2.packed"
+}
+
+# collect_drivers DIRECTORY ROOT RELEASE
+collect_drivers() {
+	local path number=10
+	mkdir "$1/drivers"
+	[ -e "$2/lib" ] || ln -s usr/lib "$2/lib"
+	depmod -b "$2" "$3" 2>/dev/null
+	for path in $(modprobe -C /dev/null -d "$2" -S "$3" -qa --show-depends "${GUEST_DRIVERS[@]}" |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }'); do
+		number=$((number + 1))
+		xz -dcf "$path" >"$1/drivers/$number-$(basename "$path" .xz)"
+	done
+}
+
+# unpack_kernel DIRECTORY SUITE METAPACKAGE
+unpack_kernel() {
+	local directory=$1 suite=$2 apt=$1/apt root=$1/root image release package pin=
+
+	step "Fetching $3 of Debian $suite into $directory"
+	[[ $suite != *-backports ]] || pin=/$suite
+	archive_open "$apt" "$suite"
+	image=$(archive_depends "$apt" "$3$pin" '^linux-image-[0-9]') || die "Debian $suite has no $3"
+	release=${image#linux-image-}
+
+	mkdir "$root" "$apt/image"
+	archive_tar "$apt" "$image$pin" |
+		tar -xC "$apt/image" --exclude='*/kernel/sound' --exclude='*/kernel/drivers/[!cv]*' \
+			--exclude='*/kernel/net/[!9]*' --exclude='*/kernel/fs/[!9fno]*'
+	unpack_image "$apt/image/boot/vmlinuz-$release" "$directory/image"
+	collect_drivers "$directory" "$apt/image" "$release"
+
+	for package in "linux-headers-$release" \
+		$(archive_depends "$apt" "linux-headers-$release$pin" '^linux-(headers|kbuild)-'); do
+		archive_tar "$apt" "$package$pin" | tar -xC "$root"
+	done
+	ln -s "root/usr/src/linux-headers-$release" "$directory/headers"
+	sed -i "s| /usr/src/| $root/usr/src/|" "$directory/headers/Makefile"
+	# With this file Kbuild wants pahole, to make type information that no test reads.
+	rm -f "$directory/headers/vmlinux"
+	echo "$release" >"$directory/release"
+	rm -rf "$apt"
+}
+
+# need_kernel NAME: sets KERNEL to the directory of that kernel, fetching it if need be.
+need_kernel() {
+	KERNEL=$CACHE/kernels/$1
+	case $1:$HOST_SUITE in
+	6.1:*) cached "$KERNEL" unpack_kernel "$KERNEL" bookworm linux-image-amd64 ;;
+	6.12:bookworm) cached "$KERNEL" unpack_kernel "$KERNEL" bookworm linux-image-6.12-amd64 ;;
+	6.12:*) cached "$KERNEL" unpack_kernel "$KERNEL" trixie linux-image-amd64 ;;
+	rt:bookworm) cached "$KERNEL" unpack_kernel "$KERNEL" bookworm linux-image-6.12-rt-amd64 ;;
+	rt:*) cached "$KERNEL" unpack_kernel "$KERNEL" trixie linux-image-rt-amd64 ;;
+	*) die "unknown kernel \"$1\"; choose one of: $KERNELS" ;;
+	esac
+}
+
+# kbuild TREE ARGUMENT...: runs Kbuild of $KERNEL on a copy of the module's source in TREE.
+kbuild() {
+	local tree=$1 file
+	mkdir -p "$tree/module" "$tree/uapi"
+	for file in module/* uapi/* VERSION; do
+		cmp -s "$file" "$tree/$file" || cp "$file" "$tree/$file"
+	done
+	MAKEFLAGS='' make -s -j"${JOBS:-$(nproc)}" -C "$KERNEL/headers" M="$tree/module" KCFLAGS=-Werror "${@:2}"
+}
+
+build_module() {
+	local tree=$PWD/build/module/${KERNEL##*/}
+	kbuild "$tree" modules >"$1/log" 2>&1 || {
+		cat "$1/log"
+		die "the module does not build for Linux $(<"$KERNEL/release")"
+	}
+	strip --strip-debug -o "$1/fixedtime.ko" "$tree/module/fixedtime.ko"
+}
+
+# need_module: sets MODULE to a fixedtime.ko built from this checkout for $KERNEL.
+need_module() {
+	local directory
+	directory=$KERNEL/builds/$(sha256sum module/* uapi/* VERSION | sha256sum | cut -c-16)
+	cached "$directory" build_module "$directory"
+	# shellcheck disable=SC2034
+	MODULE=$directory/fixedtime.ko
+}
+
+# unpack_source DIRECTORY [MEMBER...]: Debian's Linux 6.12 source, or those parts of it.
+unpack_source() {
+	step "Fetching Debian's kernel source into $1"
+	archive_open "$1/apt" "$([ "$HOST_SUITE" = bookworm ] && echo bookworm || echo trixie)"
+	archive_tar "$1/apt" linux-source-6.12 | tar -xO ./usr/src/linux-source-6.12.tar.xz |
+		xz -dT0 | tar -xC "$1" --strip-components=1 --wildcards "${@:2}"
+	rm -rf "$1/apt"
+}
+
+# need_tools: sets TOOLS to the parts of the kernel's source that tests and linters use.
+need_tools() {
+	TOOLS=$CACHE/kernels/tools
+	cached "$TOOLS" unpack_source "$TOOLS" '*/tools/testing/selftests/kselftest*.h' \
+		'*/scripts/'{checkpatch.pl,spelling.txt,const_structs.checkpatch}
+}
