@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: MIT
+"""Judge whether a file of timings tells its classes apart.
+
+FILE has the columns "class,ns" with its rows in the order of sampling, or one
+column for each class, as tlsfuzzer's timing.csv has.
+
+Exit status: 0 no leak within the stated bound, 1 leak, 2 bad input, 3 inconclusive.
+"""
+
+import argparse
+
+from fixedtime import judge_options
+from fixedtime.units import NS_PER_UNIT
+
+DECIMAL_MARKS = {"point": ".", "comma": ","}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="the timings, or - for standard input")
+    judge_options.add_options(parser)
+    parser.add_argument(
+        "--unit",
+        choices=NS_PER_UNIT,
+        metavar="ns|us|ms|s",
+        help="the unit of the times, if the header does not give it",
+    )
+    parser.add_argument(
+        "--decimal", choices=DECIMAL_MARKS, help="the decimal mark, if the file leaves it open"
+    )
+    parser.add_argument(
+        "--interleaved",
+        action="store_true",
+        help="the classes were sampled in turn, and the rows grouped by class only afterwards",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from fixedtime import timings
+
+    bound_ns = judge_options.check_options(args)
+    path = "/dev/stdin" if args.file == "-" else args.file
+    samples = timings.read(path, args.unit, DECIMAL_MARKS.get(args.decimal))
+    if args.interleaved:
+        samples = samples.interleaved()
+    return judge_options.present(args, samples, bound_ns, {"file": args.file})

@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: MIT
+"""The assertions of the leak tests, which print their figures.
+
+`classes` and `ns` are in sampling order; join the samples of several processes
+end to end. With FIXEDTIME_TIMINGS=DIR, each data set is also written as
+DIR/TEST/LABEL/timing.csv, for tlsfuzzer's analysis or `fixedtime analyze`.
+"""
+
+import os
+import re
+from pathlib import Path
+
+from fixedtime import report, timings
+from fixedtime.judge import Verdict, judge_timings
+
+
+def examine(label, classes, ns, bound_ns=None, names=None):
+    """Judges, prints and exports a data set, and asserts nothing."""
+    samples = timings.Timings.of(classes, ns, names)
+    judgement = judge_timings(samples, bound_ns)
+    print(f"\n-- {label}\n{report.as_text(judgement)}")
+    if root := os.environ.get("FIXEDTIME_TIMINGS"):
+        test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition("/")[2].removesuffix(" (call)")
+        folder = Path(root, *(re.sub(r"\W+", "-", part).strip("-") for part in (test, label)))
+        folder.mkdir(parents=True, exist_ok=True)
+        timings.write_tlsfuzzer(folder / "timing.csv", samples)
+    return judgement
+
+
+def assert_detected(label, classes, ns, names=None):
+    return _expect(Verdict.LEAK, label, examine(label, classes, ns, None, names))
+
+
+def assert_quiet(label, classes, ns, bound_ns=None, names=None):
+    """Fails on "inconclusive" too."""
+    return _expect(Verdict.NO_LEAK, label, examine(label, classes, ns, bound_ns, names))
+
+
+def _expect(verdict, label, judgement):
+    assert judgement.verdict == verdict, f"{label}: expected {verdict}\n{report.as_text(judgement)}"
+    return judgement
