@@ -7,6 +7,7 @@ member of a pair is which. The p-values are exact or upper bounds.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -220,4 +221,24 @@ def _tail_test(first: Times, second: Times) -> float:
     below = tail[SMALLEST_TAIL:]
     gaps = (tail[SMALLEST_TAIL - 1 : -1] - below) / np.maximum(np.abs(below), 1)
     rungs = _cross_table(first, second, np.unique(below[np.argsort(gaps)[-3:]]))
-    return _best_of([_threshold_test(table), bands, _threshold_test(rungs)])
+    spikes = [_spike_test(first, second, band) for band in _spikes(tail)]
+    return _best_of([_threshold_test(table), bands, _threshold_test(rungs), _best_of(spikes)])
+
+
+def _spikes(tail: Times) -> Iterator[tuple[float, float]]:
+    """For several counts, the band where that many times lie densest beside their neighbours.
+
+    A rung that stands among stalls has no gap below it, but is such a spike.
+    """
+    count = 2 * SMALLEST_TAIL
+    while 3 * count < len(tail):
+        spans = tail[:-count] - tail[count:]
+        beside = np.minimum(spans[: -2 * count], spans[2 * count :])
+        start = count + int(np.argmax(beside / (spans[count:-count] + 1)))
+        yield tail[start + count], tail[start]
+        count *= 2
+
+
+def _spike_test(first: Times, second: Times, band: tuple[float, float]) -> float:
+    table = _cross_table(first, second, np.array([np.nextafter(band[0], -np.inf), band[1]]))
+    return _band_test(table, np.array([1]), np.array([2]))

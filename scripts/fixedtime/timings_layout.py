@@ -13,6 +13,7 @@ SAMPLE_LINES = 2000
 DELIMITERS = "\t;,|"
 CLASS_HEADINGS = {"class", "classes", "label", "group"}
 ROW_NUMBER_HEADINGS = {"#", "index", "row", "sample", "run", "iteration"}
+NOT_A_TIME = {"nan", "NaN", "inf", "NA", "N/A", "n/a"}
 UNITS = NS_PER_UNIT | {
     "nanoseconds": 1,
     "microseconds": 10**3,
@@ -94,9 +95,12 @@ def _with_class_column(path: str, line: int, delimiter: str, cells: list[str]) -
 def _with_column_each(
     path: str, line: int, delimiter: str, headings: list[str], rows: list[list[str]]
 ) -> Layout:
+    def cells_of(column: int) -> set[str]:
+        return {row[column] for row in rows if column < len(row)} - {""}
+
     def is_remark(column: int) -> bool:
-        cells = "".join(row[column][:1] for row in rows if column < len(row))
-        return bool(cells) and not re.search(r"[\d.,+-]", cells)
+        cells = cells_of(column)
+        return bool(cells) and all(cell[0].isalpha() for cell in cells) and not cells & NOT_A_TIME
 
     columns = [i for i, heading in enumerate(headings) if heading and not is_remark(i)]
     if len(columns) > 2 and headings[0].lower() in ROW_NUMBER_HEADINGS:
@@ -104,7 +108,8 @@ def _with_column_each(
     names = [headings[i] for i in columns]
     if len(set(names)) < len(names):
         raise UserError(f"{path}:{line}: two columns have the same name; give each class its own")
-    if len(names) < 2 or any(name.lower() in UNITS for name in names):
+    has_labels = len(rows) >= 10 and any(cells_of(column) == {"0", "1"} for column in columns)
+    if has_labels or len(names) < 2 or any(name.lower() in UNITS for name in names):
         raise UserError(f'{path}:{line}: no column is named "class"; rename the one that holds it')
     return Layout(line, delimiter, headings, None, columns)
 

@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: MIT
+"""Timing files read the same however they were saved, or are refused with the cause."""
+
+import numpy as np
+import pytest
+
+from fixedtime import timings, timings_reader
+from fixedtime.errors import UserError
+
+
+def read(folder, text, **options):
+    (folder / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return timings.read(folder / "t.csv", **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "class,ns\na,1500.5\nb,2000\n",
+        "\ufeffclass,ns\r\na,1500.5\r\nb,2000",
+        "class;ns\na;1500,5\nb;2000\n",
+        "class;ns\na;1.500,5\nb;2.000\n",
+        'class,ns\na,"1,500.5"\nb,"2,000"\n',
+        "Class\tNS\na\t1500.5\nb\t2000\n",
+        "Run 3, on Monday\n\nclass,ns\n\na,1500.5\n,\nb,2000\n\n",
+        ' class , ns \n "a", 1500.5 \n b , 2000\n',
+        "process,time (µs),class\n1,1.5005,a\n1,2,b\n",
+        "class,ns\na,1500.5\n# second process\nclass,ns\nb,2000\n",
+        "a,b\n1.500500000e-06,2.000000000e-06\n",
+        "Timings;\na;b\n0,0000015005;0,000002\n",
+        "a,b\n1500.5,2000\n",
+        "index,a,b,remark\n1,1500.5,2000,cold\n",
+        ",a,b\n0,1500.5,2000\n",
+    ],
+)
+def test_every_spelling_reads_the_same(tmp_path, text):
+    result = read(tmp_path, text)
+    assert (result.names, list(result.classes), list(result.ns)) == (
+        ("a", "b"),
+        [0, 1],
+        [1500.5, 2000],
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("class,ns\n", "no timings"),
+        ("0,512\n1,514\n", "no header"),
+        ("class,ns\na,1\na,2\n", "time two classes"),
+        ("class,ns\na,1\nb,nan\n", ":3: 'nan' is not"),
+        ("class,ns\na,1\nb,-2\n", ":3: .* negative"),
+        ("class,ns\na,1\nb,1e999\n", ":3: .* too large"),
+        ("class,ns\na,1\nb\n", ":3: the time is missing"),
+        ("class,ns\na,1,5\nb,2,5\n", ":2: 3 fields"),
+        ("class,ns\na,1\nA,2\n", ":3: .* letter case"),
+        ("class,ns\n" + "a,1\nb,1\n" * 10 + "Total,20\n", "looks like a total"),
+        ("class;ns\na;1.500\nb;2.000\n", ":2: .* --decimal"),
+        ("class;ns\na;987\nb;1,002\n", ":3: .* --decimal"),
+        ("class;ns\na;1,5\nb;2.5\n", ":3: '2.5' is not"),
+        ("class,time\na,1\nb,2\n", "--unit"),
+        ("a,b\n1.5,2.5\n", "--unit"),
+        ("a,a\n15,25\n", "same name"),
+        ("secret,ns\n0,512\n1,514\n", 'no column is named "class"'),
+        ("secret,cycles\n" + "0,512\n1,514\n" * 10, 'no column is named "class"'),
+        ("class,ns\n".encode("utf-16"), "UTF-8"),
+        pytest.param("class,ns\n" + "9" * 2_000_000, ":2: the line is longer", id="long line"),
+        pytest.param("class,ns\n" + "".join(f"{i},1\n" for i in range(99)), ":66: over", id="many"),
+    ],
+)
+def test_doubtful_files_are_refused_with_the_cause(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, text)
+
+
+def test_options_settle_what_is_ambiguous(tmp_path):
+    text = "class;time\na;1.500\nb;2.000\n"
+    assert list(read(tmp_path, text, decimal=",", unit="ns").ns) == [1500, 2000]
+    assert list(read(tmp_path, text, decimal=".", unit="ms").ns) == [1.5e6, 2e6]
+
+
+@pytest.mark.parametrize("bad", ["b,nan", "b,-1", '"b,1', "b,1,2", "b,"])
+def test_a_fault_deep_in_a_file_is_found_and_placed(tmp_path, monkeypatch, bad):
+    monkeypatch.setattr(timings_reader, "BLOCK", 64)
+    rows = "a,1\nb,2\n" * 100
+    with pytest.raises(UserError, match=":202: "):
+        read(tmp_path, f"class,ns\n{rows}{bad}\n{rows}")
+
+
+@pytest.mark.parametrize("limit", ["MAX_SAMPLES", "MAX_CHARACTERS"])
+def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(timings_reader, limit, 100)
+    with pytest.raises(UserError, match="judge a part"):
+        read(tmp_path, "class,ns\n" + "a,1\nb,2\n" * 100)
+
+
+@pytest.mark.parametrize("write", [timings.write, timings.write_tlsfuzzer])
+@pytest.mark.parametrize("names", [("248", "256"), ('a "b", c', "µ;d")])
+def test_written_files_read_back_exactly(tmp_path, monkeypatch, write, names):
+    monkeypatch.setattr(timings_reader, "BLOCK", 256)
+    ns = np.random.default_rng(0).integers(1, 10**9, 1000) / 10
+    write(tmp_path / "t.csv", timings.Timings.of(np.arange(1000) % 2, ns, names))
+    result = timings.read(tmp_path / "t.csv")
+    assert result.names == names
+    assert np.array_equal(result.ns, ns)
