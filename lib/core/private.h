@@ -20,10 +20,13 @@ struct ft_hook {
 int ft_policy_hooks(const struct ft_hook **hooks, size_t *count, const char **path);
 
 /*
- * Checks a policy and writes its canonical form, an INI text with every key,
- * to @fd. Returns a negative errno, with fixed_time_error() set, if it is bad.
+ * Checks a policy and visits it in canonical form: each section with a NULL
+ * @key, then its keys. @line is 0 for a default. If the policy is bad, visits
+ * nothing and returns a negative errno with fixed_time_error() set.
  */
-int ft_policy_print(const char *path, bool need_budgets, int fd);
+typedef void ft_policy_visitor(const char *section, const char *key, const char *value,
+			       unsigned int line);
+int ft_policy_walk(const char *path, bool need_budgets, ft_policy_visitor *visit);
 
 enum ft_hook_state { FT_HOOK_PENDING = 1, FT_HOOK_LIVE };
 

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MIT
+/* The deadline formula and the overtime ladder. */
+#include <fixedtime_abi.h>
+
+#include "deadline.h"
+
+/* Decades away on any clock, yet a few of them add without wrapping. */
+#define FOREVER (1ULL << 61)
+
+/* Calibration error and NTP's slew stay far below one part in 2^9. */
+#define DRIFT_SHIFT 9
+
+static uint64_t saturate(unsigned __int128 value)
+{
+	return value < FOREVER ? (uint64_t)value : FOREVER;
+}
+
+uint64_t ft_ticks(uint64_t ns, uint64_t rate)
+{
+	return saturate(((unsigned __int128)ns * rate + (1ULL << FT_RATE_SHIFT) - 1) >>
+			FT_RATE_SHIFT);
+}
+
+uint64_t ft_ns(uint64_t ticks, uint64_t rate)
+{
+	return saturate(((unsigned __int128)ticks << FT_RATE_SHIFT) / rate);
+}
+
+static uint64_t formula(const struct ft_deadline *deadline, const struct ft_events *events)
+{
+	uint64_t interrupts = events->interrupts < FIXEDTIME_MAX_CHARGED_INTERRUPTS
+				      ? events->interrupts
+				      : FIXEDTIME_MAX_CHARGED_INTERRUPTS;
+	unsigned __int128 ns = (unsigned __int128)deadline->budget_ns << deadline->rung;
+
+	ns += (unsigned __int128)interrupts * deadline->penalty_ns;
+	ns += (unsigned __int128)events->preemptions * deadline->refill_ns;
+	ns += events->preempted_ns;
+	return deadline->start + ft_ticks(saturate(ns), deadline->rate);
+}
+
+void ft_deadline_arm(struct ft_deadline *deadline)
+{
+	deadline->rung = 0;
+	deadline->target = formula(deadline, &(struct ft_events){ 0 });
+}
+
+/*
+ * A TSC that leaps ahead, or a move to a core whose TSC is ahead, would end
+ * the wait early. The kernel's readings enclose ours, so ours can show more
+ * time than they do only if that happened; the start then moves with the leap.
+ */
+static void follow_leap(struct ft_deadline *deadline, uint64_t now, uint64_t now_ns)
+{
+	uint64_t elapsed = ft_ticks(now_ns - deadline->start_ns, deadline->rate);
+
+	if (now - deadline->start > elapsed + (elapsed >> DRIFT_SHIFT) + deadline->slack)
+		deadline->start = now - elapsed + deadline->slack;
+}
+
+bool ft_deadline_settle(struct ft_deadline *deadline, uint64_t now, uint64_t now_ns,
+			const struct ft_events *events)
+{
+	uint64_t target;
+
+	follow_leap(deadline, now, now_ns);
+	target = formula(deadline, events);
+
+	/*
+	 * Only the clock decides what is late. A stall in the wait must cost
+	 * what one in the work costs, or the rate of overtimes would tell how
+	 * long the work ran.
+	 */
+	while (now > target + deadline->slack && deadline->rung < 63) {
+		deadline->rung++;
+		target = formula(deadline, events);
+	}
+	deadline->target = target;
+	return now >= target;
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+/* When a call may end. Pure arithmetic: no clock, no system call, no global. */
+#ifndef FT_DEADLINE_H
+#define FT_DEADLINE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Clock ticks in a nanosecond, as a fixed-point number. */
+#define FT_RATE_SHIFT 32
+
+/* Outside events since the call began. All are public. */
+struct ft_events {
+	uint64_t interrupts;
+	uint64_t preemptions;
+	uint64_t preempted_ns;
+};
+
+struct ft_deadline {
+	uint64_t rate;
+	uint64_t slack; /* ticks past the deadline at which a wait still counts as punctual */
+	uint64_t start;
+	uint64_t start_ns; /* CLOCK_MONOTONIC, read before @start */
+	uint64_t budget_ns;
+	uint64_t penalty_ns;
+	uint64_t refill_ns;
+
+	unsigned int rung;
+	uint64_t target; /* the tick to wait for */
+};
+
+/* Rounds up, and saturates. */
+uint64_t ft_ticks(uint64_t ns, uint64_t rate);
+uint64_t ft_ns(uint64_t ticks, uint64_t rate);
+
+/* Sets the first target: rung 0, with no event. */
+void ft_deadline_arm(struct ft_deadline *deadline);
+
+/*
+ * Judges a wait for the target that ended at tick @now. @now_ns and @events
+ * were read after @now. True if the call may leave; otherwise there is a new
+ * target to wait for.
+ */
+bool ft_deadline_settle(struct ft_deadline *deadline, uint64_t now, uint64_t now_ns,
+			const struct ft_events *events);
+
+#endif

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* The pad: waits for the deadline, then hides how that wait ended. */
+#ifndef FT_PAD_H
+#define FT_PAD_H
+
+#include "link.h"
+
+/* Only the tests and benchmarks build with another number. */
+#ifndef FT_STAGES
+#define FT_STAGES 5
+#endif
+
+struct ft_pad {
+	struct ft_deadline deadline;
+	struct ft_events base;
+	bool sleeps;
+	uint8_t noise[8];
+};
+
+/* Sizes the stages for this CPU. Follows ft_clock_init(). */
+void ft_pad_init(void);
+
+/* Reads the counters and the clock. The caller has set the times, @sleeps and @noise. */
+void ft_pad_start(struct ft_pad *pad, struct ft_link *link);
+
+/* Waits for the deadline, with its extensions and rungs. Calls @on_overtime once if late. */
+void ft_pad_wait(struct ft_pad *pad, struct ft_link *link, void (*on_overtime)(void));
+
+/* Nothing that depends on the work may follow this. */
+void ft_pad_leave(const struct ft_pad *pad);
+
+#endif

@@ -1,0 +1,320 @@
+// SPDX-License-Identifier: MIT
+/* Creates and finds intervals, and holds the lock that guards the process's shared state. */
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "profile.h"
+#include "reload.h"
+#include "thread.h"
+
+/* Stalls alone make a few calls in a hundred late. */
+#define WARN_OVERTIMES 4
+#define WARN_SHARE 4
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool started;
+static struct fixed_time_interval *intervals;
+static _Atomic uint64_t *family_overtimes;
+static size_t interval_count;
+
+static struct ft_policy *policy;
+static char policy_path[PATH_MAX];
+static size_t first_of_policy;
+static _Atomic uint64_t next_refresh_ns;
+
+/* Files are read under the lock, and a cancelled read must not leave it held. */
+struct guard {
+	int saved_errno, cancel_state;
+};
+
+static struct guard enter(void)
+{
+	struct guard guard = { .saved_errno = errno };
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
+	ft_self.busy++;
+	pthread_mutex_lock(&lock);
+	return guard;
+}
+
+static int leave(struct guard guard, int result)
+{
+	pthread_mutex_unlock(&lock);
+	ft_self.busy--;
+	pthread_setcancelstate(guard.cancel_state, NULL);
+	errno = guard.saved_errno;
+	return result;
+}
+
+static struct guard fork_guard;
+
+static void before_fork(void)
+{
+	fork_guard = enter();
+}
+
+static void after_fork_in_parent(void)
+{
+	leave(fork_guard, 0);
+}
+
+static void after_fork_in_child(void)
+{
+	if (started) {
+		ft_status_fork();
+		ft_thread_fork();
+	}
+	leave(fork_guard, 0);
+}
+
+/* Here, because pthread_atfork() allocates and the first lookup may come from a hook. */
+static void __attribute__((constructor)) watch_forks(void)
+{
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+static int start_locked(void)
+{
+	int error;
+
+	if (started)
+		return 0;
+	if (!intervals)
+		intervals = ft_os_map(FT_MAX_INTERVALS * sizeof(*intervals), MAP_PRIVATE);
+	if (!family_overtimes)
+		family_overtimes = ft_os_map(FT_MAX_INTERVALS * sizeof(uint64_t), MAP_SHARED);
+	error = intervals && family_overtimes ? ft_clock_init() : -ENOMEM;
+	if (!error)
+		error = ft_status_init();
+	if (!error)
+		error = ft_profile_init();
+	if (!error)
+		error = ft_thread_init();
+	if (error)
+		return error;
+	ft_pad_init();
+	started = true;
+	return 0;
+}
+
+int ft_registry_start(void)
+{
+	struct guard guard;
+
+	if (started)
+		return 0;
+	guard = enter();
+	return leave(guard, start_locked());
+}
+
+static struct fixed_time_interval *find(const char *name)
+{
+	for (size_t i = 0; i < interval_count; i++)
+		if (!strcmp(intervals[i].name, name))
+			return &intervals[i];
+	return NULL;
+}
+
+static struct fixed_time_interval *add(const char *name, const uint64_t *value)
+{
+	struct fixed_time_interval *interval = &intervals[interval_count];
+
+	snprintf(interval->name, sizeof(interval->name), "%s", name);
+	interval->index = (uint16_t)interval_count;
+	interval->family_overtimes = &family_overtimes[interval_count];
+	for (int key = 0; key < FT_KEY_COUNT; key++)
+		interval->value[key] = value[key];
+	memcpy(ft_counters_of(interval)->name, interval->name, sizeof(interval->name));
+	ft_counters_of(interval)->budget_ns = value[FT_KEY_BUDGET];
+	ft_status->interval_count = ++interval_count;
+	return interval;
+}
+
+/* The path is made absolute because a reload may come after a chdir(). */
+static int load_policy(void)
+{
+	const char *path = secure_getenv("FIXEDTIME_POLICY");
+	struct ft_policy *loaded = NULL;
+	size_t used = 0;
+	int error;
+
+	if (policy)
+		return 0;
+	if (!path || !*path)
+		path = FT_SYSTEM_POLICY;
+	error = ft_policy_read(path, 0, !ft_profile, &loaded);
+	if (!loaded)
+		return error;
+	for (size_t i = 0; i < loaded->section_count; i++) {
+		const struct ft_section *section = &loaded->sections[i];
+
+		if (find(section->name)) {
+			error = ft_fail(
+				EEXIST,
+				"%s:%u: the program has created an interval \"%s\" too; rename one",
+				path, section->line, section->name);
+			ft_policy_free(loaded);
+			return error;
+		}
+	}
+
+	if (*path != '/' && getcwd(policy_path, sizeof(policy_path)))
+		used = strlen(policy_path);
+	snprintf(policy_path + used, sizeof(policy_path) - used, "%s%s", used ? "/" : "", path);
+	memcpy(ft_status->policy, policy_path, sizeof(policy_path));
+	first_of_policy = interval_count;
+	for (size_t i = 0; i < loaded->section_count; i++)
+		add(loaded->sections[i].name, loaded->sections[i].value)->section =
+			(uint16_t)(i + 1);
+	next_refresh_ns = ft_clock_monotonic() + FT_NS_PER_S;
+	policy = loaded;
+	return 0;
+}
+
+void ft_registry_refresh(uint64_t now_ns)
+{
+	uint64_t due_ns = atomic_load_explicit(&next_refresh_ns, memory_order_relaxed);
+	struct guard guard;
+
+	if (now_ns < due_ns ||
+	    !atomic_compare_exchange_strong(&next_refresh_ns, &due_ns, now_ns + FT_NS_PER_S))
+		return;
+	guard = enter();
+	ft_reload(policy_path, policy, &intervals[first_of_policy]);
+	leave(guard, 0);
+}
+
+int ft_policy_hooks(const struct ft_hook **hooks, size_t *count, const char **path)
+{
+	struct guard guard = enter();
+	int error = start_locked();
+
+	if (!error)
+		error = load_policy();
+	if (policy) {
+		*hooks = policy->hooks;
+		*count = policy->hook_count;
+		*path = policy_path;
+	}
+	return leave(guard, error);
+}
+
+static int lookup_locked(const char *name, struct fixed_time_interval **out)
+{
+	int error = start_locked();
+
+	if (!error && !find(name))
+		error = load_policy();
+	if (error)
+		return error;
+	if (!find(name))
+		return ft_fail(ENOENT, "%s has no section [%.200s]; add one with a budget",
+			       policy_path, name);
+	error = ft_thread_meet(name, find(name)->value[FT_KEY_REQUIRE]);
+	if (!error)
+		*out = find(name);
+	return error;
+}
+
+int fixed_time_lookup(const char *name, struct fixed_time_interval **out)
+{
+	struct guard guard;
+
+	if (!name || !out)
+		return ft_fail(EINVAL, "fixed_time_lookup: an argument is NULL");
+	*out = NULL;
+	guard = enter();
+	return leave(guard, lookup_locked(name, out));
+}
+
+static int create_locked(const char *name, const uint64_t *value, struct fixed_time_interval **out)
+{
+	int error = start_locked();
+
+	if (error)
+		return error;
+	if (find(name))
+		return ft_fail(EEXIST,
+			       "an interval \"%s\" exists; look it up or choose another name",
+			       name);
+	if (interval_count - (policy ? policy->section_count : 0) ==
+	    FT_MAX_INTERVALS - FT_MAX_SECTIONS)
+		return ft_fail(ENOSPC,
+			       "%d intervals have been created, which is the limit; reuse them",
+			       FT_MAX_INTERVALS - FT_MAX_SECTIONS);
+	error = ft_thread_meet(name, value[FT_KEY_REQUIRE]);
+	if (!error)
+		*out = add(name, value);
+	return error;
+}
+
+int fixed_time_create(const char *name, const struct fixed_time_options *options,
+		      struct fixed_time_interval **out)
+{
+	uint64_t value[FT_KEY_COUNT];
+	struct guard guard;
+
+	if (!name || !options || !out)
+		return ft_fail(EINVAL, "fixed_time_create: an argument is NULL");
+	*out = NULL;
+	if (ft_name_check(name) || ft_options_read(options, value))
+		return ft_fail(EINVAL, "fixed_time_create: %s", fixed_time_error());
+	guard = enter();
+	return leave(guard, create_locked(name, value, out));
+}
+
+int fixed_time_declare(struct fixed_time_interval *interval, const void *address, size_t size)
+{
+	struct guard guard;
+	size_t slot;
+
+	if (!interval || !address || !size || (uintptr_t)address + size < size)
+		return ft_fail(EINVAL, "fixed_time_declare: no interval, or an empty region");
+	guard = enter();
+	slot = interval->region_count;
+	if (slot == FT_MAX_REGIONS)
+		return leave(guard,
+			     ft_fail(ENOSPC, "[%s] has %d regions, which is the limit; join some",
+				     interval->name, FT_MAX_REGIONS));
+	interval->regions[slot].address = address;
+	interval->regions[slot].size = size;
+	interval->region_count = slot + 1;
+	return leave(guard, 0);
+}
+
+int fixed_time_get_stats(const struct fixed_time_interval *interval, struct fixed_time_stats *out)
+{
+	const struct ft_status_interval *counters;
+
+	if (!interval || !out || out->size < sizeof(*out))
+		return ft_fail(EINVAL,
+			       "fixed_time_get_stats: an argument is NULL, or size is not set");
+	counters = ft_counters_of(interval);
+	*out = (struct fixed_time_stats){ .size = sizeof(*out),
+					  .level = (uint32_t)counters->level,
+					  .calls = ft_status_calls(interval->index),
+					  .overtimes = counters->overtimes,
+					  .violations = counters->violations,
+					  .refusals = counters->refusals };
+	return 0;
+}
+
+void ft_interval_review(struct fixed_time_interval *interval)
+{
+	uint64_t overtimes = ft_counters_of(interval)->overtimes, calls;
+
+	if (overtimes < WARN_OVERTIMES || interval->warned)
+		return;
+	calls = ft_status_calls(interval->index);
+	if (overtimes * WARN_SHARE > calls && !atomic_exchange(&interval->warned, true))
+		ft_warn("[%s] missed its deadline in %" PRIu64 " of %" PRIu64
+			" calls, and each overtime leaks; raise its budget, or run \"fixedtime profile\"",
+			interval->name, overtimes, calls);
+}

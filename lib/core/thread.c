@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: MIT
+/* A thread's life: its first call, a fork, and its exit. */
+#include <errno.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "thread.h"
+
+FT_THREAD_LOCAL struct ft_thread ft_self;
+
+static pthread_key_t exit_key;
+
+static void on_thread_exit(void *unused)
+{
+	(void)unused;
+	ft_interval_abandon();
+	ft_link_release(&ft_self.link);
+}
+
+static void __attribute__((destructor)) on_process_exit(void)
+{
+	ft_interval_abandon();
+}
+
+int ft_thread_init(void)
+{
+	int error = pthread_key_create(&exit_key, on_thread_exit);
+
+	return error ? ft_fail(error, "cannot make a thread key: %s", ft_strerror(error)) : 0;
+}
+
+static void note_level(const struct ft_thread *thread)
+{
+	uint32_t level = ft_thread_level(thread), known = ft_status->level;
+
+	while (!known || level < known) {
+		if (!atomic_compare_exchange_weak(&ft_status->level, &known, level))
+			continue;
+		if (known)
+			ft_warn("%s has dropped from isolation to padding: %s",
+				program_invocation_short_name, ft_link_problem(&thread->link));
+		break;
+	}
+}
+
+static int connect_thread(struct ft_thread *thread)
+{
+	static _Atomic unsigned int threads_seen;
+	int error, cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	error = ft_link_connect(&thread->link);
+	if (!error) {
+		thread->shard = threads_seen++ % FT_STATUS_SHARDS;
+		pthread_setspecific(exit_key, thread);
+		note_level(thread);
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+	return error;
+}
+
+int ft_thread_meet(const char *name, uint64_t require)
+{
+	struct ft_thread *thread = &ft_self;
+
+	/* A child forked inside an interval finishes it unconnected: its bases are the parent's. */
+	if (!ft_link_connected(&thread->link) && !thread->depth) {
+		int error = connect_thread(thread);
+
+		if (error)
+			return error;
+	}
+	if (require > FIXED_TIME_LEVEL_PADDING && !thread->link.page->counters)
+		return ft_fail(ENOTSUP, "[%s] requires %s, but %s", name,
+			       ft_keys[FT_KEY_REQUIRE].choices[require],
+			       ft_link_problem(&thread->link));
+	if (require == FIXED_TIME_LEVEL_EXCLUSIVE)
+		return ft_fail(ENOTSUP, "[%s] requires exclusive, which this module does not offer",
+			       name);
+	return 0;
+}
+
+/*
+ * A server's worker usually gives up root, and with it the device, before its
+ * first protected call. So root's children attach while they still can.
+ */
+void ft_thread_fork(void)
+{
+	struct ft_thread *thread = &ft_self;
+
+	if (thread->depth) {
+		ft_link_random(&thread->link, thread->pad.noise, sizeof(thread->pad.noise));
+		if (ft_status->level > FIXED_TIME_LEVEL_PADDING)
+			ft_warn("forked inside [%s]; the child finishes it at padding",
+				thread->outermost->name);
+	} else if (ft_status->level > FIXED_TIME_LEVEL_PADDING && !geteuid()) {
+		connect_thread(thread);
+	}
+}

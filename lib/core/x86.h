@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* The x86-64 instructions that the pad needs. */
+#ifndef FT_X86_H
+#define FT_X86_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define FT_CACHE_LINE 64
+
+/* Fenced on both sides, so that no work drifts across the reading. */
+static inline uint64_t ft_x86_tsc(void)
+{
+	uint32_t low, high;
+
+	__asm__ volatile("lfence; rdtsc; lfence" : "=a"(low), "=d"(high) : : "memory");
+	return (uint64_t)high << 32 | low;
+}
+
+/* Stores that the work left in flight would otherwise retire after the pad. */
+static inline void ft_x86_drain(void)
+{
+	__asm__ volatile("mfence" : : : "memory");
+}
+
+/* About one cycle for each iteration; @iterations is at least 1. */
+static inline void ft_x86_delay(uint32_t iterations)
+{
+	__asm__ volatile(".p2align 4\n1: dec %0; jnz 1b" : "+r"(iterations) : : "cc", "memory");
+}
+
+/* Loads each cache line of a region. A prefetch is only a hint, and may be dropped. */
+static inline void ft_x86_load(const void *address, size_t size)
+{
+	uintptr_t end = (uintptr_t)address + size;
+
+	for (uintptr_t at = (uintptr_t)address & -(uintptr_t)FT_CACHE_LINE; at < end;
+	     at += FT_CACHE_LINE)
+		__asm__ volatile("cmpb $0, (%0)" : : "r"(at) : "cc", "memory");
+}
+
+#endif
