@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: MIT
+# libfixedtime-preload, the LD_PRELOAD helper.
+
+# The probes know nothing of policies or of libfixedtime. Link them with $(PROBE_LIBS).
+PROBE_OBJECTS := $(call objects,$(addprefix lib/preload/, \
+	relocate.c patch.c thunk.S frames.c escapes.c object.c symbols.c loader.c))
+PROBE_LIBS := -lZydis
+
+PRELOAD := $(BUILD)/lib/libfixedtime-preload.so
+PRELOAD_OBJECTS := $(PROBE_OBJECTS) $(call objects,$(addprefix lib/preload/, \
+	main.c target.c site.c presets.c nginx.c))
+
+$(PRELOAD_OBJECTS): FT_CFLAGS += -fvisibility=hidden
+
+$(PRELOAD): $(PRELOAD_OBJECTS) $(CORE)
+	$(CC) -shared $(FT_LDFLAGS) -Wl,-z,defs,-z,initfirst,-z,nodelete,-rpath,'$$ORIGIN' -o $@ \
+		$(PRELOAD_OBJECTS) -L$(BUILD)/lib -lfixedtime $(PROBE_LIBS)
+
+PRODUCT += $(PRELOAD)
+INSTALL += install-preload
+
+.PHONY: install-preload
+install-preload: $(PRELOAD)
+	install -D -m 644 $< $(DESTDIR)$(LIBDIR)/$(<F)

@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: MIT
+/* Reads a loaded object's identity and its functions' bounds from memory. */
+#include "object.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SHORT_BRANCH_REACH 130
+
+/* .eh_frame_hdr, in the one encoding that linkers emit for x86-64. */
+struct unwind_table {
+	uint8_t format[4];
+	int32_t eh_frame;
+	uint32_t count;
+	struct {
+		int32_t start, description;
+	} rows[];
+};
+
+struct unwind_description {
+	uint32_t length, common;
+	int32_t start;
+	uint32_t size;
+};
+
+static const void *segment_start(const struct ft_object *object, const Elf64_Phdr *segment)
+{
+	return (const void *)(object->map->l_addr + segment->p_vaddr);
+}
+
+static const Elf64_Phdr *segment_of(const struct ft_object *object, uintptr_t address)
+{
+	for (size_t i = 0; i < object->segment_count; i++) {
+		const Elf64_Phdr *segment = &object->segments[i];
+
+		if (segment->p_type == PT_LOAD &&
+		    address - (uintptr_t)segment_start(object, segment) < segment->p_memsz)
+			return segment;
+	}
+	return NULL;
+}
+
+static void read_build_id(struct ft_object *object, const Elf64_Phdr *segment)
+{
+	size_t mask = segment->p_align == 8 ? 7 : 3;
+	const uint8_t *notes = segment_start(object, segment);
+
+	for (size_t at = 0; at + sizeof(Elf64_Nhdr) <= segment->p_memsz;) {
+		const Elf64_Nhdr *note = (const void *)(notes + at);
+		size_t value = (at + sizeof(*note) + note->n_namesz + mask) & ~mask;
+
+		at = (value + note->n_descsz + mask) & ~mask;
+		if (value + note->n_descsz > segment->p_memsz || note->n_type != NT_GNU_BUILD_ID ||
+		    note->n_namesz != sizeof("GNU") || memcmp(note + 1, "GNU", sizeof("GNU")) != 0)
+			continue;
+		for (size_t i = 0; i < note->n_descsz && i < FT_BUILD_ID_MAX; i++)
+			snprintf(object->build_id + 2 * i, 3, "%02x", notes[value + i]);
+	}
+}
+
+static const char *program_path(void)
+{
+	static char path[PATH_MAX];
+
+	/* With no AT_BASE the loader was run as the program, and /proc names that. */
+	if (getauxval(AT_BASE) && readlink("/proc/self/exe", path, sizeof(path) - 1) > 0)
+		return path;
+	return (const char *)getauxval(AT_EXECFN);
+}
+
+bool ft_object_init(struct ft_object *object, const struct link_map *map, bool is_relocated)
+{
+	*object = (struct ft_object){ .map = map, .is_relocated = is_relocated };
+	object->is_program = !map->l_name[0];
+	object->path = object->is_program ? program_path() : map->l_name;
+
+	/* In glibc a link map is also the object's handle. */
+	int count = dlinfo((void *)map, RTLD_DI_PHDR, (void *)&object->segments);
+
+	if (count <= 0)
+		return false;
+	object->segment_count = count;
+	for (int i = 0; i < count; i++)
+		if (object->segments[i].p_type == PT_NOTE)
+			read_build_id(object, &object->segments[i]);
+	return true;
+}
+
+static const Elf64_Dyn *dynamic_entry(const struct ft_object *object, Elf64_Sxword tag)
+{
+	for (const Elf64_Dyn *entry = object->map->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+		if (entry->d_tag == tag)
+			return entry;
+	return NULL;
+}
+
+const void *ft_object_table(const struct ft_object *object, Elf64_Sxword tag)
+{
+	const Elf64_Dyn *entry = dynamic_entry(object, tag);
+
+	if (!entry || !entry->d_un.d_ptr)
+		return NULL;
+	/* The loader adds the base to some entries and not to others. */
+	if (entry->d_un.d_ptr < object->map->l_addr && tag != DT_DEBUG)
+		return (const void *)(object->map->l_addr + entry->d_un.d_ptr);
+	return (const void *)entry->d_un.d_ptr;
+}
+
+static bool is_same_file(const char *one, const char *other)
+{
+	struct stat a, b;
+
+	return !stat(one, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+bool ft_object_is_named(const struct ft_object *object, const char *name)
+{
+	const Elf64_Dyn *soname = dynamic_entry(object, DT_SONAME);
+	const char *strings = ft_object_table(object, DT_STRTAB);
+
+	if (strchr(name, '/'))
+		return is_same_file(name, object->path);
+	if (soname && strings && !strcmp(strings + soname->d_un.d_val, name))
+		return true;
+	if (object->is_program) {
+		/* It may have been started through a link; a script's name does not count. */
+		const char *started_as = (const char *)getauxval(AT_EXECFN);
+
+		if (!strcmp(basename(started_as), name) && is_same_file(started_as, object->path))
+			return true;
+	}
+	return !strcmp(basename(object->path), name);
+}
+
+static const struct unwind_table *unwind_table(const struct ft_object *object)
+{
+	static const struct unwind_table empty;
+	static const uint8_t format[] = { 1, 0x1b, 0x03, 0x3b };
+
+	for (size_t i = 0; i < object->segment_count; i++) {
+		const struct unwind_table *table = segment_start(object, &object->segments[i]);
+
+		if (object->segments[i].p_type == PT_GNU_EH_FRAME &&
+		    !memcmp(table->format, format, sizeof(format)))
+			return table;
+	}
+	return &empty;
+}
+
+static uintptr_t row_start(const struct unwind_table *table, size_t index)
+{
+	return (uintptr_t)table + table->rows[index].start;
+}
+
+/* Zero if the description is in another encoding. */
+static size_t row_size(const struct unwind_table *table, size_t index)
+{
+	const struct unwind_description *description =
+		(const void *)((const char *)table + table->rows[index].description);
+
+	if ((uintptr_t)&description->start + description->start != row_start(table, index))
+		return 0;
+	return description->size;
+}
+
+static size_t first_row_after(const struct unwind_table *table, uintptr_t address)
+{
+	size_t low = 0, high = table->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (row_start(table, middle) <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+bool ft_object_function(const struct ft_object *object, uintptr_t address, size_t size,
+			struct ft_function *out)
+{
+	const struct unwind_table *table = unwind_table(object);
+	const Elf64_Phdr *segment = segment_of(object, address);
+	size_t next = first_row_after(table, address);
+	size_t room;
+
+	if (!segment || !(segment->p_flags & PF_X))
+		return false;
+	if (!size && next && row_start(table, next - 1) == address)
+		size = row_size(table, next - 1);
+	room = (uintptr_t)segment_start(object, segment) + segment->p_memsz - address;
+	if (!size || size > room)
+		return false;
+
+	/* Padding ends at the next function, and at the latest where one could be aligned. */
+	size_t padded = size + (-(address + size) & 15);
+
+	if (padded < room)
+		room = padded;
+	if (next < table->count && row_start(table, next) - address < room)
+		room = row_start(table, next) - address;
+	*out = (struct ft_function){ (const uint8_t *)address, address, size,
+				     room > size ? room : size };
+	return true;
+}
+
+bool ft_object_function_at(const struct ft_object *object, size_t index, struct ft_function *out)
+{
+	const struct unwind_table *table = unwind_table(object);
+
+	if (index >= table->count)
+		return false;
+	if (!ft_object_function(object, row_start(table, index), 0, out))
+		*out = (struct ft_function){ .address = row_start(table, index) };
+	return true;
+}
+
+/* Decoding all of the text would take a second, so this looks for the bytes of a long branch. */
+static bool has_long_branch_into(const uint8_t *text, size_t size, uintptr_t entry)
+{
+	for (size_t at = 2; at + sizeof(int32_t) <= size; at++) {
+		int32_t distance;
+
+		memcpy(&distance, text + at, sizeof(distance));
+		if ((uintptr_t)text + at + sizeof(distance) + distance - entry - 1 >=
+		    FT_JUMP_SIZE - 1)
+			continue;
+		if (text[at - 1] == 0xe8 || text[at - 1] == 0xe9 ||
+		    (text[at - 2] == 0x0f && (text[at - 1] & 0xf0) == 0x80))
+			return true;
+	}
+	return false;
+}
+
+bool ft_object_branches_into(const struct ft_object *object, uintptr_t entry)
+{
+	const Elf64_Phdr *segment = segment_of(object, entry);
+	size_t index = first_row_after(unwind_table(object), entry - SHORT_BRANCH_REACH);
+	struct ft_function neighbour;
+
+	for (index -= index > 0; ft_object_function_at(object, index, &neighbour) &&
+				 neighbour.address < entry + SHORT_BRANCH_REACH;
+	     index++)
+		if (neighbour.address != entry && ft_branches_into(&neighbour, entry))
+			return true;
+	return segment &&
+	       has_long_branch_into(segment_start(object, segment), segment->p_memsz, entry);
+}

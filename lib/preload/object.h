@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: MIT */
+/* The ELF objects loaded in this process, and the functions in them. */
+#ifndef FIXEDTIME_OBJECT_H
+#define FIXEDTIME_OBJECT_H
+
+#include "relocate.h"
+
+#include <link.h>
+
+#define FT_BUILD_ID_MAX 64 /* bytes */
+
+struct ft_object {
+	const struct link_map *map;
+	const char *path;
+	bool is_program;
+	bool is_relocated; /* false while dlopen() is still at work on it */
+	const Elf64_Phdr *segments;
+	size_t segment_count;
+	char build_id[2 * FT_BUILD_ID_MAX + 1]; /* in hex; empty without one */
+};
+
+/* object.c */
+
+/* Returns false for an object with no program headers of its own. */
+bool ft_object_init(struct ft_object *object, const struct link_map *map, bool is_relocated);
+
+/* The address that a dynamic entry such as DT_SYMTAB holds, or NULL. */
+const void *ft_object_table(const struct ft_object *object, Elf64_Sxword tag);
+
+/* Whether @name is its soname, its file's name, or a path to its file. */
+bool ft_object_is_named(const struct ft_object *object, const char *name);
+
+/*
+ * Describes the function that starts at @address. A @size of zero is taken
+ * from the unwind table. Returns false if no function is known to start there.
+ */
+bool ft_object_function(const struct ft_object *object, uintptr_t address, size_t size,
+			struct ft_function *out);
+
+/* The unwind table lists every function, stripped or not. Returns false past the last. */
+bool ft_object_function_at(const struct ft_object *object, size_t index, struct ft_function *out);
+
+/* Whether other code branches into the first five bytes at @entry. Reads all of the text. */
+bool ft_object_branches_into(const struct ft_object *object, uintptr_t entry);
+
+/* symbols.c */
+
+struct ft_symbol {
+	const char *name; /* valid during the visit only */
+	const char *version; /* NULL without one */
+	uintptr_t address;
+	size_t size;
+	unsigned int type; /* STT_FUNC and so on */
+};
+
+typedef void ft_symbol_visitor(const struct ft_symbol *symbol, void *context);
+
+/* Visits the defined symbols of the dynamic table. */
+void ft_symbols_exported(const struct ft_object *object, ft_symbol_visitor *visit, void *context);
+
+/* Visits those of the full table, from the object's file or its debug file, if either has one. */
+void ft_symbols_static(const struct ft_object *object, ft_symbol_visitor *visit, void *context);
+
+/* The address of an export, or zero. */
+uintptr_t ft_symbol_address(const struct ft_object *object, const char *name);
+
+/* loader.c */
+
+struct ft_loader_client {
+	void (*loaded)(const struct ft_object *object);
+	void (*unloaded)(const struct link_map *map); /* @map is freed already */
+	void (*settled)(void); /* after each batch of the other two; may be NULL */
+};
+
+/*
+ * Reports every object, now and whenever one is loaded, before its
+ * constructors run. Also places the watches of escapes.c, which probes need.
+ * Call it once, while the process has one thread.
+ */
+void ft_loader_follow(const struct ft_loader_client *client);
+
+/* escapes.c */
+
+/* Watches the functions of @object, if it has any, that leave a call without returning. */
+void ft_escapes_watch(const struct ft_object *object);
+
+#endif

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: MIT
+/* Turns the text of a hook into the functions of a loaded object. */
+#include "target.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define HEX_DIGITS "0123456789abcdefABCDEF"
+#define MIN_BUILD_ID_DIGITS 8
+
+struct search {
+	struct ft_target *target;
+	const struct ft_object *object;
+	bool found;
+	bool found_other_version;
+};
+
+void ft_target_refuse(const struct ft_target *target, const char *format, ...)
+{
+	char cause[PATH_MAX];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(cause, sizeof(cause), format, arguments);
+	va_end(arguments);
+	ft_refuse("%s:%u: cannot hook %s: %s", target->policy, target->hook->line, target->text,
+		  cause);
+}
+
+void *ft_allocate(size_t size)
+{
+	void *memory = calloc(1, size);
+
+	if (!memory)
+		ft_refuse("out of memory while placing hooks");
+	return memory;
+}
+
+static char *copy_of(const char *text, size_t length)
+{
+	return memcpy(ft_allocate(length + 1), text, length);
+}
+
+/* A relative path is pinned now, since the program may change folder before it loads the file. */
+static char *library_name(const char *policy, const char *text, size_t length)
+{
+	char *name = copy_of(text, length);
+	char path[PATH_MAX], folder[PATH_MAX];
+
+	if (name[0] == '/' || !strchr(name, '/'))
+		return name;
+
+	int size = snprintf(path, sizeof(path), "%.*s%s", (int)(basename(policy) - policy), policy,
+			    name);
+	const char *chosen = size < PATH_MAX && !access(path, F_OK) ? path : name;
+
+	if (chosen[0] == '/' || !getcwd(folder, sizeof(folder)))
+		folder[0] = '\0';
+	size = (int)(strlen(folder) + strlen(chosen) + 2);
+
+	char *pinned = ft_allocate(size);
+
+	snprintf(pinned, size, "%s%s%s", folder, folder[0] ? "/" : "", chosen);
+	free(name);
+	return pinned;
+}
+
+static void parse_offset(struct ft_target *target, const char *text)
+{
+	size_t digits = strspn(text, HEX_DIGITS);
+	const char *offset = text + digits + 1;
+	char *end;
+
+	if (digits < MIN_BUILD_ID_DIGITS || text[digits] != '+')
+		ft_target_refuse(
+			target,
+			"write LIBRARY:SYMBOL, or BUILD-ID+OFFSET with the ID that \"readelf -n\" prints");
+	target->build_id = copy_of(text, digits);
+	target->offset = strtoull(offset, &end, 16);
+	if (!strspn(offset, HEX_DIGITS) || *end)
+		ft_target_refuse(target, "write the offset in hexadecimal, as in +0x1a2b0");
+}
+
+void ft_target_parse(struct ft_target *target)
+{
+	const char *colon = strrchr(target->text, ':');
+	const char *function = colon ? colon + 1 : target->text;
+	const char *at = strchr(function, '@');
+
+	if (colon == target->text || !*function || at == function)
+		ft_target_refuse(target, "write LIBRARY:SYMBOL, as in libgmp.so.10:__gmpz_powm");
+	if (colon)
+		target->library = library_name(target->policy, target->text, colon - target->text);
+	if (!colon || strchr(function, '+')) {
+		parse_offset(target, function);
+		return;
+	}
+	target->symbol = at ? copy_of(function, at - function) : function;
+	target->version = at ? at + strspn(at, "@") : NULL;
+}
+
+static void place_function(struct ft_target *target, const struct ft_object *object,
+			   uintptr_t address, size_t size, uintptr_t symbol)
+{
+	struct ft_function function;
+
+	if (!ft_object_function(object, address, size, &function))
+		ft_target_refuse(
+			target,
+			"no function starts at %#lx in %s; \"readelf --debug-dump=frames\" lists the starts",
+			address - object->map->l_addr, object->path);
+	ft_site_add(target, object, &function, symbol);
+}
+
+/* The compiler's clones, such as f.constprop.0, are called in f's place; f.cold is jumped to. */
+static bool is_name_or_clone(const char *name, const char *wanted)
+{
+	size_t length = strlen(wanted);
+
+	return !strncmp(name, wanted, length) &&
+	       (!name[length] || (name[length] == '.' && !strstr(name + length, ".cold")));
+}
+
+static void place_symbol(const struct ft_symbol *symbol, void *context)
+{
+	struct search *search = context;
+	struct ft_target *target = search->target;
+	const struct ft_object *object = search->object;
+	bool is_clone = strcmp(symbol->name, target->symbol) != 0;
+
+	if (!is_name_or_clone(symbol->name, target->symbol) ||
+	    (is_clone && symbol->type != STT_FUNC))
+		return;
+	if (target->version &&
+	    (!symbol->version || strcmp(symbol->version, target->version) != 0)) {
+		search->found_other_version = true;
+		return;
+	}
+	if (is_clone && (target->unless_null_arg || target->hook->length_arg))
+		ft_target_refuse(
+			target,
+			"the compiler made a copy, %s, whose arguments may differ; remove skip and length, or hook its caller",
+			symbol->name);
+	search->found = true;
+
+	if (target->locate)
+		place_function(target, object, target->locate(target, object, symbol->address), 0,
+			       symbol->address);
+	else if (symbol->type == STT_FUNC || symbol->type == STT_NOTYPE)
+		place_function(target, object, symbol->address, symbol->size, 0);
+	else if (symbol->type != STT_GNU_IFUNC)
+		ft_target_refuse(target, "it is data in %s; name a function", object->path);
+	else if (object->is_relocated)
+		place_function(target, object, ((uintptr_t(*)(void))symbol->address)(), 0, 0);
+	else
+		ft_target_refuse(
+			target,
+			"it is an IFUNC, which cannot be resolved during dlopen(); add %s to LD_PRELOAD",
+			object->path);
+}
+
+static void place_by_name(struct ft_target *target, const struct ft_object *object)
+{
+	struct search search = { .target = target, .object = object };
+
+	ft_symbols_exported(object, place_symbol, &search);
+	if (!search.found && !search.found_other_version)
+		ft_symbols_static(object, place_symbol, &search);
+	if (search.found)
+		return;
+	if (search.found_other_version)
+		ft_target_refuse(target, "%s has no such version of it; see \"nm -D\", or drop @%s",
+				 object->path, target->version);
+	if (target->hook->is_preset)
+		ft_target_refuse(target, "%s does not export %s, so preset %s does not suit it",
+				 object->path, target->symbol, target->hook->text);
+	ft_target_refuse(
+		target,
+		"%s has no symbol %s; check the spelling with \"nm -D\", or name a stripped function as BUILD-ID+OFFSET",
+		object->path, target->symbol);
+}
+
+static bool concerns(const struct ft_target *target, const struct ft_object *object)
+{
+	if (!target->library || ft_object_is_named(object, target->library))
+		return true;
+	/* A preset knows its program under any name, such as nginx-debug. */
+	return target->locate && object->is_program && ft_symbol_address(object, target->symbol);
+}
+
+void ft_target_place(struct ft_target *target, const struct ft_object *object)
+{
+	if (!concerns(target, object))
+		return;
+	if (target->symbol)
+		place_by_name(target, object);
+	else if (!strcasecmp(target->build_id, object->build_id))
+		place_function(target, object, object->map->l_addr + target->offset, 0, 0);
+	else if (target->library)
+		ft_target_refuse(
+			target,
+			"the offset is from another build: %s has build ID %s; find the function again",
+			object->path, object->build_id[0] ? object->build_id : "none");
+}

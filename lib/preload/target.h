@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: MIT */
+/* Targets: the functions that a policy's hook and preset lines name. */
+#ifndef FIXEDTIME_TARGET_H
+#define FIXEDTIME_TARGET_H
+
+#include "object.h"
+#include "probe.h"
+
+#include <core/private.h>
+
+struct ft_target {
+	const struct ft_hook *hook;
+	const char *policy;
+	const char *text; /* as "fixedtime status" shows it */
+
+	const char *library; /* NULL: any object with @build_id */
+	const char *symbol; /* NULL: the function at @offset */
+	const char *version; /* NULL: every version */
+	const char *build_id;
+	uint64_t offset;
+
+	/* For a function that no symbol names: finds it, starting from @symbol. */
+	uintptr_t (*locate)(const struct ft_target *target, const struct ft_object *object,
+			    uintptr_t symbol);
+
+	/* Calls that handle no secret. @symbol is the address that locate() was given. */
+	unsigned int unless_null_arg;
+	bool (*is_public)(const struct ft_call *call, uintptr_t symbol);
+
+	struct fixed_time_interval *interval;
+	unsigned int sites; /* how many functions are patched for it now */
+	struct ft_target *next;
+};
+
+/* target.c */
+
+/* Fills in the names from @target->text, or refuses it. */
+void ft_target_parse(struct ft_target *target);
+
+/* Hooks the target's functions if @object is its library, or refuses. */
+void ft_target_place(struct ft_target *target, const struct ft_object *object);
+
+/* ft_refuse(), with the policy line and the target in front. */
+void ft_target_refuse(const struct ft_target *target, const char *format, ...)
+	__attribute__((noreturn, format(printf, 2, 3)));
+
+/* Zeroed memory, or a refusal. */
+void *ft_allocate(size_t size);
+
+/* site.c */
+
+/* Pads every call of @function with the target's interval, or refuses. */
+void ft_site_add(struct ft_target *target, const struct ft_object *object,
+		 const struct ft_function *function, uintptr_t symbol);
+
+/* Forgets the sites of an object that has been unloaded. */
+void ft_sites_drop(const struct link_map *map);
+
+/* presets.c */
+
+/* The templates of the preset that @line names, ending in one with no text; or refuses. */
+const struct ft_target *ft_preset_find(const struct ft_target *line);
+
+/* nginx.c */
+
+uintptr_t ft_nginx_locate_handler(const struct ft_target *target, const struct ft_object *object,
+				  uintptr_t module);
+bool ft_nginx_has_no_realm(const struct ft_call *call, uintptr_t module);
+
+#endif

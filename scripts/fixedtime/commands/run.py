@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: MIT
+"""Run a command with the policy's functions protected.
+
+Every hook is tried first, and the command does not start unless all can be
+placed. The command then replaces this process, so its streams, signals and
+exit status are its own.
+
+example:
+  fixedtime run --policy sign.ini -- ./signer key.pem
+"""
+
+import argparse
+import os
+import signal
+
+from fixedtime import launch
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--policy", metavar="FILE", required=True, help="the policy file")
+    parser.add_argument(
+        "--check", action="store_true", help="make the checks, but do not start the command"
+    )
+    parser.add_argument("command", metavar="-- CMD...", nargs=argparse.REMAINDER)
+
+
+def run(args: argparse.Namespace) -> int:
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    env = launch.environment(args.policy, command)
+    if args.check:
+        return 0
+    # Python ignores these, and an ignored signal stays so across exec.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execvpe(command[0], command, env)
