@@ -19,6 +19,14 @@ static __thread __attribute__((tls_model("initial-exec"))) struct {
 	struct ft_frame frames[FT_MAX_FRAMES];
 } thread;
 
+bool ft_set_in_callback(bool in_callback)
+{
+	bool before = thread.in_callback;
+
+	thread.in_callback = in_callback;
+	return before;
+}
+
 static void __attribute__((noreturn)) lost_track(void)
 {
 	ft_refuse(

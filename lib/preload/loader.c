@@ -51,6 +51,8 @@ static void add(const struct link_map *map, bool is_relocated)
 
 static void scan(bool is_relocated)
 {
+	bool in_callback = ft_set_in_callback(true);
+
 	for (const struct r_debug_extended *space = namespaces; space;
 	     space = next_namespace(space)) {
 		for (const struct link_map *map = space->base.r_map; map; map = map->l_next) {
@@ -72,6 +74,7 @@ static void scan(bool is_relocated)
 	}
 	if (client->settled)
 		client->settled();
+	ft_set_in_callback(in_callback);
 }
 
 /* Runs under the loader's lock. */

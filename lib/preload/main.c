@@ -139,6 +139,7 @@ static void __attribute__((noreturn)) finish_dry_run(void)
 {
 	const char *library = getenv("FIXEDTIME_DRY_RUN_LOAD");
 
+	ft_set_in_callback(true);
 	client.settled = report_and_exit;
 	if (library)
 		dlopen(library, RTLD_LAZY);

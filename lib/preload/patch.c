@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#define OPCODE_INT3 0xcc
 #define PAGE_SIZE 4096UL
 #define ARENA_SIZE (256UL << 10)
 #define MAX_ARENAS 256
@@ -104,14 +105,31 @@ static uint8_t widest_vectors(void)
 	return __builtin_cpu_supports("avx") ? FT_VECTORS_AVX : FT_VECTORS_SSE;
 }
 
+/* A probe on top of a watch would follow a call that never returns. */
+static bool is_patched(const struct ft_function *function)
+{
+	int32_t distance;
+
+	if (function->room < FT_JUMP_SIZE || function->bytes[0] != FT_OPCODE_JMP)
+		return false;
+	memcpy(&distance, function->bytes + 1, sizeof(distance));
+	for (const struct arena *arena = arenas; arena < arenas + MAX_ARENAS; arena++)
+		if (function->address + FT_JUMP_SIZE + distance - (uintptr_t)arena->base <
+		    arena->used)
+			return true;
+	return false;
+}
+
 const char *ft_probe_place(struct ft_probe *probe, const struct ft_function *function)
 {
-	uint8_t jump[FT_JUMP_SIZE] = { 0xe9 };
+	uint8_t jump[FT_RELOCATED_MAX];
 	struct stub stub = stub_template;
 	struct ft_relocation moved;
 	const char *refusal;
 	int32_t distance;
 
+	if (is_patched(function))
+		return "fixedtime watches it already";
 	ft_thunk_vectors = widest_vectors();
 	if (!probe->stub || !is_near(probe->stub, function->address))
 		probe->stub = allocate_stub(function->address);
@@ -128,7 +146,10 @@ const char *ft_probe_place(struct ft_probe *probe, const struct ft_function *fun
 	if (refusal)
 		return refusal;
 
-	distance = (int32_t)((uintptr_t)probe->stub - (function->address + sizeof(jump)));
+	distance = (int32_t)((uintptr_t)probe->stub - (function->address + FT_JUMP_SIZE));
+	/* The stump of a displaced instruction would derail whoever decodes the function next. */
+	memset(jump, OPCODE_INT3, sizeof(jump));
+	jump[0] = FT_OPCODE_JMP;
 	memcpy(jump + 1, &distance, sizeof(distance));
-	return write_code(function->address, jump, sizeof(jump));
+	return write_code(function->address, jump, moved.displaced);
 }

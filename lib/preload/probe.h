@@ -80,6 +80,9 @@ static inline uint64_t ft_call_argument(const struct ft_call *call, unsigned int
  */
 const char *ft_probe_place(struct ft_probe *probe, const struct ft_function *function);
 
+/* Marks set-up code, whose own calls must go unseen like a callback's. Returns the old mark. */
+bool ft_set_in_callback(bool in_callback);
+
 /* Whoever links the probes defines this: it reports the message and ends the process. */
 void ft_refuse(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
 

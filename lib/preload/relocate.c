@@ -5,7 +5,6 @@
 #include <Zydis/Zydis.h>
 #include <string.h>
 
-#define OPCODE_JMP 0xe9
 #define OPCODE_TWO_BYTE 0x0f
 #define OPCODE_JCC_SHORT 0x70
 #define OPCODE_JCC_NEAR 0x80
@@ -97,7 +96,7 @@ static const char *aim(const struct emitter *to, uint8_t *field, uint64_t target
 
 static const char *emit_jump(struct emitter *to, uint64_t target)
 {
-	static const uint8_t jump[FT_JUMP_SIZE] = { OPCODE_JMP };
+	static const uint8_t jump[FT_JUMP_SIZE] = { FT_OPCODE_JMP };
 
 	return aim(to, emit(to, jump, sizeof(jump)) + 1, target);
 }

@@ -7,7 +7,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FT_JUMP_SIZE 5 /* the "jmp rel32" that replaces the entry */
+/* The "jmp rel32" that replaces the entry. */
+#define FT_OPCODE_JMP 0xe9
+#define FT_JUMP_SIZE 5
+
 #define FT_RELOCATED_MAX 64
 
 struct ft_function {
