@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: MIT
+"""Takes a fixed number of samples of two classes, in random order."""
+
+import ctypes
+import functools
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from rich import console, progress
+
+from fixedtime.native import library_path
+
+REFRESH_SECONDS = 0.25
+
+
+class Sample(NamedTuple):
+    ns: int
+    outcome: str  # such as "HTTP 401" or "exit status 0"
+
+
+@functools.cache
+def sampler() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(library_path("libfixedtime-sample.so")))
+    pointer, size = ctypes.c_void_p, ctypes.c_size_t
+    library.ft_sample_exchange.argtypes = [ctypes.c_int, pointer, size, pointer, size, pointer]
+    library.ft_sample_exchange.restype = ctypes.c_ssize_t
+    return library
+
+
+def random_order(samples: int) -> NDArray[np.uint8]:
+    """Not shuffled pairs, in which what one sample leaves behind would pass for the next's time."""
+    return np.random.default_rng().permutation(np.arange(2 * samples) % 2).astype(np.uint8)
+
+
+def with_progress(order: NDArray[np.uint8], label: str) -> Iterator[int]:
+    """Yields the classes. The bar is drawn between samples, as a thread would disturb them."""
+    terminal = console.Console(stderr=True)
+    if not terminal.is_terminal:
+        yield from order.tolist()
+        return
+    columns = *progress.Progress.get_default_columns(), progress.MofNCompleteColumn()
+    with progress.Progress(*columns, console=terminal, auto_refresh=False, transient=True) as bar:
+        task, due = bar.add_task(label, total=len(order)), 0.0
+        for done, index in enumerate(order.tolist()):
+            if time.monotonic() >= due:
+                bar.update(task, completed=done, refresh=True)
+                due = time.monotonic() + REFRESH_SECONDS
+            yield index

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: MIT
+"""The options with which `measure` and `find` describe two classes of input."""
+
+import argparse
+import math
+
+from fixedtime.errors import UserError
+from fixedtime.units import parse_time
+
+PLACEHOLDER = "{}"
+MAX_SAMPLES = 10_000_000
+MAX_TIMEOUT_MS = 3_600_000
+REQUEST_OPTIONS = ("user", "header", "method", "data", "data_file", "sni", "cacert", "insecure")
+
+
+def add_options(parser: argparse.ArgumentParser, samples: int) -> None:
+    parser.add_argument("command", nargs="*", metavar="CMD", help="the command, after --")
+    parser.add_argument(
+        "--classes",
+        nargs=2,
+        required=True,
+        metavar=("A", "B"),
+        help="the two values that replace {} in the command or the request",
+    )
+    parser.add_argument(
+        "--samples",
+        type=int,
+        default=samples,
+        metavar="N",
+        help="samples of each class (default %(default)s)",
+    )
+    parser.add_argument(
+        "--timeout", default="10s", metavar="TIME", help="limit on one sample (default 10s)"
+    )
+    parser.add_argument("--stdin", metavar="FILE", help="the command's standard input")
+
+    group = parser.add_argument_group("a request to your own service")
+    group.add_argument("--url", help="http:// or https://, or tcp:// or tls:// to send bare data")
+    group.add_argument("--user", metavar="NAME:PASSWORD", help="HTTP basic authentication")
+    group.add_argument("--header", action="append", metavar="'NAME: VALUE'", help="repeatable")
+    group.add_argument("--method", help="default GET, or POST with data")
+    body = group.add_mutually_exclusive_group()
+    body.add_argument("--data", metavar="TEXT", help="the body")
+    body.add_argument("--data-file", metavar="FILE", help="the body, from a file")
+    group.add_argument("--sni", metavar="NAME", help="the TLS server name, if not the URL's")
+    group.add_argument("--cacert", metavar="FILE", help="trust this certificate")
+    group.add_argument("--insecure", action="store_true", help="accept any certificate")
+
+
+def check_options(args: argparse.Namespace) -> None:
+    if not args.url and not args.command:
+        raise UserError("nothing to time; give a command after --, or your service's --url")
+    if not 1 <= args.samples <= MAX_SAMPLES:
+        raise UserError(f"--samples {args.samples} is out of range; give 1 to {MAX_SAMPLES:,}")
+    if args.url and args.stdin:
+        raise UserError("--stdin is for a command; give a request its body with --data-file")
+    for option in REQUEST_OPTIONS:
+        if getattr(args, option) and not args.url:
+            raise UserError(f"--{option.replace('_', '-')} describes a request; add --url")
+    words = [*args.command, args.stdin]
+    if args.url:
+        words = [args.url, args.user, args.method, args.data, args.data_file, args.sni]
+    if not any(PLACEHOLDER in word for word in words + (args.header or []) if word):
+        raise UserError(
+            f"both classes would be the same; write {PLACEHOLDER} in the "
+            f"{'request' if args.url else 'command'} where the value of --classes goes"
+        )
+
+
+def timeout_ms(args: argparse.Namespace) -> int:
+    return min(math.ceil(parse_time(args.timeout, "--timeout") / 1e6), MAX_TIMEOUT_MS)
+
+
+def class_names(args: argparse.Namespace) -> tuple[str, str]:
+    """The same value twice is a control, whose halves need names of their own."""
+    first, second = (
+        value.encode(errors="backslashreplace").decode().strip() or "(empty)"
+        for value in args.classes
+    )
+    return first, f"{second} (again)" if first.lower() == second.lower() else second
+
+
+def for_class(args: argparse.Namespace, value: str) -> argparse.Namespace:
+    """The options with the placeholder filled in."""
+
+    def fill(item: object) -> object:
+        if isinstance(item, list):
+            return list(map(fill, item))
+        return item.replace(PLACEHOLDER, value) if isinstance(item, str) else item
+
+    return argparse.Namespace(**{key: fill(item) for key, item in vars(args).items()})
