@@ -35,6 +35,12 @@ def random_order(samples: int) -> NDArray[np.uint8]:
     return np.random.default_rng().permutation(np.arange(2 * samples) % 2).astype(np.uint8)
 
 
+def paired_order(samples: int) -> NDArray[np.uint8]:
+    """Shuffled pairs, which cancel the most noise when samples are few and slow."""
+    first = np.random.default_rng().integers(0, 2, samples, dtype=np.uint8)
+    return np.column_stack([first, 1 - first]).ravel().astype(np.uint8)
+
+
 def with_progress(order: NDArray[np.uint8], label: str) -> Iterator[int]:
     """Yields the classes. The bar is drawn between samples, as a thread would disturb them."""
     terminal = console.Console(stderr=True)

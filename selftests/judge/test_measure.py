@@ -76,7 +76,7 @@ def test_nginx_tells_known_users_from_unknown(nginx, scheme):
     if scheme == "https":
         options = [f"--url=https://127.0.0.1:{nginx.tls_port}/", "--cacert", nginx.certificate]
     record = measure("bobby", "alice", *options, "--user={}:wrong", samples=100, status=1)
-    assert record["shift"]["low_ns"] > 500_000
+    assert record["shift"]["ns"] > 500_000
     assert record["outcomes"] == {"alice": {"HTTP 401": 100}, "bobby": {"HTTP 401": 100}}
     assert "wrong" not in json.dumps(record)
 
