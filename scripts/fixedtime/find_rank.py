@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Ranks traced functions by how their time differs, and picks those to protect."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,9 +68,7 @@ class Ranking:
         return self.largest_ns - covered if covered < EXPLAINS * self.largest_ns else 0.0
 
 
-def rank(
-    functions: list[Function], order: NDArray[np.uint8], names: tuple[str, str]
-) -> Ranking:
+def rank(functions: list[Function], order: NDArray[np.uint8], names: tuple[str, str]) -> Ranking:
     findings, unresolved = [], 0.0
     for function in functions:
         result = judge(order, function.ns)
@@ -85,7 +84,17 @@ def rank(
             Finding(function, result.shift.ns, result.p_value, (first, second), only, differ)
         )
     findings.sort(key=lambda finding: (-finding.size, finding.function.depth))
-    return Ranking(findings, _suggest(findings, functions), unresolved)
+    tree = CallTree(functions)
+    usable = [f for f in findings if not f.warnings and f.size >= NEGLIGIBLE * findings[0].size]
+
+    # A wrapper, such as a shell, shows its child's difference as it waits. So try
+    # each program alone, the last to start first.
+    usable.sort(key=lambda finding: -tree.root(finding.function).index)
+    for _, group in itertools.groupby(usable, lambda finding: tree.root(finding.function).library):
+        ranking = Ranking(findings, _suggest(group, tree), unresolved)
+        if not ranking.unexplained_ns:
+            return ranking
+    return Ranking(findings, _suggest(usable, tree), unresolved)
 
 
 class CallTree:
@@ -101,6 +110,9 @@ class CallTree:
             seen.add(function.index)
             yield function
 
+    def root(self, function: Function) -> Function:
+        return [function, *self.callers(function)][-1]
+
     def is_within(self, inner: Function, outer: Function) -> bool:
         return inner is outer or outer in self.callers(inner)
 
@@ -111,13 +123,12 @@ class CallTree:
         return not caller or caller.library != function.library
 
 
-def _suggest(findings: list[Finding], functions: list[Function]) -> list[Suggestion]:
+def _suggest(usable: Iterable[Finding], tree: CallTree) -> list[Suggestion]:
     """For each separate difference, the narrowest function that can be padded and holds it.
 
     A library's entry point goes before its internals, which change between versions.
     """
-    tree = CallTree(functions)
-    left = [f for f in findings if not f.warnings and f.size >= NEGLIGIBLE * findings[0].size]
+    left = sorted(usable, key=lambda finding: -finding.size)
     suggestions = []
     while left:
         top = left[0]

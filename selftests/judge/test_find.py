@@ -35,7 +35,7 @@ def assert_policy_runs(folder, output, *command):
 @pytest.mark.timing
 def test_gmp_is_traced_to_its_entry_point(tmp_path):
     program = BUILD / "examples/powm"
-    output = find(256, 248, "--", program, 1, "{}", samples=300).stdout
+    output = find(256, 248, "--", program, 1, "{}", samples=450).stdout
     print(output)
     assert re.findall(r"^hook = (.*)", output, re.M) == ["libgmp.so.10:__gmpz_powm"]
     assert_policy_runs(tmp_path, output, program, 1)
