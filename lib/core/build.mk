@@ -2,7 +2,7 @@
 # libfixedtime, its headers and its pkg-config file.
 
 CORE := $(BUILD)/lib/libfixedtime.so
-CORE_SOURCES := $(wildcard lib/core/*.c)
+CORE_SOURCES := $(wildcard lib/core/*.c lib/core/*.S)
 HEADERS := $(wildcard lib/include/*) uapi/fixedtime_abi.h
 
 # $(call pkgconfig,TEMPLATE,PREFIX,LIBDIR) prints a .pc file. Outside /usr the

@@ -41,7 +41,7 @@ static uint64_t formula(const struct ft_deadline *deadline, const struct ft_even
 
 void ft_deadline_arm(struct ft_deadline *deadline)
 {
-	deadline->rung = 0;
+	deadline->rung = deadline->climbs = 0;
 	deadline->target = formula(deadline, &(struct ft_events){ 0 });
 }
 
@@ -71,10 +71,13 @@ bool ft_deadline_settle(struct ft_deadline *deadline, uint64_t now, uint64_t now
 	 * what one in the work costs, or the rate of overtimes would tell how
 	 * long the work ran.
 	 */
-	while (now > target + deadline->slack && deadline->rung < 63) {
-		deadline->rung++;
-		target = formula(deadline, events);
+	if (now > target + deadline->slack && deadline->climbs < FT_MAX_CLIMBS) {
+		deadline->climbs++;
+		while (now > target + deadline->slack && deadline->rung < 63) {
+			deadline->rung++;
+			target = formula(deadline, events);
+		}
 	}
-	deadline->target = target;
+	deadline->target = now > target + deadline->slack ? now : target;
 	return now >= target;
 }

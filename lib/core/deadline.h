@@ -9,6 +9,13 @@
 /* Clock ticks in a nanosecond, as a fixed-point number. */
 #define FT_RATE_SHIFT 32
 
+/*
+ * A thread that is off the CPU more than half of the time would miss rung after
+ * rung, each twice as far, and never return. Its work was over before the first
+ * climb, so after this many it leaves as soon as it runs again.
+ */
+#define FT_MAX_CLIMBS 2
+
 /* Outside events since the call began. All are public. */
 struct ft_events {
 	uint64_t interrupts;
@@ -26,6 +33,7 @@ struct ft_deadline {
 	uint64_t refill_ns;
 
 	unsigned int rung;
+	unsigned int climbs; /* times that the rung has been raised */
 	uint64_t target; /* the tick to wait for */
 };
 

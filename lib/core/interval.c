@@ -185,6 +185,7 @@ int fixed_time_end(struct fixed_time_interval *interval)
 		return ft_fail(EINVAL,
 			       "fixed_time_end: [%s] is not this thread's innermost open interval",
 			       interval ? interval->name : "NULL");
+	thread->pad.caller = (uintptr_t)__builtin_return_address(0);
 	if (thread->depth > 1)
 		thread->depth--;
 	else

@@ -14,10 +14,15 @@
 /* Covers the default timer slack and a wake-up from idle. */
 #define WAKE_EARLY_NS 300000
 
+/* Long enough for a few cache and TLB misses. */
+#define REFRESH_LEAD_NS 5000
+#define REFRESH_STACK 1024
+#define REFRESH_CODE 512
+
 _Static_assert(FT_STAGES <= sizeof(((struct ft_pad *)0)->noise), "one random byte for each stage");
 
 /* In ticks. */
-static uint64_t slack, stage_gap;
+static uint64_t slack, stage_gap, refresh_lead;
 
 static void longest_delay(void)
 {
@@ -30,6 +35,7 @@ static void longest_delay(void)
  */
 void ft_pad_init(void)
 {
+	refresh_lead = ft_ticks(REFRESH_LEAD_NS, ft_clock.rate) + 8 * ft_clock.read_cost;
 	slack = 4 * ft_clock.read_cost + ft_clock.step;
 	stage_gap = ft_clock_cost(longest_delay) * 3 / 2 + 4 * ft_clock.read_cost;
 }
@@ -97,6 +103,24 @@ static void sleep_until_near(uint64_t target)
 	errno = saved_errno;
 }
 
+/*
+ * What the way out needs was last used when the work ended, and interrupts and
+ * the SMT sibling have worn it away since: the shorter the work, the slower the
+ * return. So shortly before a distant target, fetch the stack and the caller's
+ * code again, and leave the return predictor equally wrong for every call.
+ */
+static void refresh_way_out(const struct ft_pad *pad)
+{
+	uint64_t when = pad->deadline.target - refresh_lead;
+
+	if (pad->deadline.target - pad->deadline.start < 2 * refresh_lead)
+		return;
+	ft_clock_spin(when);
+	ft_x86_prefetch((uintptr_t)__builtin_frame_address(0), REFRESH_STACK);
+	ft_x86_prefetch(pad->caller - FT_CACHE_LINE, REFRESH_CODE);
+	ft_x86_forget_returns();
+}
+
 void ft_pad_wait(struct ft_pad *pad, struct ft_link *link, void (*on_overtime)(void))
 {
 	struct ft_deadline *deadline = &pad->deadline;
@@ -109,6 +133,7 @@ void ft_pad_wait(struct ft_pad *pad, struct ft_link *link, void (*on_overtime)(v
 
 		if (pad->sleeps)
 			sleep_until_near(deadline->target);
+		refresh_way_out(pad);
 		now = ft_clock_spin(deadline->target);
 		events = events_since_start(pad, link);
 		settled = ft_deadline_settle(deadline, now, ft_clock_monotonic(), &events);

@@ -13,6 +13,7 @@
 struct ft_pad {
 	struct ft_deadline deadline;
 	struct ft_events base;
+	uintptr_t caller; /* where the call will return to */
 	bool sleeps;
 	uint8_t noise[8];
 };

@@ -75,7 +75,10 @@ int ft_policy_read(const char *path, uid_t owner, bool need_budgets, struct ft_p
 void ft_policy_free(struct ft_policy *policy);
 
 /* Parses @size bytes of @policy->text, which has room for one more. */
-int ft_policy_parse(struct ft_policy *policy, size_t size, const char *path, bool need_budgets);
+int ft_policy_parse(struct ft_policy *policy, size_t size, const char *path);
+
+/* Only "fixedtime profile" may use a policy that fails this. */
+int ft_policy_check_budgets(const struct ft_policy *policy, const char *path);
 
 const struct ft_section *ft_policy_find(const struct ft_policy *policy, const char *name);
 

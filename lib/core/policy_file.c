@@ -71,7 +71,9 @@ int ft_policy_read(const char *path, uid_t owner, bool need_budgets, struct ft_p
 	policy->file = file;
 	error = read_text(fd, path, policy);
 	if (!error)
-		error = ft_policy_parse(policy, (size_t)file.st_size, path, need_budgets);
+		error = ft_policy_parse(policy, (size_t)file.st_size, path);
+	if (!error && need_budgets)
+		error = ft_policy_check_budgets(policy, path);
 	if (error)
 		ft_policy_free(policy);
 	else

@@ -179,7 +179,7 @@ static int on_key(void *context, const char *section, const char *name, const ch
 }
 
 /* Refuses keys that would have no effect, or that lack another. */
-static int check_section(struct parser *parser, const struct ft_section *section, bool need_budgets)
+static int check_section(struct parser *parser, const struct ft_section *section)
 {
 	const unsigned int *line = section->key_line;
 
@@ -194,11 +194,22 @@ static int check_section(struct parser *parser, const struct ft_section *section
 		return ft_fail(EINVAL,
 			       "[%s] has per_unit but no length; add one like length = arg2",
 			       section->name);
-	if (!need_budgets)
-		return 0;
-	if (!line[FT_KEY_BUDGET] || (line[FT_KEY_LENGTH] && !line[FT_KEY_PER_UNIT]))
-		return ft_fail(EINVAL, "[%s] has no %s; write one, or run \"fixedtime profile\"",
-			       section->name, line[FT_KEY_BUDGET] ? "per_unit" : "budget");
+	return 0;
+}
+
+int ft_policy_check_budgets(const struct ft_policy *policy, const char *path)
+{
+	for (size_t i = 0; i < policy->section_count; i++) {
+		const struct ft_section *section = &policy->sections[i];
+		const unsigned int *line = section->key_line;
+
+		if (!line[FT_KEY_BUDGET] || (line[FT_KEY_LENGTH] && !line[FT_KEY_PER_UNIT]))
+			return ft_fail(
+				EINVAL,
+				"%s:%u: [%s] has no %s; write one, or run \"fixedtime profile\"",
+				path, section->line, section->name,
+				line[FT_KEY_BUDGET] ? "per_unit" : "budget");
+	}
 	return 0;
 }
 
@@ -213,7 +224,7 @@ static void pass_to_hooks(struct ft_policy *policy, const struct ft_section *sec
 	}
 }
 
-int ft_policy_parse(struct ft_policy *policy, size_t size, const char *path, bool need_budgets)
+int ft_policy_parse(struct ft_policy *policy, size_t size, const char *path)
 {
 	struct parser parser = { .policy = policy,
 				 .next = policy->text,
@@ -232,7 +243,7 @@ int ft_policy_parse(struct ft_policy *policy, size_t size, const char *path, boo
 			"%s:1: the policy has no section, so it protects nothing; add [NAME]",
 			path);
 	for (size_t i = 0; !parser.error && i < policy->section_count; i++)
-		parser.error = check_section(&parser, &policy->sections[i], need_budgets);
+		parser.error = check_section(&parser, &policy->sections[i]);
 	if (parser.error)
 		return ft_fail(-parser.error, "%s:%u: %s", path, parser.line_number,
 			       fixed_time_error());

@@ -149,7 +149,7 @@ static int load_policy(void)
 		return 0;
 	if (!path || !*path)
 		path = FT_SYSTEM_POLICY;
-	error = ft_policy_read(path, 0, !ft_profile, &loaded);
+	error = ft_policy_read(path, 0, false, &loaded);
 	if (!loaded)
 		return error;
 	for (size_t i = 0; i < loaded->section_count; i++) {
@@ -217,7 +217,10 @@ static int lookup_locked(const char *name, struct fixed_time_interval **out)
 	if (!find(name))
 		return ft_fail(ENOENT, "%s has no section [%.200s]; add one with a budget",
 			       policy_path, name);
-	error = ft_thread_meet(name, find(name)->value[FT_KEY_REQUIRE]);
+	if (find(name)->section && !ft_profile)
+		error = ft_policy_check_budgets(policy, policy_path);
+	if (!error)
+		error = ft_thread_meet(name, find(name)->value[FT_KEY_REQUIRE]);
 	if (!error)
 		*out = find(name);
 	return error;

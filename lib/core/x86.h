@@ -39,4 +39,14 @@ static inline void ft_x86_load(const void *address, size_t size)
 		__asm__ volatile("cmpb $0, (%0)" : : "r"(at) : "cc", "memory");
 }
 
+/* Like ft_x86_load(), for memory that may not be mapped or readable. */
+static inline void ft_x86_prefetch(uintptr_t address, size_t size)
+{
+	for (size_t offset = 0; offset < size; offset += FT_CACHE_LINE)
+		__asm__ volatile("prefetcht0 (%0)" : : "r"(address + offset));
+}
+
+/* Calls deeper than any return predictor remembers, and returns. In x86.S. */
+void ft_x86_forget_returns(void) __attribute__((visibility("hidden")));
+
 #endif

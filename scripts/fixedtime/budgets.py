@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: MIT
+"""Turns profiled samples into a budget, and this machine's stalls into an interrupt penalty."""
+
+import ctypes
+import math
+import resource
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv
+
+from fixedtime import native
+from fixedtime.units import NS_PER_UNIT
+
+CONFIDENCE = 0.95
+MIN_BUDGET_NS = 100
+
+PROBE_NS = 1_000_000
+PROBES = 1000
+MIN_STALLS = 20
+PENALTY_QUANTILE = 0.99
+# Extensions take interrupts too. Were they to earn as much time as they last, no call would end.
+MAX_PENALTY_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Budget:
+    budget_ns: int
+    per_unit_ns: int
+    median_ns: float
+    used: int
+    supported_rate: float  # of overruns among undisturbed calls, as an upper confidence limit
+    overrun_share: float  # of all the calls, disturbed ones included
+
+
+def round_up(ns: float) -> int:
+    """To three significant digits."""
+    step = int(10 ** max(0, len(str(math.ceil(ns))) - 3))
+    return math.ceil(ns / step) * step
+
+
+def spell(ns: int) -> str:
+    """Exactly, as a policy's value."""
+    unit = next(u for u in ("s", "ms", "us", "ns") if ns >= NS_PER_UNIT[u])
+    return f"{ns / NS_PER_UNIT[unit]:.12g}{unit}"
+
+
+def _slope(ns: NDArray[np.float64], length: NDArray[np.float64]) -> float:
+    """Nanoseconds for each unit, through the medians of the shorter and the longer calls."""
+    longer = length > (length.min() + length.max()) / 2
+    if not longer.any():
+        return float(np.median(ns) / max(length[0], 1))
+    rise = np.median(ns[longer]) - np.median(ns[~longer])
+    return float(rise / (np.median(length[longer]) - np.median(length[~longer])))
+
+
+def fit(
+    samples: NDArray[np.void],
+    rate: float,
+    margin: float,
+    scaled: bool,
+    sleeps: bool,
+    penalty_ns: int,
+) -> Budget:
+    """The least budget that all but `rate` of the undisturbed calls meet, plus `margin`."""
+    raw, length = samples["ns"].astype(float), samples["length"].astype(float)
+    kept = samples["preemptions"] == 0
+    # If most calls were preempted, the rest are the quick ones and say nothing of the worst case.
+    if kept.mean() < 0.5:
+        kept[:] = True
+    ns = raw
+    # A sleeping interval earns no extension, so its budget must hold the interrupts too.
+    if not sleeps:
+        # Long calls are the ones that meet interrupts. So an interrupted call is left out only
+        # if the time that it would have earned explains it; otherwise it counts less that time.
+        ns = raw - samples["interrupts"] * float(penalty_ns)
+        clean = kept & (samples["interrupts"] == 0)
+        if clean.any():
+            kept &= clean | (ns > ns[clean].max())
+
+    per_unit = 0
+    if scaled or length.any():
+        per_unit = round_up(max(1, _slope(ns[kept], length[kept]) * (1 + margin)))
+    fixed = ns - per_unit / (1 + margin) * length
+    used = int(kept.sum())
+    excluded = int(rate * used)
+    worst = np.partition(fixed[kept], used - 1 - excluded)[used - 1 - excluded]
+    budget = round_up(max(MIN_BUDGET_NS, worst * (1 + margin)))
+    return Budget(
+        budget_ns=budget,
+        per_unit_ns=per_unit,
+        median_ns=float(np.median(ns[kept])),
+        used=used,
+        supported_rate=float(betaincinv(excluded + 1, used - excluded, CONFIDENCE)),
+        overrun_share=float(np.mean(ns > budget + per_unit * length)),
+    )
+
+
+def calibrate_penalty(margin: float) -> tuple[int | None, int]:
+    """The penalty, or None if this core is hardly ever interrupted; and the stalls seen."""
+    buffer = (ctypes.c_uint64 * 1024)()
+    stalls: list[int] = []
+    quiet_probes = 0
+    for _ in range(PROBES):
+        switches = resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw
+        count = native.core().ft_probe_stalls(PROBE_NS, buffer, len(buffer))
+        # Time spent preempted is measured on each call, so it does not belong in the penalty.
+        if resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw == switches:
+            quiet_probes += 1
+            stalls += buffer[:count]
+    if len(stalls) < MIN_STALLS:
+        return None, len(stalls)
+    penalty = float(np.quantile(stalls, PENALTY_QUANTILE)) * (1 + margin)
+    limit = MAX_PENALTY_SHARE * quiet_probes * PROBE_NS / len(stalls)
+    return round_up(min(penalty, limit)), len(stalls)

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: MIT
+# The library's unit tests. Some link its inner parts, which it does not export.
+
+$(BUILD)/selftests/unit-deadline: $(call objects,lib/core/deadline.c)
+$(BUILD)/selftests/unit-link: $(call objects,lib/core/link.c lib/core/os.c lib/core/error.c)
+
+$(BUILD)/selftests/unit-%: $(BUILD)/obj/selftests/unit/%.c.o $(CORE)
+	@mkdir -p $(@D)
+	$(CC) -flto=auto $(FT_LDFLAGS) $(filter %.o,$^) $(LINK_CORE) -o $@
+
+.PRECIOUS: $(BUILD)/obj/selftests/unit/%.c.o
+SELFTESTS += $(patsubst selftests/unit/%.c,$(BUILD)/selftests/unit-%,$(wildcard selftests/unit/*.c))

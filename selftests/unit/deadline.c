@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: MIT
+/* Drives the deadline arithmetic with a fake clock, over seeded random schedules. */
+#include <fixedtime_abi.h>
+
+#include "core/deadline.h"
+#include "expect.h"
+
+#define ONE_TO_ONE (1ULL << FT_RATE_SHIFT)
+#define TRIALS 200000
+#define MAX_STALLS 6
+#define SLACK 100
+
+struct stall {
+	uint64_t at, length;
+	enum { UNSEEN, INTERRUPT, PREEMPTION } kind;
+};
+
+/* Times are nanoseconds since the start. Stalls are in order and do not overlap. */
+struct world {
+	struct ft_deadline plan;
+	struct stall stalls[MAX_STALLS];
+	int count;
+	uint64_t leap_at, leap_ticks;
+};
+
+static uint64_t below(uint64_t limit)
+{
+	static unsigned short seed[3] = { 1, 2, 3 };
+
+	return ((uint64_t)nrand48(seed) << 31 | (uint64_t)nrand48(seed)) % limit;
+}
+
+static struct world random_world(bool stalls_are_seen)
+{
+	struct world world = { .plan = { .rate = ONE_TO_ONE,
+					 .slack = SLACK,
+					 .start = below(1ULL << 50),
+					 .start_ns = below(1ULL << 50),
+					 .budget_ns = 1000 + below(1000000),
+					 .penalty_ns = 1 + below(50000),
+					 .refill_ns = 1 + below(50000) },
+			       .count = (int)below(MAX_STALLS + 1) };
+	uint64_t free_from = 0;
+
+	for (int i = 0; i < world.count; i++) {
+		struct stall *stall = &world.stalls[i];
+
+		stall->at = free_from + 1 + below(world.plan.budget_ns / 2);
+		stall->kind = stalls_are_seen ? INTERRUPT + below(2) : below(3);
+		stall->length =
+			1 + below(stall->kind == INTERRUPT ? world.plan.penalty_ns : 4000000);
+		free_from = stall->at + stall->length;
+	}
+	return world;
+}
+
+/* When work of this length ends, since each stall that it meets delays it. */
+static uint64_t end_of_work(const struct world *world, uint64_t work_ns)
+{
+	for (int i = 0; i < world->count && world->stalls[i].at < work_ns; i++)
+		work_ns += world->stalls[i].length;
+	return work_ns;
+}
+
+static struct ft_events events_until(const struct world *world, uint64_t *now)
+{
+	struct ft_events events = { 0 };
+
+	for (const struct stall *s = world->stalls;
+	     s < world->stalls + world->count && s->at < *now; s++) {
+		if (*now < s->at + s->length)
+			*now = s->at + s->length;
+		events.interrupts += s->kind == INTERRUPT;
+		events.preemptions += s->kind == PREEMPTION;
+		events.preempted_ns += s->kind == PREEMPTION ? s->length : 0;
+	}
+	return events;
+}
+
+struct outcome {
+	uint64_t exit_ns;
+	unsigned int rung;
+	struct ft_events events;
+};
+
+static struct outcome simulate(const struct world *world, uint64_t work_ns)
+{
+	struct ft_deadline deadline = world->plan;
+	uint64_t now = end_of_work(world, work_ns), origin = deadline.start;
+	struct ft_events events;
+
+	ft_deadline_arm(&deadline);
+	do {
+		if (world->leap_ticks && deadline.target - world->plan.start > world->leap_at) {
+			origin = world->plan.start + world->leap_ticks;
+			now = now > world->leap_at ? now : world->leap_at;
+		}
+		if (origin + now < deadline.target)
+			now = deadline.target - origin;
+		events = events_until(world, &now);
+	} while (!ft_deadline_settle(&deadline, origin + now, deadline.start_ns + now, &events));
+	return (struct outcome){ now, deadline.rung, events };
+}
+
+TEST(a_call_ends_at_the_formula_and_never_before)
+{
+	for (int trial = 0; trial < TRIALS; trial++) {
+		struct world world = random_world(false);
+		struct outcome out = simulate(&world, below(5 * world.plan.budget_ns));
+		uint64_t due = (world.plan.budget_ns << out.rung) + out.events.preempted_ns +
+			       out.events.interrupts * world.plan.penalty_ns +
+			       out.events.preemptions * world.plan.refill_ns;
+
+		EXPECT(out.exit_ns >= due && out.exit_ns <= due + SLACK);
+	}
+}
+
+TEST(work_within_the_budget_does_not_move_the_exit)
+{
+	int extended = 0;
+
+	for (int trial = 0; trial < TRIALS; trial++) {
+		struct world world = random_world(true);
+		struct outcome idle = simulate(&world, 0);
+		struct outcome busy = simulate(&world, below(world.plan.budget_ns + 1));
+
+		EXPECT(idle.rung == 0 && busy.rung == 0);
+		EXPECT(llabs((long long)(idle.exit_ns - busy.exit_ns)) <= SLACK);
+		extended += idle.exit_ns > world.plan.budget_ns;
+	}
+	EXPECT(extended > TRIALS / 2);
+}
+
+TEST(overtime_takes_the_lowest_rung_that_fits)
+{
+	struct world world = { .plan = { .rate = ONE_TO_ONE, .slack = SLACK, .budget_ns = 1000 } };
+
+	EXPECT(simulate(&world, 1000).exit_ns == 1000);
+	EXPECT(simulate(&world, 1001 + SLACK).exit_ns == 2000);
+	EXPECT(simulate(&world, 2500).exit_ns == 4000);
+	EXPECT(simulate(&world, 3999).exit_ns == 4000);
+	EXPECT(simulate(&world, 1000000).exit_ns == 1024000);
+}
+
+TEST(a_stall_across_the_deadline_is_late_in_the_wait_as_in_the_work)
+{
+	struct world world = { .plan = { .rate = ONE_TO_ONE, .slack = SLACK, .budget_ns = 1000 },
+			       .stalls = { { 500, 1000, UNSEEN } },
+			       .count = 1 };
+
+	EXPECT(simulate(&world, 100).exit_ns == 2000);
+	EXPECT(simulate(&world, 900).exit_ns == 2000);
+}
+
+TEST(a_clock_that_leaps_ahead_does_not_shorten_the_pad)
+{
+	for (int trial = 0; trial < TRIALS; trial++) {
+		struct world world = random_world(true);
+		uint64_t budget = world.plan.budget_ns;
+
+		world.count = 0;
+		world.leap_at = below(budget);
+		world.leap_ticks = budget / 256 + 2 * SLACK + below(1ULL << below(50));
+		EXPECT(simulate(&world, below(budget)).exit_ns >= budget);
+	}
+}
+
+TEST(an_interrupt_storm_stops_earning_time)
+{
+	struct ft_deadline deadline = { .rate = ONE_TO_ONE, .budget_ns = 1000, .penalty_ns = 10 };
+
+	ft_deadline_arm(&deadline);
+	EXPECT(!ft_deadline_settle(&deadline, 1000, 1000, &(struct ft_events){ .interrupts = -1 }));
+	EXPECT(deadline.target == 1000 + 10 * FIXEDTIME_MAX_CHARGED_INTERRUPTS);
+}
+
+TEST(huge_counts_saturate_and_do_not_wrap)
+{
+	struct ft_deadline deadline = {
+		.rate = 5 * ONE_TO_ONE, .start = 1ULL << 60, .budget_ns = 1, .refill_ns = 1ULL << 41
+	};
+
+	ft_deadline_arm(&deadline);
+	EXPECT(!ft_deadline_settle(&deadline, deadline.target, 1,
+				   &(struct ft_events){ 0, -1, -1 }));
+	EXPECT(deadline.target > 1ULL << 61);
+}
+
+TEST(ticks_round_up)
+{
+	for (int trial = 0; trial < TRIALS; trial++) {
+		uint64_t ns = below(1ULL << 42), rate = ONE_TO_ONE / 2 + below(6 * ONE_TO_ONE);
+
+		EXPECT(ft_ns(ft_ticks(ns, rate), rate) >= ns);
+		EXPECT(ft_ns(ft_ticks(ns, rate), rate) <= ns + 2);
+	}
+}

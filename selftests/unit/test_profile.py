@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: MIT
+"""What "fixedtime profile" measures, and what it does to the file."""
+
+import resource
+import signal
+
+import numpy as np
+import pytest
+
+from fixedtime import budgets, pages, policy
+from fixedtime.units import parse_time
+from support import BUILD, fixedtime, run, write_policy
+from unit.calling import CALLER
+
+GMP = "# keep me\n[powm]\nhook = libgmp.so.10:__gmpz_powm  ; and me\n"
+
+
+def profile(path, *arguments, **options):
+    return fixedtime("profile", "--policy", path, *arguments, **options)
+
+
+def fit(table, rate=1e-5, scaled=False, sleeps=False):
+    return budgets.fit(table, rate, 0, scaled, sleeps, penalty_ns=50_000)
+
+
+def samples(ns, **columns):
+    table = np.zeros(len(ns), pages.SAMPLE)
+    for name, values in {"ns": ns, **columns}.items():
+        table[name] = values
+    return table
+
+
+def test_a_budget_covers_the_slowest_input_and_comments_stay(tmp_path):
+    text = "# top\n[quick] # first\n\n[slow]\nbudget = 1ns ; wrong\n"
+    path = write_policy(tmp_path, text)
+    calls = "quick 300 1000 0\nslow 200 1000 0\nslow 200 200000 0\n"
+    result = profile(path, "--stress", "--rate", "0.1", "--", CALLER, input=calls)
+    sections = policy.load(path)
+    assert 1000 < parse_time(sections["quick"].get("budget")) < 200_000
+    assert parse_time(sections["slow"].get("budget")) >= 220_000
+    assert path.read_text().startswith("# top\n[quick] # first\n")
+    assert " ; wrong\n" in path.read_text()
+    assert "NOT protected" in result.stderr
+    assert "support an overtime rate" in result.stderr
+
+
+def test_a_hooked_function_is_profiled_with_its_build(tmp_path):
+    path = write_policy(tmp_path, GMP)
+    result = profile(path, "--", BUILD / "examples/powm", "100")
+    assert result.stdout.count("\n") == 101
+    assert "120 calls" in result.stderr
+    assert path.read_text().startswith(GMP)
+    assert len(policy.load(path)["powm"].get("profiled_builds")) == 12
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "complaint"),
+    [
+        (GMP + "[idle]\nhook = libgmp.so.10:__gmpz_nextprime\n", ["5"], "[idle] was never called"),
+        (GMP, ["0"], "ended with status 2"),
+    ],
+)
+def test_a_failed_profile_leaves_the_file_alone(tmp_path, text, arguments, complaint):
+    path = write_policy(tmp_path, text)
+    assert complaint in profile(path, "--", BUILD / "examples/powm", *arguments, status=2).stderr
+    assert path.read_text() == text
+
+
+def test_a_command_that_never_ends_is_stopped_after_the_duration(tmp_path):
+    path = write_policy(tmp_path, "[a]\n")
+    profile(path, "--duration", "2s", "--", CALLER, input="a 999999999 100000 0\n")
+    assert parse_time(policy.load(path)["a"].get("budget")) > 100_000
+
+
+@pytest.mark.parametrize("on_overflow", [signal.SIG_IGN, signal.SIG_DFL], ids=["full", "killed"])
+def test_a_write_that_breaks_off_leaves_the_old_file_whole(tmp_path, on_overflow):
+    text = "[a]\nbudget = 1ms\n" + "# filler\n" * 100
+    path = write_policy(tmp_path, text)
+    script = f"""
+import pathlib, resource, signal
+from fixedtime import policy
+signal.signal(signal.SIGXFSZ, signal.Handlers({on_overflow.value}))
+resource.setrlimit({resource.RLIMIT_FSIZE}, (100, 100))
+policy.update(pathlib.Path({str(path)!r}), {{"a": {{"budget": "2ms"}}}})
+"""
+    status = 1 if on_overflow == signal.SIG_IGN else -signal.SIGXFSZ
+    environment = {"PYTHONPATH": BUILD / "lib/fixedtime/python"}
+    run("/usr/bin/python3", "-Bc", script, env=environment, cwd=tmp_path, status=status)
+    assert path.read_text() == text
+
+
+def test_disturbed_samples_are_left_out():
+    table = samples([1000] * 98 + [9000, 70_000], interrupts=[0] * 98 + [1, 1])
+    table["preemptions"][99] = 1
+    assert fit(table).budget_ns == 1000
+    assert fit(table, sleeps=True).budget_ns == 9000
+
+
+def test_slow_inputs_count_though_they_are_always_interrupted():
+    table = samples([1000] * 90 + [5_000_000] * 10, interrupts=[0] * 90 + [2] * 10)
+    fitted = fit(table)
+    assert fitted.budget_ns >= 4_900_000
+
+
+def test_the_supported_rate_follows_the_sample_count():
+    for count in (1000, 300_000):
+        fitted = fit(samples([500] * count), rate=1e-6)
+        assert fitted.supported_rate == pytest.approx(3 / count, rel=0.01)
+
+
+def test_a_budget_is_fitted_to_the_length():
+    length = np.arange(1000)
+    fitted = fit(samples(2000 + 40 * length, length=length), scaled=True)
+    assert (fitted.budget_ns, fitted.per_unit_ns) == (2000, 40)
