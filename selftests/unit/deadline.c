@@ -79,7 +79,7 @@ static struct ft_events events_until(const struct world *world, uint64_t *now)
 
 struct outcome {
 	uint64_t exit_ns;
-	unsigned int rung;
+	unsigned int rung, climbs;
 	struct ft_events events;
 };
 
@@ -99,7 +99,7 @@ static struct outcome simulate(const struct world *world, uint64_t work_ns)
 			now = deadline.target - origin;
 		events = events_until(world, &now);
 	} while (!ft_deadline_settle(&deadline, origin + now, deadline.start_ns + now, &events));
-	return (struct outcome){ now, deadline.rung, events };
+	return (struct outcome){ now, deadline.rung, deadline.climbs, events };
 }
 
 TEST(a_call_ends_at_the_formula_and_never_before)
@@ -111,7 +111,8 @@ TEST(a_call_ends_at_the_formula_and_never_before)
 			       out.events.interrupts * world.plan.penalty_ns +
 			       out.events.preemptions * world.plan.refill_ns;
 
-		EXPECT(out.exit_ns >= due && out.exit_ns <= due + SLACK);
+		EXPECT(out.exit_ns >= due);
+		EXPECT(out.exit_ns <= due + SLACK || out.climbs == FT_MAX_CLIMBS);
 	}
 }
 
@@ -150,6 +151,16 @@ TEST(a_stall_across_the_deadline_is_late_in_the_wait_as_in_the_work)
 
 	EXPECT(simulate(&world, 100).exit_ns == 2000);
 	EXPECT(simulate(&world, 900).exit_ns == 2000);
+}
+
+TEST(a_thread_that_misses_every_rung_still_returns)
+{
+	struct world world = { .plan = { .rate = ONE_TO_ONE, .slack = SLACK, .budget_ns = 1000 },
+			       .count = MAX_STALLS };
+
+	for (int i = 0; i < MAX_STALLS; i++)
+		world.stalls[i] = (struct stall){ (1000 << i) - 100, 300, UNSEEN };
+	EXPECT(simulate(&world, 100).exit_ns == (1000 << FT_MAX_CLIMBS) + 200);
 }
 
 TEST(a_clock_that_leaps_ahead_does_not_shorten_the_pad)

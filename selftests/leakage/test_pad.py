@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: MIT
+"""The pad hides the length of a loop, in a harness that sees far smaller leaks."""
+
+import pytest
+
+from leakage.sampling import sample
+from leakcheck import assert_detected, assert_quiet, examine
+
+pytestmark = pytest.mark.timing
+
+BUDGET_NS = 500
+SAMPLES = 5_000_000  # in each of three processes
+BOUND_NS = 1
+PLANTED_CYCLES = 2  # under the bound on any CPU above 2 GHz
+NAIVE_TICKS = 1300
+PAPER_TICKS = 5000
+
+
+def loop(pad, budget, first, second, samples, planted=0):
+    return sample("loop", pad, budget, first, second, samples, planted)
+
+
+@pytest.mark.parametrize("iterations", [11, 40])
+def test_the_pad_hides_the_length_of_a_loop(iterations):
+    assert_detected("no padding", *loop("none", 0, 1, iterations, 100_000))
+    assert_detected("naive padding", *loop("naive", NAIVE_TICKS, 1, iterations, 1_000_000))
+    assert_quiet("fixedtime", *loop("fixedtime", BUDGET_NS, 1, iterations, SAMPLES), BOUND_NS)
+
+
+def test_a_planted_leak_shows_through_the_pad_and_equal_work_does_not():
+    assert_detected("planted", *loop("fixedtime", BUDGET_NS, 1, 1, 500_000, PLANTED_CYCLES))
+    assert_quiet("A against A", *loop("fixedtime", BUDGET_NS, 1, 1, 500_000), BOUND_NS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("iterations", [11, 40])
+def test_the_papers_figure_3_pads_to_its_budget(iterations):
+    """Whether it leaks depends on the CPU, so the verdict is printed and not asserted."""
+    unpadded = assert_detected("no padding", *loop("none", 0, 1, iterations, 100_000))
+    padded = examine("Figure 3", *loop("figure3", PAPER_TICKS, 1, iterations, SAMPLES))
+    assert padded.classes[0].median_ns > 10 * unpadded.classes[0].median_ns
+
+
+def test_a_declared_table_does_not_tell_which_line_was_read():
+    assert_detected("undeclared", *sample("table", "plain", 50_000))
+    assert_quiet("declared", *sample("table", "declared", 50_000), 2)
