@@ -8,7 +8,7 @@
 . scripts/guest/archive.sh
 
 KERNELS="6.1 6.12 newest rt debug"
-GUEST_DRIVERS=(virtio_pci virtio_console 9pnet_virtio 9p overlay crypto-chacha20-generic)
+GUEST_DRIVERS=(virtio_pci virtio_console 9pnet_virtio 9p overlay chacha_generic chacha)
 
 # The emulator takes seconds to run a kernel's decompressor, so unpack the image here.
 unpack_image() {
@@ -46,22 +46,56 @@ unpack_kernel() {
 	release=${image#linux-image-}
 
 	mkdir "$root" "$apt/image"
-	archive_tar "$apt" "$image$pin" |
-		tar -xC "$apt/image" --exclude='*/kernel/sound' --exclude='*/kernel/drivers/[!cv]*' \
-			--exclude='*/kernel/net/[!9]*' --exclude='*/kernel/fs/[!9fno]*'
-	unpack_image "$apt/image/boot/vmlinuz-$release" "$directory/image"
+	for package in "$image" $(archive_depends "$apt" "$image$pin" '^linux-(base|binary|modules)-[0-9]'); do
+		archive_tar "$apt" "$package$pin" |
+			tar -xC "$apt/image" --exclude='*/kernel/sound' --exclude='*/kernel/drivers/[!cv]*' \
+				--exclude='*/kernel/net/[!9]*' --exclude='*/kernel/fs/[!9fno]*'
+	done
+	unpack_image "$(find "$apt/image" -type f -name 'vmlinuz*' -print -quit)" "$directory/image"
 	collect_drivers "$directory" "$apt/image" "$release"
 
 	for package in "linux-headers-$release" \
-		$(archive_depends "$apt" "linux-headers-$release$pin" '^linux-(headers|kbuild)-'); do
+		$(archive_depends "$apt" "linux-headers-$release$pin" '^linux-(base|headers|kbuild)-[0-9]'); do
 		archive_tar "$apt" "$package$pin" | tar -xC "$root"
 	done
 	ln -s "root/usr/src/linux-headers-$release" "$directory/headers"
-	sed -i "s| /usr/src/| $root/usr/src/|" "$directory/headers/Makefile"
+	sed -i "s|\([ =]\)/usr/src/|\1$root/usr/src/|" "$directory/headers/Makefile"
 	# With this file Kbuild wants pahole, to make type information that no test reads.
 	rm -f "$directory/headers/vmlinux"
 	echo "$release" >"$directory/release"
+	[ "$HOST_SUITE:${suite%-backports}" != bookworm:trixie ] || unpack_toolchain "$apt" "$directory/toolchain"
 	rm -rf "$apt"
+}
+
+# unpack_toolchain STATE DIRECTORY: Debian 13's compiler, and all else that Kbuild runs.
+unpack_toolchain() {
+	local package
+	archive_apt "$1" apt-get -qq install --download-only --no-install-recommends \
+		gcc-14 make bash dash coreutils diffutils findutils grep sed mawk libelf1t64 libssl3t64
+	for package in "$1"/archives/*.deb; do
+		dpkg-deb -x "$package" "$2"
+	done
+	ln -s mawk "$2/usr/bin/awk"
+}
+
+# build_debug_kernel DIRECTORY: the objects stay outside it, so that a new configuration reuses them.
+build_debug_kernel() {
+	local source=$CACHE/kernels/source objects=$CACHE/kernels/debug.objects
+	local config=$PWD/scripts/guest/debug.config lost
+	local make=(make -s -C "$source" O="$objects" KBUILD_BUILD_USER=fixedtime KBUILD_BUILD_HOST=guest)
+
+	cached "$source" unpack_source "$source"
+	step "Building the debug kernel in $objects; this takes about 20 CPU minutes, once"
+	"${make[@]}" tinyconfig >/dev/null
+	grep ^CONFIG "$config" >>"$objects/.config"
+	"${make[@]}" olddefconfig >/dev/null 2>&1
+	lost=$(grep '=y$' "$config" | grep -vxFf "$objects/.config" || true)
+	[ -z "$lost" ] || die "Kconfig refused these lines of $config: $lost"
+	"${make[@]}" -j"${JOBS:-$(nproc)}" bzImage modules
+	mkdir "$1/drivers"
+	cp "$objects/arch/x86/boot/bzImage" "$1/image"
+	cp "$objects/include/config/kernel.release" "$1/release"
+	ln -s "$objects" "$1/headers"
 }
 
 # need_kernel NAME: sets KERNEL to the directory of that kernel, fetching it if need be.
@@ -73,18 +107,37 @@ need_kernel() {
 	6.12:*) cached "$KERNEL" unpack_kernel "$KERNEL" trixie linux-image-amd64 ;;
 	rt:bookworm) cached "$KERNEL" unpack_kernel "$KERNEL" bookworm linux-image-6.12-rt-amd64 ;;
 	rt:*) cached "$KERNEL" unpack_kernel "$KERNEL" trixie linux-image-rt-amd64 ;;
+	newest:*) cached "$KERNEL" unpack_kernel "$KERNEL" trixie-backports linux-image-amd64 ;;
+	debug:*)
+		KERNEL+=-$(grep ^CONFIG scripts/guest/debug.config | sha256sum | cut -c-8)
+		cached "$KERNEL" build_debug_kernel "$KERNEL"
+		;;
 	*) die "unknown kernel \"$1\"; choose one of: $KERNELS" ;;
 	esac
+}
+
+# with_toolchain COMMAND...: a newer Debian's tools need its libraries, so they get its whole /usr.
+with_toolchain() {
+	if [ -d "$KERNEL/toolchain" ]; then
+		# shellcheck disable=SC2016
+		unshare -rm sh -c 'mount --bind "$0" /usr && PATH=/usr/bin exec "$@"' "$KERNEL/toolchain/usr" "$@"
+	else
+		"$@"
+	fi
 }
 
 # kbuild TREE ARGUMENT...: runs Kbuild of $KERNEL on a copy of the module's source in TREE.
 kbuild() {
 	local tree=$1 file
 	mkdir -p "$tree/module" "$tree/uapi"
+	for file in "$tree"/module/*.[chS]; do
+		[[ -e module/${file##*/} || $file == *.mod.c ]] || rm -f "$file"
+	done
 	for file in module/* uapi/* VERSION; do
 		cmp -s "$file" "$tree/$file" || cp "$file" "$tree/$file"
 	done
-	MAKEFLAGS='' make -s -j"${JOBS:-$(nproc)}" -C "$KERNEL/headers" M="$tree/module" KCFLAGS=-Werror "${@:2}"
+	with_toolchain env MAKEFLAGS= make -s -j"${JOBS:-$(nproc)}" -C "$KERNEL/headers" \
+		M="$tree/module" KCFLAGS=-Werror "${@:2}"
 }
 
 build_module() {
