@@ -14,6 +14,12 @@
 #define FIXEDTIME_FEATURE_COUNTERS (1ULL << 0)
 #define FIXEDTIME_FEATURE_CLEANSE (1ULL << 1)
 #define FIXEDTIME_FEATURE_RANDOM (1ULL << 2)
+#define FIXEDTIME_FEATURE_HOLD_SIGNALS (1ULL << 3) /* fatal signals and stops await the deadline */
+#define FIXEDTIME_FEATURE_HOLD_EXITS (1ULL << 4)
+#define FIXEDTIME_FEATURE_SLEEP (1ULL << 5) /* holds sleep, and cleansing has a quota */
+#define FIXEDTIME_FEATURE_EXCLUSIVE (1ULL << 6)
+#define FIXEDTIME_FEATURE_FAULTS (1ULL << 7) /* fixedtime_counters.faults counts */
+/* Bits 16 and up, ioctls 0x20 and up and mmap() offsets 0x100000 and up are page colouring's. */
 
 /* mmap() offsets of an attached descriptor. Neither page survives fork(). */
 #define FIXEDTIME_PAGE_SIZE 4096
@@ -100,6 +106,9 @@ struct fixedtime_info {
 	__u32 abi_version; /* out */
 	__u32 reserved;
 	__u64 features; /* out: FIXEDTIME_FEATURE_* */
+	__u64 signal_hold_cap_ns; /* out: a longer budget is not hidden from a crash or a stop */
+	__u64 exit_hold_cap_ns; /* out: nor, past this, from an exit */
+	__u64 cleanse_ns; /* out: the padded length of a cleanse */
 };
 
 struct fixedtime_random {
@@ -107,6 +116,33 @@ struct fixedtime_random {
 	__u32 flags;
 	__u64 buffer; /* address to fill */
 	__u64 length; /* at most FIXEDTIME_RANDOM_MAX */
+};
+
+/* ChaCha20's key stream for a given key, so that the generator can be checked. */
+struct fixedtime_keystream {
+	struct fixedtime_random output;
+	__u8 key[32];
+	__u32 counter;
+	__u8 nonce[12];
+};
+
+/* Bit of fixedtime_exclusive.flags: give back what the descriptor holds. */
+#define FIXEDTIME_EXCLUSIVE_RELEASE (1U << 0)
+
+/* Bits of fixedtime_exclusive.held. */
+#define FIXEDTIME_HELD_IDLE (1U << 0) /* the CPU stays out of idle states */
+#define FIXEDTIME_HELD_FREQUENCY (1U << 1) /* absent if the CPU has no frequency driver */
+
+/*
+ * Holds the idle state and frequency of the one CPU that the attached thread
+ * is pinned to, until it is released or the descriptor closes. Running on any
+ * other CPU meanwhile raises fixedtime_counters.broken.
+ */
+struct fixedtime_exclusive {
+	__u32 size;
+	__u32 flags;
+	__u32 cpu; /* out */
+	__u32 held; /* out: FIXEDTIME_HELD_* */
 };
 
 /* The numbers encode the common header alone, so that structures can grow. */
@@ -117,5 +153,7 @@ struct fixedtime_random {
 #define FIXEDTIME_IOC_TAINT FIXEDTIME_IOC(2) /* cleanse this core before another user runs */
 #define FIXEDTIME_IOC_CLEANSE FIXEDTIME_IOC(3) /* cleanse this core now */
 #define FIXEDTIME_IOC_RANDOM FIXEDTIME_IOC(4) /* struct fixedtime_random */
+#define FIXEDTIME_IOC_KEYSTREAM FIXEDTIME_IOC(5) /* struct fixedtime_keystream */
+#define FIXEDTIME_IOC_EXCLUSIVE FIXEDTIME_IOC(6) /* struct fixedtime_exclusive */
 
 #endif

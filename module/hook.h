@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Hook points that a kernel may lack. A missing one costs a feature, never the load. */
+#ifndef FT_HOOK_H
+#define FT_HOOK_H
+
+#include <linux/types.h>
+
+struct kprobe;
+
+struct ft_tracepoint {
+	const char *name;
+	void *probe;
+	bool optional; /* a kernel that lacks it also lacks the event */
+	struct tracepoint *bound;
+};
+
+/* For init functions only. On failure they log the name, and status lists it. */
+bool ft_hook_tracepoint(struct ft_tracepoint *hook);
+bool ft_hook_kprobe(struct kprobe *probe);
+void ft_hook_missing(const char *name);
+
+/* False if the administrator has turned the hook point off. */
+bool ft_hook_allowed(const char *name);
+
+/* Skips those that are not bound, and returns once no probe is running. */
+void ft_unhook_tracepoints(struct ft_tracepoint *hooks, size_t count);
+
+#endif

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The state behind one descriptor, and the thread that it is attached to. */
+#ifndef FT_THREAD_H
+#define FT_THREAD_H
+
+#include <linux/mutex.h>
+#include <linux/refcount.h>
+
+#include "fixedtime.h"
+#include "nap.h"
+#include "taint.h"
+
+/**
+ * struct ft_thread - one open descriptor
+ * @node: in the table of attached threads, from attach until exec or close
+ * @task: set once. The reference keeps a new task from reusing the address.
+ * @counters: the page that the kernel writes
+ * @control: the page that the thread writes; never trusted
+ * @payer: whose quotas this descriptor uses
+ * @lock: serialises attach
+ * @references: one for the descriptor, and one for each queued nap
+ * @rcu: drops the descriptor's reference once no hook can still see it
+ * @exclusive: what the exclusive ioctl holds, or NULL
+ * @exclusive_cpu: the CPU that it holds, or -1
+ * @hold: the sleep that hides a crash
+ * @throttle: the sleep that pays for too much cleansing
+ * @cpu: where the thread last ran
+ * @preempted_at: when it was preempted, or 0 if it runs or sleeps
+ * @overtimes: control->overtimes when last reported
+ * @violated: control->entries when a violation was last reported
+ * @taint: what the thread may have left on its core
+ *
+ * From @cpu on, only hooks that run for the thread itself, with interrupts
+ * off, touch a member. The scheduler orders those across CPUs.
+ */
+struct ft_thread {
+	struct hlist_node node;
+	struct task_struct *task;
+	struct fixedtime_counters *counters;
+	const struct fixedtime_control *control;
+	kuid_t payer;
+	struct mutex lock; /* see above */
+	refcount_t references;
+	struct rcu_head rcu;
+	struct ft_exclusive *exclusive;
+	int exclusive_cpu;
+	struct ft_nap hold;
+	struct ft_nap throttle;
+
+	int cpu;
+	u64 preempted_at;
+	u64 overtimes;
+	u64 violated;
+	struct ft_taint taint;
+};
+
+struct ft_thread *ft_thread_create(void);
+void ft_thread_detach(struct ft_thread *thread);
+void ft_thread_destroy(struct ft_thread *thread);
+void ft_thread_put(struct ft_thread *thread);
+
+/* Call with preemption off; the result is valid until it is on again. Safe in an NMI. */
+struct ft_thread *ft_thread_find(const struct task_struct *task);
+
+/* 0 for the attached thread, -EPERM for any other, -ENXIO if none is attached. */
+int ft_thread_check_caller(const struct ft_thread *thread);
+
+/* Tells the thread and the administrator that a promise has failed. Any context but an NMI. */
+void ft_thread_break(struct ft_thread *thread);
+
+static inline u32 ft_thread_phase(const struct ft_thread *thread)
+{
+	return READ_ONCE(thread->control->phase);
+}
+
+/*
+ * An NMI can undo a step of the sequence, but never all of them, so a reader
+ * still sees it change.
+ */
+static inline void ft_thread_count(struct ft_thread *thread, __u64 *counter, u64 amount)
+{
+	WRITE_ONCE(*counter, *counter + amount);
+	WRITE_ONCE(thread->counters->sequence, thread->counters->sequence + 1);
+}
+
+#endif
