@@ -27,15 +27,15 @@ def as_record(ranking: Ranking) -> dict[str, Any]:
             }
             for f in ranking.findings
         ],
-        "suggestions": [{"hook": s.finding.function.hook, "preset": s.preset} for s in ranking.suggestions],
+        "suggestions": [
+            {"hook": s.finding.function.hook, "preset": s.preset} for s in ranking.suggestions
+        ],
         "unexplained_ns": ranking.unexplained_ns,
-"unresolved_ns": ranking.unresolved_ns,
+        "unresolved_ns": ranking.unresolved_ns,
     }
 
 
-def as_text(
-    ranking: Ranking, names: tuple[str, str], top: int
-) -> str:
+def as_text(ranking: Ranking, names: tuple[str, str], top: int) -> str:
     findings, suggestions = ranking.findings, ranking.suggestions
     noise = f"noise could hide a difference of {format_time(ranking.unresolved_ns)}"
     if not findings:
