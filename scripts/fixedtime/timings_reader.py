@@ -4,6 +4,7 @@
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
@@ -191,7 +192,8 @@ class _Rows:
             if cells[column] or layout.class_column is not None:
                 row[column] = self._value(number, cells[column])
         if layout.class_column is not None:
-            row[layout.class_column] = self._index(number, cells[layout.class_column])
+            name = unicodedata.normalize("NFC", cells[layout.class_column])
+            row[layout.class_column] = self._index(number, name)
         return row
 
     def _value(self, number: int, cell: str) -> float:
