@@ -5,44 +5,14 @@
 #include <string.h>
 
 #include "clock.h"
+#include "exclusive.h"
 #include "profile.h"
+#include "sweep.h"
 #include "thread.h"
-
-static uint64_t setting(const struct fixed_time_interval *interval, enum ft_key key)
-{
-	return atomic_load_explicit(&interval->value[key], memory_order_relaxed);
-}
 
 static bool profiled(const struct fixed_time_interval *interval)
 {
 	return ft_profile && interval->section;
-}
-
-static void warm(const struct fixed_time_interval *interval)
-{
-	for (size_t i = 0, count = interval->region_count; i < count; i++)
-		ft_x86_load(interval->regions[i].address, interval->regions[i].size);
-}
-
-static int admit(const struct ft_thread *thread, const struct fixed_time_interval *interval)
-{
-	uint64_t limit = setting(interval, FT_KEY_MAX_OVERTIMES);
-	int error = ft_thread_meet(interval->name, setting(interval, FT_KEY_REQUIRE));
-
-	if (error)
-		return error;
-	if (thread->link.page->counters && thread->link.page->counters->broken)
-		return ft_fail(
-			EIO,
-			"[%s] is refused: the module can no longer protect this thread; see \"fixedtime events\"",
-			interval->name);
-	if (limit && *interval->family_overtimes >= limit)
-		return ft_fail(
-			ETIME,
-			"[%s] is refused after %" PRIu64
-			" overtimes; raise its budget and max_overtimes, and consider new keys",
-			interval->name, limit);
-	return 0;
 }
 
 static void count_call(const struct ft_thread *thread, const struct fixed_time_interval *interval)
@@ -55,6 +25,13 @@ static void count_call(const struct ft_thread *thread, const struct fixed_time_i
 	ft_status->calls[thread->shard][interval->index]++;
 }
 
+static void give_back_core(struct ft_thread *thread)
+{
+	if (thread->pinned_for_call)
+		ft_exclusive_leave(&thread->link);
+	thread->pinned_for_call = false;
+}
+
 /* Everything whose time may vary comes here, before the clock is read. */
 static int prepare(struct ft_thread *thread, struct fixed_time_interval *interval, uint64_t length)
 {
@@ -64,47 +41,58 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	int error;
 
 	deadline->start_ns = ft_clock_monotonic();
-	if (interval->section && setting(interval, FT_KEY_RELOAD) && !ft_profile)
+	if (interval->section && ft_setting(interval, FT_KEY_RELOAD) && !ft_profile)
 		ft_registry_refresh(deadline->start_ns);
 	if (thread->overtimes != thread->reviewed_overtimes) {
 		thread->reviewed_overtimes = thread->overtimes;
 		ft_interval_review(thread->outermost);
 	}
-	error = admit(thread, interval);
-	if (error)
-		return error;
 
-	budget_ns = (unsigned __int128)length * setting(interval, FT_KEY_PER_UNIT) +
-		    setting(interval, FT_KEY_BUDGET);
+	budget_ns = (unsigned __int128)length * ft_setting(interval, FT_KEY_PER_UNIT) +
+		    ft_setting(interval, FT_KEY_BUDGET);
 	if (budget_ns > FT_MAX_TIME_NS)
 		return ft_fail(EOVERFLOW, "[%s] would take over an hour for a length of %" PRIu64,
 			       interval->name, length);
 	deadline->budget_ns = (uint64_t)budget_ns;
-	deadline->penalty_ns = setting(interval, FT_KEY_PENALTY);
-	deadline->refill_ns = setting(interval, FT_KEY_REFILL);
-	thread->pad.sleeps = setting(interval, FT_KEY_WAIT) == FIXED_TIME_WAIT_SLEEP;
+	deadline->penalty_ns = ft_setting(interval, FT_KEY_PENALTY);
+	deadline->refill_ns = ft_setting(interval, FT_KEY_REFILL);
+	thread->pad.sleeps = ft_setting(interval, FT_KEY_WAIT) == FIXED_TIME_WAIT_SLEEP;
 
+	thread->warm_budget_ns = deadline->budget_ns - ft_setting(interval, FT_KEY_BUDGET) + ft_setting(interval, FT_KEY_WARM_BUDGET);
+
+	error = ft_admit(thread, interval);
+	if (error)
+		return error;
 	page = thread->link.page;
 	if (page->control && page->named != interval) {
 		page->named = interval;
 		memcpy((void *)page->control->name, interval->name, FIXEDTIME_NAME_SIZE - 1);
 	}
-	return ft_link_random(&thread->link, thread->pad.noise, FT_STAGES);
+	error = ft_link_random(&thread->link, thread->pad.noise, FT_STAGES);
+	if (error)
+		give_back_core(thread);
+	return error;
 }
 
 static void start(struct ft_thread *thread, struct fixed_time_interval *interval, uint64_t length)
 {
+	uint64_t mode = ft_setting(interval, FT_KEY_MODE);
+
 	thread->outermost = interval;
 	if (thread->link.page->counters)
 		thread->base_blocks = thread->link.page->counters->blocks;
-	warm(interval);
+	if (mode == FIXED_TIME_MODE_CONSTANT_TRACE)
+		ft_watch_start(thread->watch, interval->name, thread->pad.deadline.budget_ns + ft_setting(interval, FT_KEY_WATCHDOG));
+	/* Warm mode saves just this, and warms only after a miss. */
+	if (mode != FIXED_TIME_MODE_WARM)
+		ft_regions_load(interval);
 	if (profiled(interval))
 		ft_profile_begin(thread, length);
 	else
 		ft_pad_start(&thread->pad, &thread->link);
 }
 
-int fixed_time_begin_length(struct fixed_time_interval *interval, uint64_t length)
+int ft_interval_open(struct fixed_time_interval *interval, uint64_t length)
 {
 	struct ft_thread *thread = &ft_self;
 	int saved_errno = errno, error;
@@ -118,7 +106,7 @@ int fixed_time_begin_length(struct fixed_time_interval *interval, uint64_t lengt
 			interval->name);
 
 	thread->busy++;
-	error = thread->depth ? admit(thread, interval) : prepare(thread, interval, length);
+	error = thread->depth ? ft_admit(thread, interval) : prepare(thread, interval, length);
 	if (error) {
 		ft_counters_of(interval)->refusals++;
 	} else {
@@ -131,6 +119,13 @@ int fixed_time_begin_length(struct fixed_time_interval *interval, uint64_t lengt
 	thread->busy--;
 	errno = saved_errno;
 	return error;
+}
+
+int fixed_time_begin_length(struct fixed_time_interval *interval, uint64_t length)
+{
+	if (interval && ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_TRANSACTIONAL)
+		return ft_fail(EINVAL, "[%s] is transactional, and must be able to run its work again; use fixed_time_call()", interval->name);
+	return ft_interval_open(interval, length);
 }
 
 int fixed_time_begin(struct fixed_time_interval *interval)
@@ -149,30 +144,57 @@ static void count_overtime(void)
 		thread->link.page->control->overtimes++;
 }
 
-static void finish(struct ft_thread *thread)
+static int judge_blocking(const struct ft_thread *thread)
 {
-	struct fixed_time_interval *interval = thread->outermost;
-	struct ft_link_page *page = thread->link.page;
+	const struct fixed_time_interval *interval = thread->outermost;
 
-	if (page->control) {
-		page->control->phase = FIXEDTIME_PHASE_PAD;
-		if (page->counters->blocks != thread->base_blocks)
-			ft_counters_of(interval)->violations++;
+	if (thread->link.page->counters->blocks == thread->base_blocks)
+		return 0;
+	ft_counters_of(interval)->violations++;
+	if (!ft_setting(interval, FT_KEY_BLOCKING))
+		return 0;
+	return ft_fail(EDEADLK, "[%s] blocked, which its policy refuses; move the I/O out of it, or set blocking = allow", interval->name);
+}
+
+static void pad_out(struct ft_thread *thread)
+{
+	const struct fixed_time_interval *interval = thread->outermost;
+
+	if (ft_setting(interval, FT_KEY_CLEANSE))
+		ft_sweep(&thread->link);
+	if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM) {
+		if (profiled(interval) ? !thread->evicted : ft_pad_try_early(&thread->pad, thread->warm_budget_ns))
+			goto out;
+		ft_counters_of(interval)->slow_exits++;
 	}
 	/* Else the caller's next load could tell which lines the work had touched. */
-	warm(interval);
-	if (profiled(interval)) {
-		int saved_errno = errno;
-
-		ft_profile_end(thread);
-		errno = saved_errno;
-	} else {
+	ft_regions_load(interval);
+	if (!profiled(interval)) {
 		ft_pad_wait(&thread->pad, &thread->link, count_overtime);
 		ft_pad_leave(&thread->pad);
 	}
-	if (page->control)
-		page->control->phase = FIXEDTIME_PHASE_OUTSIDE;
+out:
+	if (profiled(interval))
+		ft_profile_end(thread);
+}
+
+static int finish(struct ft_thread *thread)
+{
+	volatile struct fixedtime_control *control = thread->link.page->control;
+	int error = 0;
+
+	if (thread->watch)
+		ft_watch_stop(thread->watch);
+	if (control) {
+		control->phase = FIXEDTIME_PHASE_PAD;
+		error = judge_blocking(thread);
+	}
+	pad_out(thread);
+	if (control)
+		control->phase = FIXEDTIME_PHASE_OUTSIDE;
+	give_back_core(thread);
 	thread->depth = 0;
+	return error;
 }
 
 int fixed_time_end(struct fixed_time_interval *interval)
@@ -186,10 +208,9 @@ int fixed_time_end(struct fixed_time_interval *interval)
 			       "fixed_time_end: [%s] is not this thread's innermost open interval",
 			       interval ? interval->name : "NULL");
 	thread->pad.caller = (uintptr_t)__builtin_return_address(0);
-	if (thread->depth > 1)
-		thread->depth--;
-	else
-		finish(thread);
+	if (thread->depth == 1)
+		return finish(thread);
+	thread->depth--;
 	return 0;
 }
 
@@ -197,26 +218,4 @@ void ft_interval_abandon(void)
 {
 	if (ft_self.depth)
 		finish(&ft_self);
-}
-
-static void end_if_unwound(struct fixed_time_interval **interval)
-{
-	if (*interval)
-		fixed_time_end(*interval);
-}
-
-int fixed_time_call(struct fixed_time_interval *interval, void (*work)(void *), void *arg)
-{
-	/* A C++ exception or pthread_exit() unwinds through this frame. */
-	struct fixed_time_interval *open __attribute__((cleanup(end_if_unwound))) = NULL;
-	int error = work ? fixed_time_begin(interval)
-			 : ft_fail(EINVAL, "fixed_time_call: the work is NULL");
-
-	if (error)
-		return error;
-	open = interval;
-	work(arg);
-	error = fixed_time_end(open);
-	open = NULL;
-	return error;
 }

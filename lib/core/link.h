@@ -7,6 +7,7 @@
 
 #include "deadline.h"
 #include "os.h"
+#include "pin.h"
 
 /*
  * One page that fork() wipes, even a raw one that runs no handlers. A child
@@ -20,8 +21,11 @@ struct ft_link_page {
 	const volatile struct fixedtime_counters *counters;
 	volatile struct fixedtime_control *control;
 	const void *named; /* the interval whose name the control page holds */
+	/* A child inherits no memory lock and no priority either. */
+	bool memory_secured, exclusive;
+	struct ft_pin pin;
 	size_t random_left;
-	uint8_t random[4000];
+	uint8_t random[3840];
 };
 
 struct ft_link {

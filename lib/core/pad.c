@@ -145,6 +145,18 @@ void ft_pad_wait(struct ft_pad *pad, struct ft_link *link, void (*on_overtime)(v
 	} while (!settled);
 }
 
+bool ft_pad_try_early(const struct ft_pad *pad, uint64_t budget_ns)
+{
+	struct ft_deadline early = pad->deadline;
+	uint64_t now;
+
+	early.budget_ns = budget_ns;
+	ft_deadline_arm(&early);
+	ft_x86_drain();
+	now = ft_clock_spin(early.target);
+	return ft_deadline_settle(&early, now, ft_clock_monotonic(), &(struct ft_events){ 0 }) && !early.rung;
+}
+
 /*
  * The long wait leaves two traces of the work: the phase at which its loop saw
  * the deadline, and a branch history that follows its number of turns. Each

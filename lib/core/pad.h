@@ -27,6 +27,9 @@ void ft_pad_start(struct ft_pad *pad, struct ft_link *link);
 /* Waits for the deadline, with its extensions and rungs. Calls @on_overtime once if late. */
 void ft_pad_wait(struct ft_pad *pad, struct ft_link *link, void (*on_overtime)(void));
 
+/* Warm mode's early exit: waits for a shorter budget. False if the call is too late for it. */
+bool ft_pad_try_early(const struct ft_pad *pad, uint64_t budget_ns);
+
 /* Nothing that depends on the work may follow this. */
 void ft_pad_leave(const struct ft_pad *pad);
 

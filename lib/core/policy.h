@@ -13,6 +13,7 @@
 #define FT_MAX_LINE 4096
 #define FT_MAX_SECTIONS 512
 #define FT_MAX_HOOKS 512
+#define FT_MAX_ARENA 32768
 #define FT_NAME_SIZE 128
 #define FT_MAX_TIME_NS 3600000000000ULL
 
@@ -23,17 +24,27 @@ enum ft_key {
 	FT_KEY_SKIP,
 	FT_KEY_LENGTH,
 	FT_KEY_BUDGET,
+	FT_KEY_WARM_BUDGET,
 	FT_KEY_PER_UNIT,
 	FT_KEY_PENALTY,
 	FT_KEY_REFILL,
 	FT_KEY_MAX_OVERTIMES,
 	FT_KEY_WAIT,
 	FT_KEY_REQUIRE,
+	FT_KEY_BLOCKING,
+	FT_KEY_CLEANSE,
+	FT_KEY_PIN,
+	FT_KEY_MODE,
+	FT_KEY_ATTEMPTS,
+	FT_KEY_ARENA,
+	FT_KEY_WATCHDOG,
 	FT_KEY_RELOAD,
 	FT_KEY_PROFILED_CPU,
 	FT_KEY_PROFILED_BUILDS,
 	FT_KEY_COUNT,
 };
+
+enum { FT_PIN_AUTO, FT_PIN_THREAD, FT_PIN_CALL };
 
 struct ft_key_info {
 	const char *name;
@@ -47,6 +58,7 @@ struct ft_key_info {
 		FT_VALUE_CONDITION,
 	} type;
 	bool reloads; /* an edit takes effect in a running process */
+	enum fixed_time_mode mode; /* the only one that uses the key; PAD if all do */
 	uint64_t fallback;
 	const char *choices[5];
 };
@@ -89,6 +101,9 @@ int ft_value_parse(enum ft_key key, const char *text, uint64_t *value);
 
 /* Turns options given in code into values by enum ft_key. */
 int ft_options_read(const struct fixed_time_options *options, uint64_t *value);
+
+/* Checks values against one another. @given has a bit for each key that was set. */
+int ft_values_check(const uint64_t *value, uint32_t given, enum ft_key *at_fault);
 
 void ft_value_format(enum ft_key key, uint64_t value, char *text, size_t size);
 

@@ -182,7 +182,18 @@ static int on_key(void *context, const char *section, const char *name, const ch
 static int check_section(struct parser *parser, const struct ft_section *section)
 {
 	const unsigned int *line = section->key_line;
+	enum ft_key at_fault;
+	uint32_t given = 0;
 
+	for (int key = 0; key < FT_KEY_COUNT; key++)
+		given |= line[key] ? 1U << key : 0;
+	if (ft_values_check(section->value, given, &at_fault)) {
+		parser->line_number = line[at_fault];
+		return -EINVAL;
+	}
+	parser->line_number = line[FT_KEY_MODE];
+	if (section->value[FT_KEY_MODE] == FIXED_TIME_MODE_TRANSACTIONAL && (line[FT_KEY_HOOK] || line[FT_KEY_PRESET]))
+		return ft_fail(EINVAL, "a hook cannot run in a transaction; use mode = pad");
 	parser->line_number = line[FT_KEY_SKIP] ? line[FT_KEY_SKIP] : line[FT_KEY_LENGTH];
 	if (parser->line_number && !line[FT_KEY_HOOK])
 		return ft_fail(
@@ -197,18 +208,26 @@ static int check_section(struct parser *parser, const struct ft_section *section
 	return 0;
 }
 
+static const char *missing_time(const struct ft_section *section)
+{
+	const unsigned int *line = section->key_line;
+
+	if (!line[FT_KEY_BUDGET])
+		return "budget";
+	if (section->value[FT_KEY_MODE] == FIXED_TIME_MODE_WARM && !line[FT_KEY_WARM_BUDGET])
+		return "warm_budget";
+	return line[FT_KEY_LENGTH] && !line[FT_KEY_PER_UNIT] ? "per_unit" : NULL;
+}
+
 int ft_policy_check_budgets(const struct ft_policy *policy, const char *path)
 {
 	for (size_t i = 0; i < policy->section_count; i++) {
 		const struct ft_section *section = &policy->sections[i];
-		const unsigned int *line = section->key_line;
+		const char *missing = missing_time(section);
 
-		if (!line[FT_KEY_BUDGET] || (line[FT_KEY_LENGTH] && !line[FT_KEY_PER_UNIT]))
-			return ft_fail(
-				EINVAL,
-				"%s:%u: [%s] has no %s; write one, or run \"fixedtime profile\"",
-				path, section->line, section->name,
-				line[FT_KEY_BUDGET] ? "per_unit" : "budget");
+		if (missing)
+			return ft_fail(EINVAL, "%s:%u: [%s] has no %s; write one, or run \"fixedtime profile\"",
+				       path, section->line, section->name, missing);
 	}
 	return 0;
 }

@@ -40,6 +40,9 @@ void ft_die(const char *format, ...) __attribute__((noreturn, format(printf, 1, 
 /* The calling thread's level when nothing is required; fixed_time_error() says why not higher. */
 int ft_probe_level(void);
 
+/* 0 if transactions commit on this CPU; fixed_time_error() says why not. */
+int ft_probe_rtm(void);
+
 /* "tsc" or "monotonic". */
 const char *ft_probe_clock(void);
 

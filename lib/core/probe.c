@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Asks the machine what it offers, for "fixedtime doctor" and "fixedtime profile". */
 #include "clock.h"
-#include "thread.h"
+#include "transaction.h"
 
 /* Shorter gaps between two readings are cache misses, not interrupts. */
 #define MIN_STALL_NS 1000
@@ -11,11 +11,16 @@ int ft_probe_level(void)
 	int error = ft_registry_start();
 
 	if (!error)
-		error = ft_thread_meet("", FIXED_TIME_LEVEL_ANY);
+		error = ft_thread_connect(&ft_self);
 	if (error)
 		return error;
 	ft_error_set("%s", ft_link_problem(&ft_self.link));
 	return ft_thread_level(&ft_self);
+}
+
+int ft_probe_rtm(void)
+{
+	return ft_transaction_check();
 }
 
 const char *ft_probe_clock(void)

@@ -14,7 +14,8 @@
 struct ft_sample {
 	uint64_t ns;
 	uint64_t length;
-	uint32_t interrupts;
+	uint16_t interrupts;
+	uint16_t evicted; /* warm mode: the tables were flushed before this call */
 	uint16_t preemptions;
 	_Atomic uint16_t section; /* its place in the file, from 1; written last */
 };

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Creates and finds intervals, and holds the lock that guards the process's shared state. */
 #include <errno.h>
-#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,10 +12,6 @@
 #include "profile.h"
 #include "reload.h"
 #include "thread.h"
-
-/* Stalls alone make a few calls in a hundred late. */
-#define WARN_OVERTIMES 4
-#define WARN_SHARE 4
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool started;
@@ -122,7 +117,8 @@ static struct fixed_time_interval *find(const char *name)
 	return NULL;
 }
 
-static struct fixed_time_interval *add(const char *name, const uint64_t *value)
+/* Fills in the next free interval, which counts only once it is published. */
+static struct fixed_time_interval *draft(const char *name, const uint64_t *value)
 {
 	struct fixed_time_interval *interval = &intervals[interval_count];
 
@@ -131,8 +127,13 @@ static struct fixed_time_interval *add(const char *name, const uint64_t *value)
 	interval->family_overtimes = &family_overtimes[interval_count];
 	for (int key = 0; key < FT_KEY_COUNT; key++)
 		interval->value[key] = value[key];
+	return interval;
+}
+
+static struct fixed_time_interval *publish(struct fixed_time_interval *interval)
+{
 	memcpy(ft_counters_of(interval)->name, interval->name, sizeof(interval->name));
-	ft_counters_of(interval)->budget_ns = value[FT_KEY_BUDGET];
+	ft_counters_of(interval)->budget_ns = interval->value[FT_KEY_BUDGET];
 	ft_status->interval_count = ++interval_count;
 	return interval;
 }
@@ -171,7 +172,7 @@ static int load_policy(void)
 	memcpy(ft_status->policy, policy_path, sizeof(policy_path));
 	first_of_policy = interval_count;
 	for (size_t i = 0; i < loaded->section_count; i++)
-		add(loaded->sections[i].name, loaded->sections[i].value)->section =
+		publish(draft(loaded->sections[i].name, loaded->sections[i].value))->section =
 			(uint16_t)(i + 1);
 	next_refresh_ns = ft_clock_monotonic() + FT_NS_PER_S;
 	policy = loaded;
@@ -220,7 +221,7 @@ static int lookup_locked(const char *name, struct fixed_time_interval **out)
 	if (find(name)->section && !ft_profile)
 		error = ft_policy_check_budgets(policy, policy_path);
 	if (!error)
-		error = ft_thread_meet(name, find(name)->value[FT_KEY_REQUIRE]);
+		error = ft_admit_check(find(name));
 	if (!error)
 		*out = find(name);
 	return error;
@@ -239,6 +240,7 @@ int fixed_time_lookup(const char *name, struct fixed_time_interval **out)
 
 static int create_locked(const char *name, const uint64_t *value, struct fixed_time_interval **out)
 {
+	struct fixed_time_interval *interval;
 	int error = start_locked();
 
 	if (error)
@@ -252,9 +254,10 @@ static int create_locked(const char *name, const uint64_t *value, struct fixed_t
 		return ft_fail(ENOSPC,
 			       "%d intervals have been created, which is the limit; reuse them",
 			       FT_MAX_INTERVALS - FT_MAX_SECTIONS);
-	error = ft_thread_meet(name, value[FT_KEY_REQUIRE]);
+	interval = draft(name, value);
+	error = ft_admit_check(interval);
 	if (!error)
-		*out = add(name, value);
+		*out = publish(interval);
 	return error;
 }
 
@@ -273,51 +276,22 @@ int fixed_time_create(const char *name, const struct fixed_time_options *options
 	return leave(guard, create_locked(name, value, out));
 }
 
-int fixed_time_declare(struct fixed_time_interval *interval, const void *address, size_t size)
+static int declare(struct fixed_time_interval *interval, struct ft_region region)
 {
 	struct guard guard;
-	size_t slot;
 
-	if (!interval || !address || !size || (uintptr_t)address + size < size)
-		return ft_fail(EINVAL, "fixed_time_declare: no interval, or an empty region");
+	if (!interval)
+		return ft_fail(EINVAL, "fixed_time_declare: the interval is NULL");
 	guard = enter();
-	slot = interval->region_count;
-	if (slot == FT_MAX_REGIONS)
-		return leave(guard,
-			     ft_fail(ENOSPC, "[%s] has %d regions, which is the limit; join some",
-				     interval->name, FT_MAX_REGIONS));
-	interval->regions[slot].address = address;
-	interval->regions[slot].size = size;
-	interval->region_count = slot + 1;
-	return leave(guard, 0);
+	return leave(guard, ft_regions_add(interval, region));
 }
 
-int fixed_time_get_stats(const struct fixed_time_interval *interval, struct fixed_time_stats *out)
+int fixed_time_declare(struct fixed_time_interval *interval, const void *address, size_t size)
 {
-	const struct ft_status_interval *counters;
-
-	if (!interval || !out || out->size < sizeof(*out))
-		return ft_fail(EINVAL,
-			       "fixed_time_get_stats: an argument is NULL, or size is not set");
-	counters = ft_counters_of(interval);
-	*out = (struct fixed_time_stats){ .size = sizeof(*out),
-					  .level = (uint32_t)counters->level,
-					  .calls = ft_status_calls(interval->index),
-					  .overtimes = counters->overtimes,
-					  .violations = counters->violations,
-					  .refusals = counters->refusals };
-	return 0;
+	return declare(interval, (struct ft_region){ address, size, false });
 }
 
-void ft_interval_review(struct fixed_time_interval *interval)
+int fixed_time_declare_writable(struct fixed_time_interval *interval, void *address, size_t size)
 {
-	uint64_t overtimes = ft_counters_of(interval)->overtimes, calls;
-
-	if (overtimes < WARN_OVERTIMES || interval->warned)
-		return;
-	calls = ft_status_calls(interval->index);
-	if (overtimes * WARN_SHARE > calls && !atomic_exchange(&interval->warned, true))
-		ft_warn("[%s] missed its deadline in %" PRIu64 " of %" PRIu64
-			" calls, and each overtime leaks; raise its budget, or run \"fixedtime profile\"",
-			interval->name, overtimes, calls);
+	return declare(interval, (struct ft_region){ address, size, true });
 }

@@ -6,6 +6,13 @@
 #include "status.h"
 
 #define FT_MAX_REGIONS 16
+#define FT_MAX_REGION_SIZE (1 << 30)
+
+struct ft_region {
+	const void *address;
+	size_t size;
+	bool writable;
+};
 
 struct fixed_time_interval {
 	char name[FT_NAME_SIZE];
@@ -17,11 +24,14 @@ struct fixed_time_interval {
 	/* Shared with forked relatives, or each new worker would get a new allowance. */
 	_Atomic uint64_t *family_overtimes;
 	_Atomic size_t region_count;
-	struct {
-		const void *address;
-		size_t size;
-	} regions[FT_MAX_REGIONS];
+	struct ft_region regions[FT_MAX_REGIONS];
+	_Atomic size_t stack_top; /* warm mode: where in a page the work's stack should start */
 };
+
+static inline uint64_t ft_setting(const struct fixed_time_interval *interval, enum ft_key key)
+{
+	return atomic_load_explicit(&interval->value[key], memory_order_relaxed);
+}
 
 static inline struct ft_status_interval *ft_counters_of(const struct fixed_time_interval *interval)
 {
@@ -36,5 +46,10 @@ void ft_registry_refresh(uint64_t now_ns);
 
 /* Says, once, that so many calls are late that the budget must be wrong. */
 void ft_interval_review(struct fixed_time_interval *interval);
+
+/* Adding needs the registry's lock. */
+int ft_regions_add(struct fixed_time_interval *interval, struct ft_region region);
+void ft_regions_load(const struct fixed_time_interval *interval);
+void ft_regions_evict(const struct fixed_time_interval *interval);
 
 #endif

@@ -24,6 +24,8 @@ struct ft_status_interval {
 	_Atomic uint64_t overtimes;
 	_Atomic uint64_t violations;
 	_Atomic uint64_t refusals;
+	_Atomic uint64_t slow_exits;
+	_Atomic uint64_t aborts[FIXED_TIME_ABORT_REASONS];
 };
 
 struct ft_hook_table {

@@ -2,6 +2,7 @@
 /* A thread's life: its first call, a fork, and its exit. */
 #include <errno.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "thread.h"
@@ -15,6 +16,12 @@ static void on_thread_exit(void *unused)
 	(void)unused;
 	ft_interval_abandon();
 	ft_link_release(&ft_self.link);
+	if (ft_self.arena)
+		munmap(ft_self.arena, FT_MAX_ARENA);
+	if (ft_self.watch)
+		ft_self.watch->clock = 0;
+	ft_self.arena = NULL;
+	ft_self.watch = NULL;
 }
 
 static void __attribute__((destructor)) on_process_exit(void)
@@ -59,25 +66,10 @@ static int connect_thread(struct ft_thread *thread)
 	return error;
 }
 
-int ft_thread_meet(const char *name, uint64_t require)
+int ft_thread_connect(struct ft_thread *thread)
 {
-	struct ft_thread *thread = &ft_self;
-
 	/* A child forked inside an interval finishes it unconnected: its bases are the parent's. */
-	if (!ft_link_connected(&thread->link) && !thread->depth) {
-		int error = connect_thread(thread);
-
-		if (error)
-			return error;
-	}
-	if (require > FIXED_TIME_LEVEL_PADDING && !thread->link.page->counters)
-		return ft_fail(ENOTSUP, "[%s] requires %s, but %s", name,
-			       ft_keys[FT_KEY_REQUIRE].choices[require],
-			       ft_link_problem(&thread->link));
-	if (require == FIXED_TIME_LEVEL_EXCLUSIVE)
-		return ft_fail(ENOTSUP, "[%s] requires exclusive, which this module does not offer",
-			       name);
-	return 0;
+	return ft_link_connected(&thread->link) || thread->depth ? 0 : connect_thread(thread);
 }
 
 /*
@@ -88,6 +80,8 @@ void ft_thread_fork(void)
 {
 	struct ft_thread *thread = &ft_self;
 
+	ft_watchdog_fork();
+	thread->watch = NULL;
 	if (thread->depth) {
 		ft_link_random(&thread->link, thread->pad.noise, sizeof(thread->pad.noise));
 		if (ft_status->level > FIXED_TIME_LEVEL_PADDING)

@@ -5,6 +5,7 @@
 
 #include "pad.h"
 #include "registry.h"
+#include "watchdog.h"
 
 /* Deeper intervals are only counted, so an end that does not match goes unnoticed there. */
 #define FT_CHECKED_DEPTH 32
@@ -17,7 +18,13 @@ struct ft_thread {
 	unsigned int shard;
 	uint64_t overtimes, reviewed_overtimes;
 	uint64_t base_blocks;
+	uint64_t warm_budget_ns;
 	uint64_t length; /* only while profiling */
+	bool evicted; /* likewise */
+	bool pinned_for_call;
+	struct ft_watch *watch;
+	char *arena;
+	size_t arena_size, arena_used; /* 0 outside a transactional call */
 	struct ft_link link;
 	struct ft_pad pad;
 	uint16_t open[FT_CHECKED_DEPTH];
@@ -27,8 +34,16 @@ extern FT_THREAD_LOCAL struct ft_thread ft_self;
 
 int ft_thread_init(void);
 
-/* Connects this thread if need be, and checks that it reaches the level @require. */
-int ft_thread_meet(const char *name, uint64_t require);
+/* Links the thread to the kernel, unless it is already. */
+int ft_thread_connect(struct ft_thread *thread);
+
+/* On lookup, under the registry's lock: could this thread protect the interval? */
+int ft_admit_check(const struct fixed_time_interval *interval);
+
+/* On each call: the same, and sets up what is needed. */
+int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interval);
+
+int ft_interval_open(struct fixed_time_interval *interval, uint64_t length);
 
 /* In the child of a fork. */
 void ft_thread_fork(void);
@@ -38,6 +53,8 @@ void ft_interval_abandon(void);
 
 static inline enum fixed_time_level ft_thread_level(const struct ft_thread *thread)
 {
+	if (thread->link.page->exclusive)
+		return FIXED_TIME_LEVEL_EXCLUSIVE;
 	return thread->link.page->counters ? FIXED_TIME_LEVEL_ISOLATION : FIXED_TIME_LEVEL_PADDING;
 }
 

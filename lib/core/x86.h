@@ -7,6 +7,8 @@
 #include <stdint.h>
 
 #define FT_CACHE_LINE 64
+/* Addresses this far apart share a set of the L1 data cache. */
+#define FT_L1_WAY_SIZE 4096
 
 /* Fenced on both sides, so that no work drifts across the reading. */
 static inline uint64_t ft_x86_tsc(void)
@@ -29,14 +31,29 @@ static inline void ft_x86_delay(uint32_t iterations)
 	__asm__ volatile(".p2align 4\n1: dec %0; jnz 1b" : "+r"(iterations) : : "cc", "memory");
 }
 
+/* An address inside [@address, @address + @size) for each cache line that it touches. */
+#define ft_for_each_line(at, address, size)                                        \
+	for (uintptr_t at = (uintptr_t)(address); (at) < (uintptr_t)(address) + (size); \
+	     (at) = ((at) | (FT_CACHE_LINE - 1)) + 1)
+
 /* Loads each cache line of a region. A prefetch is only a hint, and may be dropped. */
 static inline void ft_x86_load(const void *address, size_t size)
 {
-	uintptr_t end = (uintptr_t)address + size;
-
-	for (uintptr_t at = (uintptr_t)address & -(uintptr_t)FT_CACHE_LINE; at < end;
-	     at += FT_CACHE_LINE)
+	ft_for_each_line(at, address, size)
 		__asm__ volatile("cmpb $0, (%0)" : : "r"(at) : "cc", "memory");
+}
+
+/* Writes each line without changing it. */
+static inline void ft_x86_rewrite(void *address, size_t size)
+{
+	ft_for_each_line(at, address, size)
+		__asm__ volatile("orb $0, (%0)" : : "r"(at) : "cc", "memory");
+}
+
+static inline void ft_x86_evict(const void *address, size_t size)
+{
+	ft_for_each_line(at, address, size)
+		__asm__ volatile("clflush (%0)" : : "r"(at) : "memory");
 }
 
 /* Like ft_x86_load(), for memory that may not be mapped or readable. */

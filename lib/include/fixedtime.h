@@ -36,6 +36,19 @@ enum fixed_time_wait {
 	FIXED_TIME_WAIT_SLEEP, /* hides latency from remote observers only */
 };
 
+enum fixed_time_mode {
+	FIXED_TIME_MODE_PAD,
+	FIXED_TIME_MODE_WARM, /* two exit times; for table ciphers and remote observers */
+	FIXED_TIME_MODE_TRANSACTIONAL, /* needs RTM, and fixed_time_call() */
+	FIXED_TIME_MODE_CONSTANT_TRACE, /* for code that has passed "fixedtime audit" */
+};
+
+/* Bits of fixed_time_options.flags. */
+#define FIXED_TIME_REFUSE_BLOCKING (1U << 0) /* blocking = refuse */
+#define FIXED_TIME_CLEANSE_EAGERLY (1U << 1) /* cleanse = eager */
+#define FIXED_TIME_PIN_THREAD (1U << 2) /* pin = thread */
+#define FIXED_TIME_PIN_CALL (1U << 3) /* pin = call */
+
 /* The policy file's keys, for an interval made in code. Zero selects a default. */
 struct fixed_time_options {
 	uint32_t size; /* sizeof(struct fixed_time_options) */
@@ -47,6 +60,19 @@ struct fixed_time_options {
 	uint64_t max_overtimes; /* refuse service after this many; 0 never refuses */
 	uint32_t wait; /* enum fixed_time_wait */
 	uint32_t require; /* enum fixed_time_level */
+	uint32_t mode; /* enum fixed_time_mode */
+	uint32_t attempts; /* transactional: the most transactions for one call */
+	uint64_t arena; /* transactional: the bytes that fixed_time_alloc() can give */
+	uint64_t warm_budget_ns; /* warm: the time of a call that misses no cache; required */
+	uint64_t watchdog_ns; /* constant-trace: CPU time past the budget that ends the process */
+};
+
+enum fixed_time_abort {
+	FIXED_TIME_ABORT_CONFLICT, /* another core touched the transaction's memory */
+	FIXED_TIME_ABORT_CAPACITY, /* a line of it left the cache */
+	FIXED_TIME_ABORT_EXPLICIT,
+	FIXED_TIME_ABORT_OTHER, /* an interrupt, a fault or a system call */
+	FIXED_TIME_ABORT_REASONS,
 };
 
 struct fixed_time_stats {
@@ -56,6 +82,8 @@ struct fixed_time_stats {
 	uint64_t overtimes;
 	uint64_t violations; /* calls that blocked; counted from isolation up */
 	uint64_t refusals;
+	uint64_t slow_exits; /* warm: calls that did not end at the no-miss time */
+	uint64_t aborts[FIXED_TIME_ABORT_REASONS];
 };
 
 /*
@@ -79,11 +107,20 @@ int fixed_time_begin(struct fixed_time_interval *interval);
 /* Likewise, with budget + length * per_unit. -EOVERFLOW: that is over an hour. */
 int fixed_time_begin_length(struct fixed_time_interval *interval, uint64_t length);
 
-/* Returns at the deadline. -EINVAL: this is not the thread's innermost open interval. */
+/*
+ * Returns at the deadline. -EINVAL: this is not the thread's innermost open
+ * interval. -EDEADLK: the work blocked under "blocking = refuse"; the call was
+ * padded and is closed, but discard its result.
+ */
 int fixed_time_end(struct fixed_time_interval *interval);
 
-/* Begin, work(arg), end. The work does not run if the begin fails. */
+/*
+ * Begin, work(arg), end. The work does not run if the begin fails.
+ * -EAGAIN: every transaction aborted, so the work has had no effect.
+ */
 int fixed_time_call(struct fixed_time_interval *interval, void (*work)(void *), void *arg);
+int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length,
+			   void (*work)(void *), void *arg);
 
 /*
  * Declares memory, such as a lookup table, to be loaded into the cache before
@@ -91,6 +128,12 @@ int fixed_time_call(struct fixed_time_interval *interval, void (*work)(void *), 
  * -ENOSPC: the interval has 16 regions already.
  */
 int fixed_time_declare(struct fixed_time_interval *interval, const void *address, size_t size);
+
+/* Likewise, for memory that a transaction writes. Other threads must not write it meanwhile. */
+int fixed_time_declare_writable(struct fixed_time_interval *interval, void *address, size_t size);
+
+/* Zeroed memory from a transaction's arena, wiped when the call ends. NULL if there is no room. */
+void *fixed_time_alloc(size_t size);
 
 /* This process's counters for the interval. */
 int fixed_time_get_stats(const struct fixed_time_interval *interval, struct fixed_time_stats *out);

@@ -7,13 +7,15 @@ STATUS_MAGIC = int.from_bytes(b"ftstat01", "little")
 PROFILE_MAGIC = int.from_bytes(b"ftprof01", "little")
 MAX_INTERVALS = 1024
 LEVELS = {1: "padding", 2: "isolation", 3: "exclusive"}
+ABORTS = ("conflict", "capacity", "explicit", "other")
 HOOK_STATES = {1: "pending", 2: "live"}
 
 # struct ft_sample, as a NumPy type.
 SAMPLE = [
     ("ns", "<u8"),
     ("length", "<u8"),
-    ("interrupts", "<u4"),
+    ("interrupts", "<u2"),
+    ("evicted", "<u2"),
     ("preemptions", "<u2"),
     ("section", "<u2"),
 ]
@@ -48,6 +50,8 @@ class IntervalCounters(Structure):
         ("overtimes", c_uint64),
         ("violations", c_uint64),
         ("refusals", c_uint64),
+        ("slow_exits", c_uint64),
+        ("aborts", c_uint64 * len(ABORTS)),
     )
 
 

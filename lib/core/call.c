@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+/* fixed_time_call(): the modes that need to call the work themselves. */
+#include <alloca.h>
+#include <errno.h>
+
+#include "transaction.h"
+#include "x86.h"
+
+/* Not inlined, so that its return gives the stack back. */
+static void __attribute__((noinline))
+call_clear_of_tables(const struct fixed_time_interval *interval, void (*work)(void *), void *arg)
+{
+	uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+	char *gap = alloca((here - interval->stack_top) % FT_L1_WAY_SIZE);
+
+	__asm__ volatile("" : : "r"(gap) : "memory");
+	work(arg);
+	__asm__ volatile("" : : "r"(gap) : "memory");
+}
+
+static void end_if_unwound(struct fixed_time_interval **interval)
+{
+	if (*interval)
+		fixed_time_end(*interval);
+}
+
+int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length,
+			   void (*work)(void *), void *arg)
+{
+	/* A C++ exception or pthread_exit() unwinds through this frame. */
+	struct fixed_time_interval *open __attribute__((cleanup(end_if_unwound))) = NULL;
+	int error, outcome = 0;
+
+	if (!work)
+		return ft_fail(EINVAL, "fixed_time_call: the work is NULL");
+	error = ft_interval_open(interval, length);
+	if (error)
+		return error;
+	open = interval;
+
+	if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_TRANSACTIONAL)
+		outcome = ft_transaction_run(interval, work, arg);
+	else if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM)
+		call_clear_of_tables(interval, work, arg);
+	else
+		work(arg);
+	if (outcome)
+		ft_error_set("[%s] aborted on every attempt, so the work has not run; declare all that it touches, or split it",
+			     interval->name);
+
+	error = fixed_time_end(open);
+	open = NULL;
+	return error ? error : outcome;
+}
+
+int fixed_time_call(struct fixed_time_interval *interval, void (*work)(void *), void *arg)
+{
+	return fixed_time_call_length(interval, 0, work, arg);
+}

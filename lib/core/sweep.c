@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: MIT
+/* Displaces this core's data caches by reading a buffer that is larger than they are. */
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "error.h"
+#include "sweep.h"
+#include "x86.h"
+
+/* Replacement is not exactly LRU, and the buffer's pages cover the L2's sets unevenly. */
+#define OVERSIZE 3
+#define LARGEST_KNOWN_L2 (4 << 20)
+
+static char *buffer;
+static size_t size;
+
+int ft_sweep_init(void)
+{
+	long l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE), l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
+
+	if (buffer)
+		return 0;
+	size = OVERSIZE * (size_t)(l1 > 0 && l2 > 0 ? l1 + l2 : LARGEST_KNOWN_L2);
+	buffer = ft_os_map(size, MAP_PRIVATE);
+	if (!buffer)
+		return -ENOMEM;
+	/* Pages that were never written, or that are equal, could all be one page. */
+	for (size_t offset = 0; offset < size; offset += FIXEDTIME_PAGE_SIZE)
+		*(size_t *)(buffer + offset) = offset + 1;
+	return 0;
+}
+
+void ft_sweep(struct ft_link *link)
+{
+	int saved_errno = errno;
+
+	if (!link->page->counters || ft_link_request(link, FIXEDTIME_IOC_CLEANSE))
+		ft_x86_load(buffer, size);
+	errno = saved_errno;
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* The eager cleanse, at the end of each call. */
+#ifndef FT_SWEEP_H
+#define FT_SWEEP_H
+
+#include "link.h"
+
+/* Under the registry's lock. */
+int ft_sweep_init(void);
+
+/* The module's full cleanse, or without it a sweep of the L1 data cache and the L2. */
+void ft_sweep(struct ft_link *link);
+
+#endif
