@@ -12,6 +12,11 @@
 
 #define SHORT_BRANCH_REACH 130
 
+/* Rules from DW_CFA_nop to this one, and DW_CFA_advance_loc, say nothing about the stack. */
+#define DW_CFA_ADVANCE_LOC4 0x04
+#define DW_CFA_ADVANCE_LOC 0x40
+#define DW_CFA_CLASS_MASK 0xc0
+
 /* .eh_frame_hdr, in the one encoding that linkers emit for x86-64. */
 struct unwind_table {
 	uint8_t format[4];
@@ -26,6 +31,8 @@ struct unwind_description {
 	uint32_t length, common;
 	int32_t start;
 	uint32_t size;
+	uint8_t augmentation_size;
+	uint8_t augmentation[]; /* the rules follow it */
 };
 
 static const void *segment_start(const struct ft_object *object, const Elf64_Phdr *segment)
@@ -157,11 +164,16 @@ static uintptr_t row_start(const struct unwind_table *table, size_t index)
 	return (uintptr_t)table + table->rows[index].start;
 }
 
+static const struct unwind_description *row_description(const struct unwind_table *table,
+							size_t index)
+{
+	return (const void *)((const char *)table + table->rows[index].description);
+}
+
 /* Zero if the description is in another encoding. */
 static size_t row_size(const struct unwind_table *table, size_t index)
 {
-	const struct unwind_description *description =
-		(const void *)((const char *)table + table->rows[index].description);
+	const struct unwind_description *description = row_description(table, index);
 
 	if ((uintptr_t)&description->start + description->start != row_start(table, index))
 		return 0;
@@ -220,6 +232,22 @@ bool ft_object_function_at(const struct ft_object *object, size_t index, struct 
 	if (!ft_object_function(object, row_start(table, index), 0, out))
 		*out = (struct ft_function){ .address = row_start(table, index) };
 	return true;
+}
+
+/* Such a part's description has a rule for the stack before it passes the first instruction. */
+bool ft_object_is_fragment(const struct ft_object *object, uintptr_t address)
+{
+	const struct unwind_table *table = unwind_table(object);
+	size_t next = first_row_after(table, address);
+
+	if (!next || row_start(table, next - 1) != address)
+		return false;
+
+	const struct unwind_description *description = row_description(table, next - 1);
+	const uint8_t *rule = description->augmentation + description->augmentation_size;
+
+	return rule<(const uint8_t *)&description->common + description->length && * rule>
+		       DW_CFA_ADVANCE_LOC4 && (*rule & DW_CFA_CLASS_MASK) != DW_CFA_ADVANCE_LOC;
 }
 
 /* Decoding all of the text would take a second, so this looks for the bytes of a long branch. */

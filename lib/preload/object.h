@@ -40,6 +40,12 @@ bool ft_object_function(const struct ft_object *object, uintptr_t address, size_
 /* The unwind table lists every function, stripped or not. Returns false past the last. */
 bool ft_object_function_at(const struct ft_object *object, size_t index, struct ft_function *out);
 
+/*
+ * The unwind table also lists the PLT and the cold parts of functions, which
+ * are entered with more than a return address on the stack. Probe none of them.
+ */
+bool ft_object_is_fragment(const struct ft_object *object, uintptr_t address);
+
 /* Whether other code branches into the first five bytes at @entry. Reads all of the text. */
 bool ft_object_branches_into(const struct ft_object *object, uintptr_t entry);
 

@@ -102,6 +102,8 @@ void ft_site_add(struct ft_target *target, const struct ft_object *object,
 	site->probe.used_by_callbacks = ft_object_is_named(object, "libc.so.6");
 	if (ft_object_is_named(object, "libfixedtime.so.1"))
 		refusal = "the pad itself runs it";
+	else if (ft_object_is_fragment(object, function->address))
+		refusal = "it is a part of a function, which is jumped to and not called";
 	else if (ft_object_branches_into(object, function->address))
 		refusal = "other code branches into its first five bytes";
 	else

@@ -29,6 +29,10 @@ $(HOOKS)/confined: $(call hooks_objects,confined.c)
 	@mkdir -p $(@D)
 	$(CC) $(FT_LDFLAGS) $< -lseccomp -o $@
 
+$(HOOKS)/native_leaks: $(call objects,selftests/apps/native_leaks.c)
+	@mkdir -p $(@D)
+	$(CC) $(FT_LDFLAGS) $< -lcrypt -lcrypto -o $@
+
 $(HOOKS)/relocate_exports: $(call hooks_objects,relocate_exports.c relocate_check.c) \
 		$(call objects,$(addprefix lib/preload/,relocate.c object.c symbols.c))
 	@mkdir -p $(@D)
@@ -41,4 +45,4 @@ $(HOOKS)/relocate_fuzz: selftests/hooks/relocate_fuzz.c selftests/hooks/relocate
 		$(filter %.c,$^) -lZydis -o $@
 
 SELFTESTS += $(addprefix $(HOOKS)/,libplugin.so caller caller-no-pie cost confined \
-	relocate_exports relocate_fuzz)
+	native_leaks relocate_exports relocate_fuzz)

@@ -68,6 +68,13 @@ FUNCTION subject_loops_first
 	ret
 END subject_loops_first
 
+FUNCTION subject_cold_part
+	.cfi_def_cfa_offset 16
+	pop	%rax
+	.cfi_def_cfa_offset 8
+	ret
+END subject_cold_part
+
 FUNCTION subject_entered_from_near
 	xor	%eax, %eax
 .Lnear:	add	%rdi, %rax

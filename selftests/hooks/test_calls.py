@@ -20,7 +20,7 @@ from hooking import (
     offset_of,
     preloaded,
 )
-from support import run
+from support import ROOT, run
 
 
 def call(folder, scenario, *symbols, extra="", **options):
@@ -79,6 +79,19 @@ def test_every_scratch_register_survives(tmp_path, feature):
     if feature not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip(f"this CPU has no {feature}")
     assert_padded(call(tmp_path, f"{feature}_registers", "touches_nothing"))
+
+
+@pytest.mark.guest
+@pytest.mark.slow
+@pytest.mark.parametrize(("cpu", "feature"), [("Nehalem", "sse"), ("max,-avx512f", "avx")])
+def test_registers_survive_on_cpus_with_narrower_vectors(cpu, feature):
+    policy = "[test]\\nhook=libsubject.so:subject_touches_nothing\\nbudget=20ms\\nwait=sleep"
+    script = (
+        f"printf '{policy}' >/tmp/policy && "
+        f"FIXEDTIME_POLICY=/tmp/policy LD_PRELOAD={HELPER} {CALLER} {feature}_registers"
+    )
+    machine = ["--qemu", "-cpu", "--qemu", cpu]
+    assert_padded(run(ROOT / "scripts/vm", *machine, "--", "sh", "-c", script, timeout=900))
 
 
 def test_each_thread_is_padded(tmp_path):

@@ -104,6 +104,7 @@ def test_a_program_behind_a_shell_is_checked_and_hooked(tmp_path):
         ("libsubject.so:subject_loops_first", "branches into its own first five bytes"),
         ("libsubject.so:subject_entered_from_near", "other code branches into"),
         ("libsubject.so:subject_entered_from_far", "other code branches into"),
+        ("libsubject.so:subject_cold_part", "a part of a function"),
         ("libplugin.so:subject_indirect", "IFUNC"),
         ("libc.so.6:longjmp", "watches it"),
         ("0123456789abcdef0123456789abcdef01234567+0x1100", "from another build"),
