@@ -2,16 +2,21 @@
 """Servers that the tests start on loopback, Debian's nginx among them."""
 
 import contextlib
+import functools
+import json
 import os
 import socket
 import subprocess
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
-from support import run
+from support import FIXEDTIME, ROOT, fixedtime, run
 
-# bcrypt at cost 5. No password is known for it; the tests send wrong ones.
-ALICE = "alice:$2b$05$" + "." * 53
+# "correct horse", under bcrypt at cost 5.
+ALICE = "alice:$2b$05$abcdefghijklmnopqrstuuHNbAKRhpaujgo33bRWs.NLUTJO3lOy2"
+
+KEYS = {"rsa": ["rsa:2048"], "ecdsa": ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"]}
 
 
 def free_port():
@@ -38,12 +43,17 @@ def running(command, port):
             server.terminate()
 
 
-def nginx_site(folder, daemon=False):
-    """Configures auth_basic for the user alice, over HTTP and HTTPS. Starts nothing."""
+@functools.cache
+def nginx_root():
+    return Path(run(ROOT / "selftests/apps/unpack-nginx", timeout=600).stdout.strip())
+
+
+def nginx_site(folder, daemon=False, key="ecdsa", workers=1):
+    """Configures auth_basic for alice on all but /open, over HTTP and HTTPS. Starts nothing."""
     port, tls_port = free_port(), free_port()
     run(
-        *("openssl", "req", "-x509", "-nodes", "-subj", "/CN=localhost", "-newkey", "ec"),
-        *("-pkeyopt", "ec_paramgen_curve:P-256", "-addext", "subjectAltName=IP:127.0.0.1"),
+        *("openssl", "req", "-x509", "-nodes", "-subj", "/CN=localhost", "-newkey", *KEYS[key]),
+        *("-addext", "subjectAltName=IP:127.0.0.1"),
         *("-keyout", folder / "key.pem", "-out", folder / "cert.pem"),
     )
     (folder / "users").write_text(ALICE + "\n")
@@ -52,6 +62,7 @@ def nginx_site(folder, daemon=False):
         daemon {"on" if daemon else "off"};
         {"user root;" if os.geteuid() == 0 else ""}
         pid nginx.pid;
+        worker_processes {workers};
         events {{}}
         http {{
             access_log off;
@@ -62,13 +73,37 @@ def nginx_site(folder, daemon=False):
                 ssl_protocols TLSv1.2 TLSv1.3;
                 ssl_certificate cert.pem;
                 ssl_certificate_key key.pem;
-                auth_basic test;
-                auth_basic_user_file users;
+                location / {{ auth_basic test; auth_basic_user_file users; empty_gif; }}
+                location /open {{ empty_gif; }}
             }}
         }}""")
+    nginx = nginx_root() / "usr/sbin/nginx"
     return SimpleNamespace(
-        command=["/usr/sbin/nginx", "-p", folder, "-c", "nginx.conf", "-e", "error.log"],
+        command=[nginx, "-p", folder, "-c", "nginx.conf", "-e", "error.log"],
         port=port,
         tls_port=tls_port,
         certificate=folder / "cert.pem",
     )
+
+
+def serving(site, policy=None, prefix=()):
+    protect = [FIXEDTIME, "run", "--policy", policy, "--"] if policy else []
+    return running([*protect, *prefix, *site.command], site.port)
+
+
+def total(policy, interval, counter="calls"):
+    """A counter of `fixedtime status`, summed over the processes that run under a policy."""
+    processes = json.loads(fixedtime("status", "--json").stdout)["processes"]
+    return sum(
+        each[counter]
+        for process in processes
+        if process["policy"] == str(policy)
+        for each in process["intervals"]
+        if each["name"] == interval
+    )
+
+
+def curl(*arguments):
+    """Returns the HTTP status."""
+    options = ["--silent", "--noproxy", "*", "--output", "/dev/null", "--write-out", "%{http_code}"]
+    return int(run("curl", *options, *arguments).stdout)
