@@ -8,11 +8,6 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#define DW_CFA_nop 0x00
-#define DW_CFA_advance_loc1 0x02
-#define DW_CFA_advance_loc4 0x04
-#define DW_CFA_advance_loc 0x40
-
 struct listing {
 	struct trace *trace;
 	struct trace_function *functions;
@@ -63,29 +58,6 @@ static void name_function(const struct ft_symbol *symbol, void *context)
 }
 
 /*
- * The unwind table also lists the cold parts of functions and the PLT, which
- * are entered with more than a return address on the stack. Their descriptions
- * say so before they advance past the first instruction.
- */
-static bool starts_with_bare_stack(const struct ft_object *object, size_t index)
-{
-	const Elf64_Phdr *segment = object->segments;
-
-	while (segment->p_type != PT_GNU_EH_FRAME)
-		segment++;
-
-	/* Three words of header, then a start and a description for each function. */
-	const int32_t *table = (const void *)(object->map->l_addr + segment->p_vaddr);
-	const uint8_t *description = (const uint8_t *)table + table[3 + 2 * index + 1];
-	/* Four words, then the augmentation behind its length, then the rules. */
-	const uint8_t *rule = description + 17 + description[16];
-
-	return rule >= description + 4 + *(const uint32_t *)description || *rule == DW_CFA_nop ||
-	       (*rule >= DW_CFA_advance_loc1 && *rule <= DW_CFA_advance_loc4) ||
-	       (*rule & 0xc0) == DW_CFA_advance_loc;
-}
-
-/*
  * ft_object_branches_into() reads all of the text for one function; this reads
  * it once for all. A conditional jump to the very start marks a cold part, whose
  * flags and red zone are live.
@@ -132,7 +104,7 @@ static void choose_functions(struct listing *listing, const struct ft_object *ob
 	for (size_t i = 0; ft_object_function_at(object, i, &code); i++)
 		listing->functions[i].wanted = (whole || listing->functions[i].name) && code.size &&
 					       code.address != getauxval(AT_ENTRY) &&
-					       starts_with_bare_stack(object, i) &&
+					       !ft_object_is_fragment(object, code.address) &&
 					       !is_entered_by_neighbour(object, i, code.address);
 	for (size_t i = 0; i < object->segment_count; i++) {
 		const Elf64_Phdr *segment = &object->segments[i];
