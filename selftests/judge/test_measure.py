@@ -34,6 +34,15 @@ def nginx(tmp_path_factory):
         yield site
 
 
+@pytest.fixture
+def one_cpu():
+    """Waking a server on an idle virtual CPU takes a time that the host decides."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(allowed)])
+    yield
+    os.sched_setaffinity(0, allowed)
+
+
 @contextlib.contextmanager
 def python_server(answer):
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -52,7 +61,7 @@ def python_server(answer):
 
 
 @pytest.mark.timing
-def test_a_microsecond_leak_shows_on_loopback_and_its_control_does_not():
+def test_a_microsecond_leak_shows_on_loopback_and_its_control_does_not(one_cpu):
     port = free_port()
     url = f"--url=http://127.0.0.1:{port}/{{}}"
     with running([PLANTED, "serve", port], port):
