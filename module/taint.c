@@ -128,7 +128,7 @@ static void ft_taint_throttle(struct irq_work *work)
 		this_cpu_inc(ft_cores.throttles);
 }
 
-static DEFINE_PER_CPU(struct irq_work, ft_throttle_work) = IRQ_WORK_INIT_HARD(ft_taint_throttle);
+static DEFINE_PER_CPU(struct irq_work, ft_throttle_work);
 
 void ft_taint_resume(struct ft_thread *thread)
 {
@@ -187,6 +187,16 @@ void ft_taint_cleanse_all(void)
 	on_each_cpu(ft_taint_cleanse_here, NULL, true);
 }
 
+/* No static initialiser: some kernels do not relocate pointers in a module's per-CPU data. */
+static int ft_taint_init(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		per_cpu(ft_throttle_work, cpu) = IRQ_WORK_INIT_HARD(ft_taint_throttle);
+	return 0;
+}
+
 static void ft_taint_exit(void)
 {
 	int cpu;
@@ -217,6 +227,7 @@ static void ft_taint_status(struct ft_report *report)
 }
 
 const struct ft_subsystem ft_taint_subsystem = {
+	.init = ft_taint_init,
 	.exit = ft_taint_exit,
 	.ioctl = ft_taint_ioctl,
 	.attach = ft_taint_pay,
