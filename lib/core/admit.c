@@ -12,14 +12,16 @@ static uint64_t needed_level(const struct fixed_time_interval *interval)
 {
 	uint64_t level = ft_setting(interval, FT_KEY_REQUIRE);
 
-	return ft_setting(interval, FT_KEY_BLOCKING) && level < FIXED_TIME_LEVEL_ISOLATION ?
-		       FIXED_TIME_LEVEL_ISOLATION :
-		       level;
+	return ft_setting(interval, FT_KEY_BLOCKING) && level < FIXED_TIME_LEVEL_ISOLATION
+		       ? FIXED_TIME_LEVEL_ISOLATION
+		       : level;
 }
 
 static int explain(const struct fixed_time_interval *interval, const char *need, int error)
 {
-	return error ? ft_fail(-error, "[%s] requires %s, but %s", interval->name, need, fixed_time_error()) : 0;
+	return error ? ft_fail(-error, "[%s] requires %s, but %s", interval->name, need,
+			       fixed_time_error())
+		     : 0;
 }
 
 static int meet_level(struct ft_thread *thread, const struct fixed_time_interval *interval)
@@ -56,11 +58,12 @@ static int set_up_mode(struct ft_thread *thread, const struct fixed_time_interva
 	switch (ft_setting(interval, FT_KEY_MODE)) {
 	case FIXED_TIME_MODE_WARM:
 		if (!interval->region_count)
-			error = ft_fail(EINVAL, "none is declared; call fixed_time_declare() first");
+			error = ft_fail(EINVAL,
+					"none is declared; call fixed_time_declare() first");
 		return explain(interval, "its tables", error);
 	case FIXED_TIME_MODE_TRANSACTIONAL:
-		error = thread->arena_size ? ft_fail(EBUSY, "another is open; do not nest them") :
-					     ft_transaction_prepare(thread, interval);
+		error = thread->arena_size ? ft_fail(EBUSY, "another is open; do not nest them")
+					   : ft_transaction_prepare(thread, interval);
 		return explain(interval, "a transaction", error);
 	case FIXED_TIME_MODE_CONSTANT_TRACE:
 		if (thread->watch || thread->depth)
@@ -86,9 +89,13 @@ static int take_core(struct ft_thread *thread, const struct fixed_time_interval 
 	if (exclusive ? page->exclusive : held || !ft_setting(interval, FT_KEY_PIN))
 		return 0;
 	if (thread->depth)
-		return explain(interval, need, ft_fail(ENOTSUP, "it is nested in [%s], which does not; set it there too", thread->outermost->name));
+		return explain(interval, need,
+			       ft_fail(ENOTSUP,
+				       "it is nested in [%s], which does not; set it there too",
+				       thread->outermost->name));
 	error = ft_exclusive_enter(&thread->link, exclusive);
-	thread->pinned_for_call = !error && !held && ft_setting(interval, FT_KEY_PIN) == FT_PIN_CALL;
+	thread->pinned_for_call =
+		!error && !held && ft_setting(interval, FT_KEY_PIN) == FT_PIN_CALL;
 	return explain(interval, need, error);
 }
 
@@ -100,11 +107,16 @@ int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interva
 	if (error)
 		return error;
 	if (thread->link.page->counters && thread->link.page->counters->broken)
-		return ft_fail(EIO, "[%s] is refused: the module can no longer protect this thread; see \"fixedtime events\"",
-			       interval->name);
+		return ft_fail(
+			EIO,
+			"[%s] is refused: the module can no longer protect this thread; see \"fixedtime events\"",
+			interval->name);
 	if (limit && *interval->family_overtimes >= limit)
-		return ft_fail(ETIME, "[%s] is refused after %" PRIu64 " overtimes; raise its budget and max_overtimes, and consider new keys",
-			       interval->name, limit);
+		return ft_fail(
+			ETIME,
+			"[%s] is refused after %" PRIu64
+			" overtimes; raise its budget and max_overtimes, and consider new keys",
+			interval->name, limit);
 	error = set_up_mode(thread, interval);
 	return error ? error : take_core(thread, interval);
 }

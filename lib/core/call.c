@@ -45,8 +45,9 @@ int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length
 	else
 		work(arg);
 	if (outcome)
-		ft_error_set("[%s] aborted on every attempt, so the work has not run; declare all that it touches, or split it",
-			     interval->name);
+		ft_error_set(
+			"[%s] aborted on every attempt, so the work has not run; declare all that it touches, or split it",
+			interval->name);
 
 	error = fixed_time_end(open);
 	open = NULL;

@@ -21,12 +21,16 @@ int ft_exclusive_check(struct ft_link *link)
 		return ft_fail(ENOTSUP, "this module does not offer it; upgrade the module");
 	/* Below 1, any user can count a whole CPU's events. The file is absent without perf. */
 	if (ft_os_read_line(PERF_PARANOID, text, sizeof(text)) && strtol(text, NULL, 10) < 1)
-		return ft_fail(ENOTSUP, "other users can read performance counters; run \"sysctl kernel.perf_event_paranoid=2\"");
+		return ft_fail(
+			ENOTSUP,
+			"other users can read performance counters; run \"sysctl kernel.perf_event_paranoid=2\"");
 	/* Any finite limit would let the lock succeed now, and an allocation fail much later. */
 	getrlimit(RLIMIT_MEMLOCK, &lockable);
 	if (lockable.rlim_cur != RLIM_INFINITY && !ft_has_capability(CAP_IPC_LOCK))
-		return ft_fail(ENOTSUP, "RLIMIT_MEMLOCK is only %llu KiB; set LimitMEMLOCK=infinity in the unit, or memlock unlimited in limits.conf",
-			       (unsigned long long)lockable.rlim_cur / 1024);
+		return ft_fail(
+			ENOTSUP,
+			"RLIMIT_MEMLOCK is only %llu KiB; set LimitMEMLOCK=infinity in the unit, or memlock unlimited in limits.conf",
+			(unsigned long long)lockable.rlim_cur / 1024);
 	return ft_pin_check();
 }
 

@@ -58,7 +58,8 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	deadline->refill_ns = ft_setting(interval, FT_KEY_REFILL);
 	thread->pad.sleeps = ft_setting(interval, FT_KEY_WAIT) == FIXED_TIME_WAIT_SLEEP;
 
-	thread->warm_budget_ns = deadline->budget_ns - ft_setting(interval, FT_KEY_BUDGET) + ft_setting(interval, FT_KEY_WARM_BUDGET);
+	thread->warm_budget_ns = deadline->budget_ns - ft_setting(interval, FT_KEY_BUDGET) +
+				 ft_setting(interval, FT_KEY_WARM_BUDGET);
 
 	error = ft_admit(thread, interval);
 	if (error)
@@ -82,7 +83,9 @@ static void start(struct ft_thread *thread, struct fixed_time_interval *interval
 	if (thread->link.page->counters)
 		thread->base_blocks = thread->link.page->counters->blocks;
 	if (mode == FIXED_TIME_MODE_CONSTANT_TRACE)
-		ft_watch_start(thread->watch, interval->name, thread->pad.deadline.budget_ns + ft_setting(interval, FT_KEY_WATCHDOG));
+		ft_watch_start(thread->watch, interval->name,
+			       thread->pad.deadline.budget_ns +
+				       ft_setting(interval, FT_KEY_WATCHDOG));
 	/* Warm mode saves just this, and warms only after a miss. */
 	if (mode != FIXED_TIME_MODE_WARM)
 		ft_regions_load(interval);
@@ -124,7 +127,10 @@ int ft_interval_open(struct fixed_time_interval *interval, uint64_t length)
 int fixed_time_begin_length(struct fixed_time_interval *interval, uint64_t length)
 {
 	if (interval && ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_TRANSACTIONAL)
-		return ft_fail(EINVAL, "[%s] is transactional, and must be able to run its work again; use fixed_time_call()", interval->name);
+		return ft_fail(
+			EINVAL,
+			"[%s] is transactional, and must be able to run its work again; use fixed_time_call()",
+			interval->name);
 	return ft_interval_open(interval, length);
 }
 
@@ -153,7 +159,10 @@ static int judge_blocking(const struct ft_thread *thread)
 	ft_counters_of(interval)->violations++;
 	if (!ft_setting(interval, FT_KEY_BLOCKING))
 		return 0;
-	return ft_fail(EDEADLK, "[%s] blocked, which its policy refuses; move the I/O out of it, or set blocking = allow", interval->name);
+	return ft_fail(
+		EDEADLK,
+		"[%s] blocked, which its policy refuses; move the I/O out of it, or set blocking = allow",
+		interval->name);
 }
 
 static void pad_out(struct ft_thread *thread)
@@ -163,7 +172,8 @@ static void pad_out(struct ft_thread *thread)
 	if (ft_setting(interval, FT_KEY_CLEANSE))
 		ft_sweep(&thread->link);
 	if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM) {
-		if (profiled(interval) ? !thread->evicted : ft_pad_try_early(&thread->pad, thread->warm_budget_ns))
+		if (profiled(interval) ? !thread->evicted
+				       : ft_pad_try_early(&thread->pad, thread->warm_budget_ns))
 			goto out;
 		ft_counters_of(interval)->slow_exits++;
 	}

@@ -43,7 +43,8 @@ int ft_options_read(const struct fixed_time_options *options, uint64_t *value)
 	if (copy_options(&given, options))
 		return -EINVAL;
 	if (given.flags & ~FLAGS || (given.flags & PIN_FLAGS) == PIN_FLAGS)
-		return ft_fail(EINVAL, "flags has unknown bits, or both kinds of pinning; clear them");
+		return ft_fail(EINVAL,
+			       "flags has unknown bits, or both kinds of pinning; clear them");
 	if (!given.budget_ns)
 		return ft_fail(EINVAL, "there is no budget; set budget_ns");
 	if (given.mode == FIXED_TIME_MODE_WARM && !given.warm_budget_ns)

@@ -154,7 +154,8 @@ bool ft_pad_try_early(const struct ft_pad *pad, uint64_t budget_ns)
 	ft_deadline_arm(&early);
 	ft_x86_drain();
 	now = ft_clock_spin(early.target);
-	return ft_deadline_settle(&early, now, ft_clock_monotonic(), &(struct ft_events){ 0 }) && !early.rung;
+	return ft_deadline_settle(&early, now, ft_clock_monotonic(), &(struct ft_events){ 0 }) &&
+	       !early.rung;
 }
 
 /*

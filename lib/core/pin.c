@@ -36,7 +36,8 @@ static cpu_set_t read_cpus(const char *path)
 	if (!ft_os_read_line(path, text, sizeof(text)))
 		return set;
 	while (*at >= '0' && *at <= '9') {
-		long first = strtol(at, &at, 10), last = *at == '-' ? strtol(at + 1, &at, 10) : first;
+		long first = strtol(at, &at, 10),
+		     last = *at == '-' ? strtol(at + 1, &at, 10) : first;
 
 		for (long cpu = first; cpu <= last && cpu < CPU_SETSIZE; cpu++)
 			CPU_SET(cpu, &set);
@@ -83,7 +84,9 @@ static int choose_cpu(struct ft_pin *pin, bool alone)
 	if (current >= 0 &&
 	    !prctl(PR_SCHED_CORE, PR_SCHED_CORE_CREATE, 0, PR_SCHED_CORE_SCOPE_THREAD, 0))
 		return current;
-	return ft_fail(ENOTSUP, "each CPU that it may use has an SMT sibling; run \"echo off > " CPUS "smt/control\"");
+	return ft_fail(ENOTSUP,
+		       "each CPU that it may use has an SMT sibling; run \"echo off > " CPUS
+		       "smt/control\"");
 }
 
 /* 0 if real-time scheduling is not granted. */
@@ -101,7 +104,9 @@ int ft_pin_check(void)
 {
 	if (granted_priority())
 		return 0;
-	return ft_fail(ENOTSUP, "RLIMIT_RTPRIO is 0; set LimitRTPRIO=99 in the unit, or rtprio in limits.conf");
+	return ft_fail(
+		ENOTSUP,
+		"RLIMIT_RTPRIO is 0; set LimitRTPRIO=99 in the unit, or rtprio in limits.conf");
 }
 
 int ft_pin_take(struct ft_pin *pin, bool alone)
@@ -119,12 +124,14 @@ int ft_pin_take(struct ft_pin *pin, bool alone)
 	if (cpu < 0)
 		return cpu;
 	if (move_to(cpu))
-		return ft_fail(ENOTSUP, "it cannot be pinned to CPU %d: %s", cpu, ft_strerror(errno));
+		return ft_fail(ENOTSUP, "it cannot be pinned to CPU %d: %s", cpu,
+			       ft_strerror(errno));
 
 	/* Children and new threads must not inherit a priority that could starve the core. */
 	if (sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &realtime)) {
-		ft_error_set("SCHED_FIFO is refused: %s; check RestrictRealtime and the cgroup's real-time share",
-			     ft_strerror(errno));
+		ft_error_set(
+			"SCHED_FIFO is refused: %s; check RestrictRealtime and the cgroup's real-time share",
+			ft_strerror(errno));
 		sched_setaffinity(0, sizeof(pin->affinity), &pin->affinity);
 		return -ENOTSUP;
 	}
@@ -154,6 +161,6 @@ void ft_pin_seek_quiet_core(void)
 	skip = turn++ % (unsigned int)CPU_COUNT(&quiet);
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, &quiet) && !skip-- && move_to(cpu))
-			ft_warn("cannot move to the interrupt-free CPU %d: %s; add it to the cpuset", cpu,
-				ft_strerror(errno));
+			ft_warn("cannot move to the interrupt-free CPU %d: %s; add it to the cpuset",
+				cpu, ft_strerror(errno));
 }

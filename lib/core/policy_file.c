@@ -104,7 +104,8 @@ static void walk_section(const struct ft_policy *policy, const struct ft_section
 		const char *text = section->text[key];
 		char formatted[32] = "";
 
-		if (ft_keys[key].type == FT_VALUE_HOOK || (ft_keys[key].mode && ft_keys[key].mode != section->value[FT_KEY_MODE]))
+		if (ft_keys[key].type == FT_VALUE_HOOK ||
+		    (ft_keys[key].mode && ft_keys[key].mode != section->value[FT_KEY_MODE]))
 			continue;
 		if (ft_keys[key].type != FT_VALUE_TEXT) {
 			if (section->value[key] || ft_keys[key].type == FT_VALUE_CHOICE)

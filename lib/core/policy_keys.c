@@ -18,7 +18,8 @@ const struct ft_key_info ft_keys[FT_KEY_COUNT] = {
 	[FT_KEY_SKIP] = { "skip", FT_VALUE_CONDITION },
 	[FT_KEY_LENGTH] = { "length", FT_VALUE_ARGUMENT },
 	[FT_KEY_BUDGET] = { "budget", FT_VALUE_TIME, .reloads = true },
-	[FT_KEY_WARM_BUDGET] = { "warm_budget", FT_VALUE_TIME, .reloads = true, .mode = FIXED_TIME_MODE_WARM },
+	[FT_KEY_WARM_BUDGET] = { "warm_budget", FT_VALUE_TIME, .reloads = true,
+				 .mode = FIXED_TIME_MODE_WARM },
 	[FT_KEY_PER_UNIT] = { "per_unit", FT_VALUE_TIME, .reloads = true },
 	[FT_KEY_PENALTY] = { "penalty", FT_VALUE_TIME, .reloads = true, .fallback = 50000 },
 	[FT_KEY_REFILL] = { "refill", FT_VALUE_TIME, .reloads = true, .fallback = 50000 },
@@ -29,10 +30,13 @@ const struct ft_key_info ft_keys[FT_KEY_COUNT] = {
 	[FT_KEY_BLOCKING] = { "blocking", FT_VALUE_CHOICE, .choices = { "allow", "refuse" } },
 	[FT_KEY_CLEANSE] = { "cleanse", FT_VALUE_CHOICE, .choices = { "lazy", "eager" } },
 	[FT_KEY_PIN] = { "pin", FT_VALUE_CHOICE, .choices = { "", "thread", "call" } },
-	[FT_KEY_MODE] = { "mode", FT_VALUE_CHOICE, .choices = { "pad", "warm", "transactional", "constant-trace" } },
-	[FT_KEY_ATTEMPTS] = { "attempts", FT_VALUE_COUNT, .reloads = true, .mode = FIXED_TIME_MODE_TRANSACTIONAL, .fallback = 100 },
+	[FT_KEY_MODE] = { "mode", FT_VALUE_CHOICE,
+			  .choices = { "pad", "warm", "transactional", "constant-trace" } },
+	[FT_KEY_ATTEMPTS] = { "attempts", FT_VALUE_COUNT, .reloads = true,
+			      .mode = FIXED_TIME_MODE_TRANSACTIONAL, .fallback = 100 },
 	[FT_KEY_ARENA] = { "arena", FT_VALUE_COUNT, .mode = FIXED_TIME_MODE_TRANSACTIONAL },
-	[FT_KEY_WATCHDOG] = { "watchdog", FT_VALUE_TIME, .reloads = true, .mode = FIXED_TIME_MODE_CONSTANT_TRACE, .fallback = 1000000000 },
+	[FT_KEY_WATCHDOG] = { "watchdog", FT_VALUE_TIME, .reloads = true,
+			      .mode = FIXED_TIME_MODE_CONSTANT_TRACE, .fallback = 1000000000 },
 	[FT_KEY_RELOAD] = { "reload", FT_VALUE_CHOICE, .fallback = 1, .choices = { "no", "yes" } },
 	[FT_KEY_PROFILED_CPU] = { "profiled_cpu", FT_VALUE_TEXT },
 	[FT_KEY_PROFILED_BUILDS] = { "profiled_builds", FT_VALUE_TEXT },
@@ -223,15 +227,18 @@ int ft_values_check(const uint64_t *value, uint32_t given, enum ft_key *at_fault
 		const struct ft_key_info *key = &ft_keys[*at_fault];
 
 		if (given >> *at_fault & 1 && key->mode && key->mode != value[FT_KEY_MODE])
-			return ft_fail(EINVAL, "%s has no effect in this mode; remove it, or set mode = %s",
+			return ft_fail(EINVAL,
+				       "%s has no effect in this mode; remove it, or set mode = %s",
 				       key->name, ft_keys[FT_KEY_MODE].choices[key->mode]);
 	}
 	*at_fault = FT_KEY_ARENA;
 	if (value[FT_KEY_ARENA] > FT_MAX_ARENA)
-		return ft_fail(EINVAL, "arena cannot fit in the cache; set at most %d bytes", FT_MAX_ARENA);
+		return ft_fail(EINVAL, "arena cannot fit in the cache; set at most %d bytes",
+			       FT_MAX_ARENA);
 	*at_fault = FT_KEY_WARM_BUDGET;
 	if (value[FT_KEY_BUDGET] && value[FT_KEY_WARM_BUDGET] > value[FT_KEY_BUDGET])
-		return ft_fail(EINVAL, "warm_budget is longer than budget; swap them, or profile again");
+		return ft_fail(EINVAL,
+			       "warm_budget is longer than budget; swap them, or profile again");
 	*at_fault = FT_KEY_CLEANSE;
 	if (value[FT_KEY_CLEANSE] && value[FT_KEY_MODE] == FIXED_TIME_MODE_WARM)
 		return ft_fail(EINVAL, "an eager cleanse undoes warm mode; remove one of them");

@@ -192,7 +192,8 @@ static int check_section(struct parser *parser, const struct ft_section *section
 		return -EINVAL;
 	}
 	parser->line_number = line[FT_KEY_MODE];
-	if (section->value[FT_KEY_MODE] == FIXED_TIME_MODE_TRANSACTIONAL && (line[FT_KEY_HOOK] || line[FT_KEY_PRESET]))
+	if (section->value[FT_KEY_MODE] == FIXED_TIME_MODE_TRANSACTIONAL &&
+	    (line[FT_KEY_HOOK] || line[FT_KEY_PRESET]))
 		return ft_fail(EINVAL, "a hook cannot run in a transaction; use mode = pad");
 	parser->line_number = line[FT_KEY_SKIP] ? line[FT_KEY_SKIP] : line[FT_KEY_LENGTH];
 	if (parser->line_number && !line[FT_KEY_HOOK])
@@ -226,8 +227,10 @@ int ft_policy_check_budgets(const struct ft_policy *policy, const char *path)
 		const char *missing = missing_time(section);
 
 		if (missing)
-			return ft_fail(EINVAL, "%s:%u: [%s] has no %s; write one, or run \"fixedtime profile\"",
-				       path, section->line, section->name, missing);
+			return ft_fail(
+				EINVAL,
+				"%s:%u: [%s] has no %s; write one, or run \"fixedtime profile\"",
+				path, section->line, section->name, missing);
 	}
 	return 0;
 }

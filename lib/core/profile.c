@@ -63,7 +63,8 @@ void ft_profile_begin(struct ft_thread *thread, uint64_t length)
 		ft_profile->counted = true;
 	thread->length = length;
 	/* Warm mode has two times, so its calls take turns at meeting warm and cold tables. */
-	thread->evicted = ft_setting(thread->outermost, FT_KEY_MODE) == FIXED_TIME_MODE_WARM && ft_status_calls(thread->outermost->index) % 2;
+	thread->evicted = ft_setting(thread->outermost, FT_KEY_MODE) == FIXED_TIME_MODE_WARM &&
+			  ft_status_calls(thread->outermost->index) % 2;
 	if (thread->evicted)
 		ft_regions_evict(thread->outermost);
 	else

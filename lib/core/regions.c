@@ -39,7 +39,8 @@ int ft_regions_add(struct fixed_time_interval *interval, struct ft_region region
 	size_t slot = interval->region_count;
 
 	if (!region.address || !region.size || region.size > FT_MAX_REGION_SIZE)
-		return ft_fail(EINVAL, "[%s]: a region needs an address and 1 to %d bytes", interval->name, FT_MAX_REGION_SIZE);
+		return ft_fail(EINVAL, "[%s]: a region needs an address and 1 to %d bytes",
+			       interval->name, FT_MAX_REGION_SIZE);
 	if (slot == FT_MAX_REGIONS)
 		return ft_fail(ENOSPC, "[%s] has %d regions, which is the limit; join some",
 			       interval->name, FT_MAX_REGIONS);

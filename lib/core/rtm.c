@@ -19,7 +19,7 @@ bool ft_rtm_offered(void)
 	       !(edx & CPUID_EDX_RTM_ALWAYS_ABORT);
 }
 
-__attribute__((target("rtm"), noinline)) unsigned int ft_rtm_attempt(void (*body)(void *), void *arg)
+__attribute__((target("rtm"), noipa)) unsigned int ft_rtm_attempt(void (*body)(void *), void *arg)
 {
 	unsigned int status = _xbegin();
 

@@ -16,9 +16,11 @@ int fixed_time_get_stats(const struct fixed_time_interval *interval, struct fixe
 	struct fixed_time_stats stats;
 
 	if (!interval || !out || out->size < offsetof(struct fixed_time_stats, overtimes))
-		return ft_fail(EINVAL, "fixed_time_get_stats: an argument is NULL, or size is not set");
+		return ft_fail(EINVAL,
+			       "fixed_time_get_stats: an argument is NULL, or size is not set");
 	counters = ft_counters_of(interval);
-	stats = (struct fixed_time_stats){ .size = out->size < sizeof(stats) ? out->size : sizeof(stats),
+	stats = (struct fixed_time_stats){ .size = out->size < sizeof(stats) ? out->size
+									     : sizeof(stats),
 					   .level = (uint32_t)counters->level,
 					   .calls = ft_status_calls(interval->index),
 					   .overtimes = counters->overtimes,

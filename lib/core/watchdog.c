@@ -35,7 +35,8 @@ static void look(const struct ft_watch *watch, struct sighting *first)
 	if (turn != first->turn)
 		*first = (struct sighting){ turn, cpu_ns };
 	else if (cpu_ns - first->cpu_ns > watch->limit_ns && turn == watch->turn)
-		ft_die("watchdog: [%s] has worked for over %" PRIu64 " ms; audit the code, or raise its watchdog",
+		ft_die("watchdog: [%s] has worked for over %" PRIu64
+		       " ms; audit the code, or raise its watchdog",
 		       watch->name, watch->limit_ns / 1000000);
 }
 

@@ -32,7 +32,7 @@ static inline void ft_x86_delay(uint32_t iterations)
 }
 
 /* An address inside [@address, @address + @size) for each cache line that it touches. */
-#define ft_for_each_line(at, address, size)                                        \
+#define ft_for_each_line(at, address, size)                                             \
 	for (uintptr_t at = (uintptr_t)(address); (at) < (uintptr_t)(address) + (size); \
 	     (at) = ((at) | (FT_CACHE_LINE - 1)) + 1)
 

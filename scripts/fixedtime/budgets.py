@@ -15,6 +15,8 @@ from fixedtime.units import NS_PER_UNIT
 
 CONFIDENCE = 0.95
 MIN_BUDGET_NS = 100
+# A call past the no-miss time is only slower. A loose one would let a single miss through.
+WARM_QUANTILE = 0.95
 
 PROBE_NS = 1_000_000
 PROBES = 1000
@@ -95,6 +97,14 @@ def fit(
         supported_rate=float(betaincinv(excluded + 1, used - excluded, CONFIDENCE)),
         overrun_share=float(np.mean(ns > budget + per_unit * length)),
     )
+
+
+def fit_warm(samples: NDArray[np.void], budget: Budget, margin: float) -> int:
+    """Warm mode's no-miss time, from the calls that met warm tables."""
+    warm = samples[samples["evicted"] == 0]
+    fixed = warm["ns"] - budget.per_unit_ns * warm["length"].astype(float)
+    ns = float(np.quantile(fixed, WARM_QUANTILE)) * (1 + margin) if len(warm) else 0
+    return min(round_up(max(ns, 1)), budget.budget_ns)
 
 
 def calibrate_penalty(margin: float) -> tuple[int | None, int]:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fixedtime import machine, native, pages
+from fixedtime import device, machine, native, pages
 from fixedtime.errors import UserError
 
-DEVICE = Path("/dev/fixedtime")
+DEVICE = device.PATH
 SECURE_BOOT = Path("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c")
 ENROLMENT = (
     "mokutil --import /var/lib/dkms/mok.pub   # choose a one-time password",
@@ -69,9 +69,38 @@ def module() -> Check:
     return Check("module", "isolation", False, problem, tuple(mend))
 
 
+def missing_features() -> Iterator[Check]:
+    """A kernel that lacks a hook point turns one feature off; the module still loads."""
+    info = device.info()
+    for bit, promise in device.FEATURES.items():
+        if info and not info.features >> bit & 1:
+            detail = f"turned off on this kernel: {promise}"
+            yield Check("module feature", None, False, detail, ("dmesg | grep fixedtime",))
+
+
+def quiet_cores() -> Check:
+    tickless = machine.read("/sys/devices/system/cpu/nohz_full").replace("(null)", "")
+    if tickless and machine.read("/sys/devices/system/cpu/isolated"):
+        return Check(
+            "interrupt-free cores", None, True, f"CPUs {tickless}, for constant-trace mode"
+        )
+    last = (os.cpu_count() or 1) - 1
+    options = f"nohz_full={last} isolcpus=managed_irq,domain,{last} irqaffinity=0"
+    mend = (
+        f"echo 'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX {options}\"' "
+        "> /etc/default/grub.d/fixedtime.cfg && update-grub && reboot",
+    )
+    detail = "none, so constant-trace mode takes interrupts"
+    return Check("interrupt-free cores", None, False, detail, mend if last else ())
+
+
+def transactions() -> Check:
+    ok = native.core().ft_probe_rtm() == 0
+    return Check("transactions", None, ok, "RTM commits" if ok else native.last_error())
+
+
 def run_all() -> Iterator[Check]:
-    yield module()
-    yield clock()
+    yield from (module(), *missing_features(), clock(), quiet_cores(), transactions())
 
 
 def level(checks: list[Check]) -> str:

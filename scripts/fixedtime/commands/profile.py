@@ -108,8 +108,10 @@ def run(args: argparse.Namespace) -> int:
         sleeps = section.get("wait") == "sleep"
         earned_ns = penalty_ns or round(parse_time(section.get("penalty") or ""))
         budget = budgets.fit(samples[name], args.rate, margin, scaled, sleeps, earned_ns)
+        warm_ns = section.get("mode") == "warm" and budgets.fit_warm(samples[name], budget, margin)
         values = {
             "budget": budgets.spell(budget.budget_ns),
+            "warm_budget": warm_ns and budgets.spell(warm_ns),
             "per_unit": budget.per_unit_ns and budgets.spell(budget.per_unit_ns),
             "penalty": penalty_ns and not sleeps and budgets.spell(penalty_ns),
             "profiled_cpu": machine.cpu(),
@@ -117,6 +119,8 @@ def run(args: argparse.Namespace) -> int:
         }
         changes[name] = {key: str(value) for key, value in values.items() if value}
         report.append(describe(name, len(samples[name]), budget, args.rate))
+        if warm_ns:
+            report.append(f"  with warm tables, {format_time(warm_ns)}")
     policy.update(args.policy, changes)
 
     penalty = format_time(penalty_ns) if penalty_ns else "unchanged"

@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: MIT
+"""Show the counters and the level of each protected process, and the module's state.
+
+A user sees only their own processes; root sees all, and the module's figures.
+"""
+
+import argparse
+import json
+from dataclasses import asdict
+
+from fixedtime import admin, device, processes, status_text
+from fixedtime.errors import UserError
+from fixedtime.units import format_time
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--prometheus", action="store_true", help="print Prometheus text")
+    parser.add_argument("--pid", type=int, help="only this process")
+
+
+def warn_of_long_budgets(process: processes.Process, cap_ns: int) -> None:
+    if process.level in ("isolation", "exclusive"):
+        process.warnings.extend(
+            f"[{interval.name}] is unprotected on a crash: the module holds one for at most "
+            + format_time(cap_ns)
+            for interval in process.intervals
+            if interval.budget_ns > cap_ns
+        )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.pid is None:
+        found = processes.read_all()
+    elif process := processes.read(args.pid):
+        found = [process]
+    else:
+        raise UserError(f"process {args.pid} is not protected, or is another user's")
+    module = admin.module_status()
+    if info := device.info():
+        for process in found:
+            warn_of_long_budgets(process, info.signal_hold_cap_ns)
+
+    if args.json:
+        record = {"version": 1, "module": module, "processes": [asdict(p) for p in found]}
+        print(json.dumps(record, indent=2))
+    else:
+        render = status_text.prometheus if args.prometheus else status_text.table
+        print(*render(module, found), sep="\n")
+    return 0
