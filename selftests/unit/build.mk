@@ -3,10 +3,11 @@
 
 $(BUILD)/selftests/unit-deadline: $(call objects,lib/core/deadline.c)
 $(BUILD)/selftests/unit-link: $(call objects,lib/core/link.c lib/core/os.c lib/core/error.c)
+$(BUILD)/selftests/unit-transaction: $(call objects,$(filter-out lib/core/rtm.c,$(CORE_SOURCES)))
 
 $(BUILD)/selftests/unit-%: $(BUILD)/obj/selftests/unit/%.c.o $(CORE)
 	@mkdir -p $(@D)
-	$(CC) -flto=auto $(FT_LDFLAGS) $(filter %.o,$^) $(LINK_CORE) -o $@
+	$(CC) -flto=auto $(FT_LDFLAGS) $(filter %.o,$^) -Wl,--as-needed $(LINK_CORE) -linih -o $@
 
 .PRECIOUS: $(BUILD)/obj/selftests/unit/%.c.o
 SELFTESTS += $(patsubst selftests/unit/%.c,$(BUILD)/selftests/unit-%,$(wildcard selftests/unit/*.c))

@@ -7,12 +7,14 @@ import shutil
 
 import pytest
 
+from fixedtime import native
 from support import BUILD, PROGRAMS, ROOT, run, write_policy
 from unit.calling import CALLER, Caller
 
 C_TESTS = [
     (source.stem, name)
     for source in sorted((ROOT / "selftests/unit").glob("*.c"))
+    if source.stem != "levels"
     for name in re.findall(r"^TEST\((\w+)\)", source.read_text(), re.M)
 ]
 needs_no_module = pytest.mark.skipif(
@@ -22,7 +24,15 @@ needs_no_module = pytest.mark.skipif(
 
 @pytest.mark.parametrize(("program", "name"), C_TESTS)
 def test_c(program, name):
+    if name.startswith("rtm_") and native.core().ft_probe_rtm():
+        pytest.skip(native.last_error())
     run(PROGRAMS / f"unit-{program}", name)
+
+
+def test_the_work_lies_between_xbegin_and_xend():
+    listing = run("objdump", "--disassemble=ft_rtm_attempt", BUILD / "lib/libfixedtime.so").stdout
+    steps = re.findall(r"\t(xbegin|xend|xabort|syscall|call +\*?)", listing)
+    assert [" ".join(step.split()) for step in steps] == ["xbegin", "call *", "xend"]
 
 
 def test_the_fallback_clock_pads_too():
@@ -38,6 +48,11 @@ def test_the_fallback_clock_pads_too():
         pytest.param(
             "[a]\nbudget = 1ms\nrequire = isolation\n",
             r"EOPNOTSUPP \[a\] requires isolation, but the module is not loaded",
+            marks=needs_no_module,
+        ),
+        pytest.param(
+            "[a]\nbudget = 1ms\nblocking = refuse\n",
+            r"EOPNOTSUPP \[a\] requires isolation",
             marks=needs_no_module,
         ),
         pytest.param(

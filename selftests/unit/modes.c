@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+/* Warm and constant-trace mode, and transactions on real hardware. */
+#include <alloca.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "calls.h"
+
+#define WARM(...) CREATE("warm", .mode = FIXED_TIME_MODE_WARM, __VA_ARGS__)
+
+static _Alignas(4096) char table[4096];
+
+TEST(a_warm_call_ends_at_one_of_two_times)
+{
+	struct fixed_time_interval *interval = WARM(.warm_budget_ns = 20000, .budget_ns = 20 * MS);
+	uint64_t quick = 0;
+
+	EXPECT(fixed_time_begin(interval) == -EINVAL);
+	EXPECT(strstr(fixed_time_error(), "fixed_time_declare") != NULL);
+	EXPECT(!fixed_time_declare(interval, table, sizeof(table)));
+	EXPECT(timed_call(interval, 40000) >= 20 * MS && stats(interval).slow_exits == 1);
+	for (int i = 0; i < 100; i++) {
+		uint64_t slow = stats(interval).slow_exits, ns = timed_call(interval, 0);
+
+		EXPECT(ns >= (stats(interval).slow_exits > slow ? 20 * MS : 20000));
+		quick += ns < 20 * MS;
+	}
+	EXPECT(quick > 50);
+}
+
+static void note_frame(void *frame)
+{
+	*(uintptr_t *)frame = (uintptr_t)__builtin_frame_address(0);
+}
+
+static uintptr_t __attribute__((noinline))
+frame_from_depth(struct fixed_time_interval *interval, size_t depth)
+{
+	uintptr_t *frame = alloca(depth + sizeof(*frame));
+
+	EXPECT(!fixed_time_call(interval, note_frame, frame));
+	return *frame;
+}
+
+TEST(the_stack_of_warm_work_avoids_the_sets_of_its_tables)
+{
+	struct fixed_time_interval *interval = WARM(.warm_budget_ns = 1000, .budget_ns = 2000);
+
+	EXPECT(!fixed_time_declare(interval, table + 512, 3072));
+	for (size_t depth = 0; depth < 4096; depth += 48) {
+		uintptr_t frame = frame_from_depth(interval, depth);
+
+		/* The free sets are the last and the first 512 bytes of a page. */
+		EXPECT((frame + 512) % 4096 < 1024 && (frame - 384 + 512) % 4096 < 1024);
+	}
+}
+
+TEST(the_watchdog_ends_work_that_overruns_and_spares_a_wait)
+{
+	struct fixed_time_interval *interval =
+		CREATE("trace", .budget_ns = MS, .mode = FIXED_TIME_MODE_CONSTANT_TRACE,
+		       .watchdog_ns = 50 * MS);
+	int status = 0;
+	pid_t child;
+
+	EXPECT(!fixed_time_begin(interval) && !usleep(300000) && !fixed_time_end(interval));
+	spin(300 * MS);
+	child = fork();
+	if (!child) {
+		setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+		timed_call(interval, 20000 * MS);
+		_exit(0);
+	}
+	EXPECT(waitpid(child, &status, 0) == child && WIFSIGNALED(status) &&
+	       WTERMSIG(status) == SIGABRT);
+}
+
+static void fill(void *memory)
+{
+	memset(memory, 7, 64);
+}
+
+static void call_the_kernel(void *flag)
+{
+	*(int *)flag = getppid();
+}
+
+TEST(rtm_commits_work_and_aborts_a_system_call)
+{
+	struct fixed_time_interval *interval =
+		CREATE("rtm", .budget_ns = MS, .mode = FIXED_TIME_MODE_TRANSACTIONAL);
+	int flag = 0;
+
+	fill(table + 64);
+	EXPECT(!fixed_time_declare_writable(interval, table, 64));
+	EXPECT(!fixed_time_call(interval, fill, table) && table[63] == 7);
+	EXPECT(fixed_time_call(interval, call_the_kernel, &flag) == -EAGAIN && !flag);
+}
