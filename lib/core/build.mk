@@ -14,6 +14,7 @@ pkgconfig = sed -e 's|@PREFIX@|$(2)|' -e 's|@LIBDIR@|$(3)|' -e 's|@VERSION@|$(VE
 # Link-time optimisation inlines the path of a call across files. nodelete keeps
 # the code that a thread's exit will run.
 $(call objects,$(CORE_SOURCES)): FT_CFLAGS += -flto -fno-plt -fno-semantic-interposition -fexceptions
+$(call objects,lib/core/rtm.c): FT_CFLAGS += -fno-lto
 $(CORE).1: $(call objects,$(CORE_SOURCES)) lib/core/libfixedtime.map
 	@mkdir -p $(@D)
 	$(CC) $(FT_CFLAGS) -flto=auto -shared $(FT_LDFLAGS) -Wl,-soname,$(@F),-z,nodelete,-z,defs \

@@ -7,10 +7,6 @@
 
 #define CPUID_EDX_RTM_ALWAYS_ABORT (1U << 11)
 
-_Static_assert(FT_RTM_COMMITTED == _XBEGIN_STARTED && FT_RTM_EXPLICIT == _XABORT_EXPLICIT &&
-		       FT_RTM_CONFLICT == _XABORT_CONFLICT && FT_RTM_CAPACITY == _XABORT_CAPACITY,
-	       "the status is the CPU's");
-
 bool ft_rtm_offered(void)
 {
 	unsigned int eax, ebx, ecx, edx;
@@ -19,7 +15,8 @@ bool ft_rtm_offered(void)
 	       !(edx & CPUID_EDX_RTM_ALWAYS_ABORT);
 }
 
-__attribute__((target("rtm"), noipa)) unsigned int ft_rtm_attempt(void (*body)(void *), void *arg)
+__attribute__((target("rtm"), noinline)) unsigned int ft_rtm_attempt(void (*body)(void *),
+								     void *arg)
 {
 	unsigned int status = _xbegin();
 

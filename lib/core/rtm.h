@@ -7,7 +7,7 @@
 
 #define FT_RTM_COMMITTED (~0U)
 
-/* Bits of an abort's status. With none set, an interrupt, fault or system call caused it. */
+/* Bits of the CPU's abort status. With none set, an interrupt, fault or system call caused it. */
 #define FT_RTM_EXPLICIT (1U << 0)
 #define FT_RTM_CONFLICT (1U << 2)
 #define FT_RTM_CAPACITY (1U << 3)

@@ -37,8 +37,8 @@ def test_each_form_shows_the_counters_and_keeps_a_name_as_text(tmp_path):
 
 
 def test_a_profile_from_another_cpu_and_a_bad_edit_are_noticed(tmp_path):
-    text = f"[a]\nbudget = 1ms\nprofiled_cpu = Other\n[b]\nbudget = 1ms\nprofiled_cpu = {machine.cpu()}\n"
-    policy = write_policy(tmp_path, text)
+    text = "[a]\nbudget = 1ms\nprofiled_cpu = Other\n[b]\nbudget = 1ms\nprofiled_cpu = "
+    policy = write_policy(tmp_path, text + machine.cpu())
     with Caller(policy) as caller:
         caller.call("a")
         (warning,) = processes.read(caller.process.pid).warnings
