@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Decides whether the running processes of a service are all protected."""
 
-import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from fixedtime import native, pages
+from fixedtime import native, processes
 
 
 @dataclass(frozen=True)
@@ -25,29 +24,18 @@ class Worker:
         )
 
 
-def read_page(pid: int) -> pages.StatusPage | None:
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(OSError):
-            if "fixedtime-status" in os.readlink(link):
-                return pages.StatusPage.from_buffer_copy(link.read_bytes())
-    return None
-
-
 def inspect(pids: list[int]) -> list[Worker]:
     found = []
     for pid in pids:
+        process = processes.read(pid)
         try:
+            # After the read, so that a process which has exited is not taken for unprotected.
             program = Path(os.readlink(f"/proc/{pid}/exe")).name
-            page = read_page(pid)
         except (FileNotFoundError, ProcessLookupError):
             continue
-        if page:
-            hooks = {
-                native.decode(record.target): pages.HOOK_STATES[record.state]
-                for record in page.hooks.written()
-            }
-            level = pages.LEVELS.get(page.level, "not yet known")
-            found.append(Worker(pid, program, os.fsdecode(page.policy), level, hooks))
+        if process:
+            hooks = {hook.target: hook.state for each in process.intervals for hook in each.hooks}
+            found.append(Worker(pid, program, process.policy, process.level or "unknown", hooks))
         elif program not in ("systemd", "systemd-executor"):  # (sd-pam), or not yet executed
             found.append(Worker(pid, program, None, "none", {}))
     return found
@@ -58,7 +46,7 @@ def problem(workers: list[Worker], policy: Path, allow_pending: bool) -> str | N
     if not workers:
         return 'it has no running process; see "journalctl -u" for it'
     for worker in workers:
-        if worker.policy != str(policy):
+        if worker.policy != native.decode(os.fsencode(policy)):
             return (
                 f"process {worker.pid} ({worker.program}) runs without the policy; see whether "
                 "EnvironmentFile= or a start script resets LD_PRELOAD or FIXEDTIME_POLICY"

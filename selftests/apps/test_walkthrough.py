@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: MIT
+"""The commands of docs/nginx.md do what the page says."""
+
+import os
+import re
+
+import pytest
+
+from servers import free_port, nginx_root
+from support import BUILD, ROOT, run
+
+# A failed step must not leave its server behind.
+PROLOGUE = "set -e; trap 'jobs -p | xargs -r kill' EXIT\n"
+
+
+@pytest.mark.timing
+def test_the_walkthrough_shows_finds_and_closes_the_leak(tmp_path):
+    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/nginx.md").read_text(), re.M | re.S)
+    script = PROLOGUE + "".join(blocks).replace(":8080", f":{free_port()}")
+    path = f"{BUILD / 'bin'}:{nginx_root() / 'usr/sbin'}:{os.environ['PATH']}"
+    result = run("bash", "-c", script, env={"PATH": path, "no_proxy": "*"}, cwd=tmp_path)
+    print(result.stdout, result.stderr)
+    story = r"^LEAK.*^exit status 1$.*preset = nginx-auth-basic.*^budget = .*^NO LEAK.*login"
+    assert re.search(story, result.stdout, re.M | re.S)
+    assert (tmp_path / "before.png").exists() and (tmp_path / "after.png").exists()
