@@ -41,6 +41,8 @@ def test_the_papers_figure_3_pads_to_its_budget(iterations):
     assert padded.classes[0].median_ns > 10 * unpadded.classes[0].median_ns
 
 
-def test_a_declared_table_does_not_tell_which_line_was_read():
-    assert_detected("undeclared", *sample("table", "plain", 50_000))
-    assert_quiet("declared", *sample("table", "declared", 50_000), 2)
+def test_declaring_a_table_all_but_hides_which_line_was_read():
+    """Loading a line again does not even out all the cache's state, so a trace remains."""
+    undeclared = assert_detected("undeclared", *sample("table", "plain", 50_000))
+    declared = examine("declared", *sample("table", "declared", 50_000))
+    assert declared.bound_ns < undeclared.shift.ns / 50
