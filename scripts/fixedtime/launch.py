@@ -6,11 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fixedtime import binaries, native, policy, preflight
+from fixedtime import binaries, native, policy, preflight, runtimes
 from fixedtime.errors import UserError
 
 HELPER = "libfixedtime-preload.so"
-RUNTIME_PREFIXES = ("python:", "java:")
 
 # Inherited from an outer fixedtime, each of these would switch protection off.
 INTERNAL = ("FIXEDTIME_DRY_RUN", "FIXEDTIME_PROFILE", "FIXEDTIME_RUNTIMES")
@@ -60,14 +59,9 @@ def environment(
     env = {name: value for name, value in env.items() if not name.startswith(INTERNAL)}
     env["FIXEDTIME_POLICY"] = str(path)
 
+    env |= runtimes.arrange(path, sections, command, env, need_budgets)
     hooks = [hook for section in sections for hook in section.hooks + section.presets]
-    for hook in hooks:
-        if hook.startswith(RUNTIME_PREFIXES):
-            raise UserError(
-                f"{policy_path}: cannot hook {hook}: only native functions can be hooked; "
-                "hook the native function beneath it"
-            )
-    if hooks:
+    if not all(hook.startswith(runtimes.PREFIXES) for hook in hooks):
         env["LD_PRELOAD"] = with_helper(env.get("LD_PRELOAD", ""))
         preflight.check(path, command, env, need_budgets)
     else:

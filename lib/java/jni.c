@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: MIT
+/* The native methods of fixedtime.Native. A handle is a pointer to an interval. */
+#include <limits.h>
+#include <jni.h>
+#include <string.h>
+
+#include "core/private.h"
+
+#define NATIVE(type, name, ...)                                       \
+	JNIEXPORT type JNICALL Java_fixedtime_Native_##name(JNIEnv *env, \
+							    jclass class __attribute__((unused)), ##__VA_ARGS__)
+
+/* As bytes, because a path or a policy need not be in JNI's own kind of UTF-8. */
+static jbyteArray bytes_of(JNIEnv *env, const char *text)
+{
+	jsize size = (jsize)strlen(text);
+	jbyteArray bytes = (*env)->NewByteArray(env, size);
+
+	if (bytes)
+		(*env)->SetByteArrayRegion(env, bytes, 0, size, (const jbyte *)text);
+	return bytes;
+}
+
+/* Throws unless @error is 0. If a step fails, its own exception is pending instead. */
+static void check(JNIEnv *env, int error)
+{
+	jclass type;
+	jmethodID constructor;
+	jbyteArray message;
+	jobject exception;
+
+	if (!error)
+		return;
+	message = bytes_of(env, fixed_time_error());
+	type = message ? (*env)->FindClass(env, "fixedtime/FixedTimeException") : NULL;
+	constructor = type ? (*env)->GetMethodID(env, type, "<init>", "(I[B)V") : NULL;
+	exception = constructor ? (*env)->NewObject(env, type, constructor, -error, message) : NULL;
+	if (exception)
+		(*env)->Throw(env, exception);
+}
+
+/* Names come as UTF-8 with a final NUL. With no @values this is a lookup. */
+NATIVE(jlong, open, jbyteArray name, jlongArray values)
+{
+	struct fixed_time_interval *interval = NULL;
+	jlong value[7] = { 0 };
+	jbyte *text;
+	int error;
+
+	if (values)
+		(*env)->GetLongArrayRegion(env, values, 0, sizeof(value) / sizeof(*value), value);
+	text = (*env)->ExceptionCheck(env) ? NULL : (*env)->GetByteArrayElements(env, name, NULL);
+	if (!text)
+		return 0;
+	if (values) {
+		struct fixed_time_options options = { .size = sizeof(options),
+						      .budget_ns = value[0],
+						      .per_unit_ns = value[1],
+						      .penalty_ns = value[2],
+						      .refill_ns = value[3],
+						      .max_overtimes = value[4],
+						      .wait = value[5],
+						      .require = value[6] };
+
+		error = fixed_time_create((const char *)text, &options, &interval);
+	} else {
+		error = fixed_time_lookup((const char *)text, &interval);
+	}
+	(*env)->ReleaseByteArrayElements(env, name, text, JNI_ABORT);
+	check(env, error);
+	return (jlong)interval;
+}
+
+NATIVE(void, begin, jlong handle, jlong length)
+{
+	check(env, fixed_time_begin_length((struct fixed_time_interval *)handle, length));
+}
+
+NATIVE(void, end, jlong handle)
+{
+	check(env, fixed_time_end((struct fixed_time_interval *)handle));
+}
+
+NATIVE(void, stats, jlong handle, jlongArray out)
+{
+	struct fixed_time_stats stats = { .size = sizeof(stats) };
+	int error = fixed_time_get_stats((struct fixed_time_interval *)handle, &stats);
+	jlong values[] = { stats.level, (jlong)stats.calls, (jlong)stats.overtimes,
+			   (jlong)stats.violations, (jlong)stats.refusals };
+
+	(*env)->SetLongArrayRegion(env, out, 0, sizeof(values) / sizeof(*values), values);
+	check(env, error);
+}
+
+/* The policy's hook number @index, as its section, text and place on three lines; or null. */
+NATIVE(jbyteArray, hook, jint index)
+{
+	char text[4 * PATH_MAX];
+	const struct ft_hook *hooks;
+	const char *path;
+	size_t count;
+	int error = ft_policy_hooks(&hooks, &count, &path);
+
+	check(env, error);
+	if (error || (size_t)index >= count)
+		return NULL;
+	snprintf(text, sizeof(text), "%s\n%s\n%s:%u", hooks[index].section, hooks[index].text, path,
+		 hooks[index].line);
+	return bytes_of(env, text);
+}
+
+NATIVE(void, showHook, jint index, jboolean live)
+{
+	const struct ft_hook *hooks;
+	const char *path;
+	size_t count;
+	int error = ft_policy_hooks(&hooks, &count, &path);
+
+	check(env, error);
+	if (!error && (size_t)index < count)
+		ft_status_hook(hooks[index].section, hooks[index].text,
+			       live ? FT_HOOK_LIVE : FT_HOOK_PENDING, "");
+}

@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: MIT
+"""The Python binding: intervals as decorators and context managers. Runs on Python 3.9 and up."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
+
+from fixedtime.extension import module as _native
+
+if TYPE_CHECKING:
+    Level = Literal["padding", "isolation", "exclusive"]
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Error = _native.Error
+
+# In the order of the enums of fixedtime.h.
+LEVELS: tuple[Level | None, ...] = (None, "padding", "isolation", "exclusive")
+WAITS = ("spin", "sleep")
+
+# CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR, and what a call of such code returns.
+LAZY_FLAGS = 0x20 | 0x80 | 0x200
+LAZY_TYPES = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
+LAZY = (
+    "is a generator or coroutine, whose work runs after the call has returned; "
+    "protect a plain function that it calls"
+)
+
+
+class Stats(NamedTuple):
+    """This process's counters. `level` is the lowest at which a call has run."""
+
+    level: Level | None
+    calls: int
+    overtimes: int
+    violations: int
+    refusals: int
+
+
+def is_lazy(function: object) -> bool:
+    """Looks through decorators too, as far as they set `__wrapped__`."""
+    if getattr(getattr(function, "__code__", None), "co_flags", 0) & LAZY_FLAGS:
+        return True
+    inner = getattr(function, "__wrapped__", None)
+    return inner is not None and is_lazy(inner)
+
+
+def _position(key: str, value: str | None, choices: tuple[str | None, ...]) -> int:
+    if value not in choices:
+        raise ValueError(f"{key}={value!r} is unknown; write {' or '.join(filter(None, choices))}")
+    return choices.index(value)
+
+
+class Interval(_native.Span):
+    """A span of code whose time does not depend on its secrets.
+
+    Use it in a `with` statement or as a decorator, from any thread. When it
+    cannot be opened it raises `Error`, and the work does not run.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        budget_ns: int | None = None,
+        per_unit_ns: int = 0,
+        penalty_ns: int = 0,
+        refill_ns: int = 0,
+        max_overtimes: int = 0,
+        wait: Literal["spin", "sleep"] = "spin",
+        require: Level | None = None,
+    ) -> None:
+        """Finds the policy's section `name`; or, given `budget_ns`, creates an interval."""
+        self.name = name
+        options = [per_unit_ns, penalty_ns, refill_ns, max_overtimes]
+        options += [_position("wait", wait, WAITS), _position("require", require, LEVELS)]
+        if budget_ns is not None:
+            self._create(name, budget_ns, *options)
+        elif any(options):
+            raise ValueError(f"[{name}] has options but no budget_ns; add it, or use the policy")
+        else:
+            self._lookup(name)
+
+    def __repr__(self) -> str:
+        return f"fixedtime.Interval({self.name!r})"
+
+    def __call__(self, function: F) -> F:
+        """Protects every call of `function`, whether it returns or raises."""
+        name = getattr(function, "__qualname__", repr(function))
+        if isinstance(function, (type, staticmethod, classmethod)) or not callable(function):
+            raise TypeError(f"{name} is not a function; put this decorator directly on a def")
+        if is_lazy(function):
+            raise TypeError(f"{name} {LAZY}")
+
+        @functools.wraps(function)
+        def protected(*args: Any, **kwargs: Any) -> Any:
+            result = self._call(function, args, kwargs)
+            if type(result) in LAZY_TYPES:
+                raise TypeError(f"the result of {name} {LAZY}")
+            return result
+
+        return cast(F, protected)
+
+    def scaled(self, length: int) -> Interval:
+        """The same interval, with `per_unit` added to its budget for each unit of a public length."""
+        scaled = Interval(self.name)
+        scaled._scale(length)
+        return scaled
+
+    def stats(self) -> Stats:
+        level, *counters = self._stats()
+        return Stats(LEVELS[level], *counters)
+
+
+def protect(name: str) -> Callable[[F], F]:
+    """A decorator that protects a function under the policy's section `name`."""
+    if not isinstance(name, str):
+        raise TypeError('protect needs the name of an interval; write @fixedtime.protect("NAME")')
+    return Interval(name)
