@@ -145,4 +145,6 @@ const char *fixed_time_error(void);
 }
 #endif
 
+#include "fixedtime_attribute.h"
+
 #endif
