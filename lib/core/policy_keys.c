@@ -72,15 +72,9 @@ static bool same(const char *text, const char *word)
 	return text && !*text;
 }
 
-/* Text pasted from a document has no-break spaces before its units. */
 static const char *after_spaces(const char *text)
 {
-	const char *next;
-
-	while ((next = after(text, " ")) || (next = after(text, "\t")) ||
-	       (next = after(text, "\u00a0")) || (next = after(text, "\u202f")))
-		text = next;
-	return text;
+	return text + strspn(text, " \t");
 }
 
 /* Saturates just past the longest time, which is also past every other limit. */

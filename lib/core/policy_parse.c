@@ -16,7 +16,6 @@
 #include "policy.h"
 
 #define BLANKS " \t"
-#define BOM "\xef\xbb\xbf"
 
 struct parser {
 	struct ft_policy *policy;
@@ -57,6 +56,16 @@ static void cut_comment(char *line)
 	}
 }
 
+/* Editors add a byte-order mark, and text pasted from a document has no-break spaces. */
+static void blank_invisibles(char *line)
+{
+	static const char *const marks[] = { "\ufeff", "\u00a0", "\u202f" };
+
+	for (size_t i = 0; i < FT_ARRAY_SIZE(marks); i++)
+		for (char *at = line; (at = strstr(at, marks[i]));)
+			memset(at, ' ', strlen(marks[i]));
+}
+
 static int take_line(struct parser *parser)
 {
 	char *line = parser->next, *end = line + strcspn(line, "\r\n");
@@ -70,8 +79,7 @@ static int take_line(struct parser *parser)
 			       FT_MAX_LINE);
 	parser->next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : 1);
 	*end = '\0';
-	if (!strncmp(line, BOM, strlen(BOM)))
-		line += strlen(BOM);
+	blank_invisibles(line);
 	cut_comment(line);
 	parser->line = trim(line);
 	return 0;

@@ -44,6 +44,7 @@ def test_policy_check_names_the_line_at_fault(tmp_path):
         PLAIN.replace("\n", "  # a = b\n"),
         PLAIN.replace("\n", " ; note\n\n;" + "x" * 1000 + "\n"),
         PLAIN.replace("budget", "Budget").replace("wait = sleep", "WAIT=Sleep"),
+        PLAIN.replace(" = ", "\u00a0=\u00a0"),
         PLAIN.replace("[sign]", "[ sign ]"),
         PLAIN.replace("budget =", "budget:"),
         *(
