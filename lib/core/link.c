@@ -54,9 +54,10 @@ static int attach(struct ft_link *link)
 
 	if (ioctl(link->fd.number, FIXEDTIME_IOC_INFO, &info))
 		error = errno == ENOTTY ? -EPROTO : -errno;
-	else if (info.abi_version != FIXEDTIME_ABI_VERSION ||
-		 (info.features & NEEDED_FEATURES) != NEEDED_FEATURES)
+	else if (info.abi_version != FIXEDTIME_ABI_VERSION)
 		error = -EPROTO;
+	else if ((info.features & NEEDED_FEATURES) != NEEDED_FEATURES)
+		error = -EOPNOTSUPP;
 	else
 		error = ft_link_request(link, FIXEDTIME_IOC_ATTACH);
 	if (!error)
@@ -118,6 +119,8 @@ const char *ft_link_problem(const struct ft_link *link)
 		return "access to " FIXEDTIME_DEVICE " is denied; join the group \"fixedtime\"";
 	case EPROTO:
 		return "the module speaks another ABI; install the version that matches the library";
+	case EOPNOTSUPP:
+		return "this kernel lacks a hook point that the module needs; see \"fixedtime status\"";
 	case EDQUOT:
 		return "this user has too many threads attached; raise the module's quota";
 	default:

@@ -54,7 +54,8 @@ def module() -> Check:
     if DEVICE.exists() and not os.access(DEVICE, os.R_OK | os.W_OK):
         mend.append(f"adduser {os.environ.get('USER', 'USER')} fixedtime   # then log in again")
     elif DEVICE.exists():
-        mend.append("modprobe -r fixedtime && modprobe fixedtime")
+        mend.append("fixedtime status   # as root: the module's quotas and missing hooks")
+        mend.append("modprobe -r fixedtime && modprobe fixedtime   # after an upgrade")
     elif Path("/sys/module/fixedtime").exists():
         problem = f"the module is loaded, but {DEVICE} is not visible here, as in a container"
         mend.append(f"docker run --device {DEVICE} ...   # or your runtime's equivalent")
