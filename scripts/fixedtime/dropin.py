@@ -23,6 +23,10 @@ SYSTEM_CALLS = (
     "clock_gettime clock_nanosleep fcntl ftruncate getcwd geteuid getrandom ioctl madvise "
     "memfd_create prlimit64 readlink sigaltstack"
 )
+EXCLUSIVE_SYSTEM_CALLS = (
+    "capget getcpu mlockall prctl sched_getaffinity sched_getparam sched_getscheduler "
+    "sched_setaffinity sched_setscheduler"
+)
 
 # Settings that show a service empty folders in place of these.
 HIDDEN_BY = {"PrivateTmp": ("/tmp", "/var/tmp"), "ProtectHome": ("/home", "/root", "/run/user")}
@@ -82,7 +86,7 @@ def check_sandbox(service: Service, needed: list[Path]) -> None:
                 )
 
 
-def access(service: Service) -> list[str]:
+def access(service: Service, exclusive: bool) -> list[str]:
     """The settings that keep the service's sandbox from lowering its level or killing it."""
     lines = []
     with contextlib.suppress(KeyError):
@@ -94,16 +98,18 @@ def access(service: Service) -> list[str]:
         lines.append(f"DeviceAllow={DEVICE} rw")
     if service.is_set("SystemCallFilter"):
         lines.append(f"SystemCallFilter={SYSTEM_CALLS}")
+        if exclusive:
+            lines.append(f"SystemCallFilter={EXCLUSIVE_SYSTEM_CALLS}")
     return lines
 
 
-def render(service: Service, env: Mapping[str, str], policy: Path) -> bytes:
+def render(service: Service, env: Mapping[str, str], policy: Path, exclusive: bool) -> bytes:
     """`env` holds the variables to set."""
     check = [str(Path(sys.argv[0]).resolve()), "run", "--check", "--policy", str(policy), "--"]
     lines = [
         "[Service]",
         *(f"Environment={quote(f'{name}={value}')}" for name, value in env.items()),
-        *access(service),
+        *access(service, exclusive),
         "# After an upgrade that breaks a hook, the service stops rather than run unprotected.",
         f"ExecStartPre={systemd.quote_command(check + service.command, prefix='+')}",
     ]

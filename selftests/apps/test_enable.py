@@ -3,7 +3,7 @@
 
 import pytest
 
-from fixedtime import systemd
+from fixedtime import dropin, systemd
 from fixedtime.errors import UserError
 from servers import nginx_root
 from support import ROOT, run
@@ -16,6 +16,17 @@ def test_services_are_protected_confirmed_and_rolled_back_under_real_systemd():
     result = run(ROOT / "scripts/vm", "--", *guest, timeout=1000, cwd=ROOT)
     print(result.stdout)
     assert result.stdout.endswith("all scenarios passed\n")
+
+
+def test_a_sandbox_is_widened_only_where_it_exists_and_as_far_as_the_level_needs():
+    def settings(exclusive, **properties):
+        service = systemd.Service({"DevicePolicy": ["auto"]} | properties)
+        return "\n".join(dropin.access(service, exclusive))
+
+    assert "DeviceAllow" not in settings(True) and "SystemCallFilter" not in settings(True)
+    assert "DeviceAllow=/dev/fixedtime rw" in settings(False, DevicePolicy=["closed"])
+    assert "mlockall" not in settings(False, SystemCallFilter=["read"])
+    assert "mlockall" in settings(True, SystemCallFilter=["read"])
 
 
 def test_text_stays_text_in_a_unit_file():

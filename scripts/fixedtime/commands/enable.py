@@ -53,7 +53,8 @@ def prepare(service: Service, policy_path: Path, previous: bytes | None) -> byte
             f"{service.name} is {service['LoadState'].replace('-', ' ')}; "
             'see "systemctl list-unit-files --type=service"'
         )
-    if not any(section.hooks + section.presets for section in policy.load(policy_path).values()):
+    sections = policy.load(policy_path).values()
+    if not any(section.hooks + section.presets for section in sections):
         raise UserError(f"{policy_path} has no hook or preset, so it would protect nothing")
     dropin.check_sandbox(service, [policy_path, native.library_path(launch.HELPER)])
     base = {"PATH": SERVICE_PATH} | service.environment
@@ -61,7 +62,8 @@ def prepare(service: Service, policy_path: Path, previous: bytes | None) -> byte
     # What an earlier drop-in set is part of the base, and must be set again.
     ours = dropin.variables(previous or b"")
     added = {name: value for name, value in env.items() if base.get(name) != value or name in ours}
-    return dropin.render(service, added, policy_path)
+    exclusive = any(section.require == "exclusive" for section in sections)
+    return dropin.render(service, added, policy_path, exclusive)
 
 
 def confirm(name: str, policy_path: Path, seconds: float, allow_pending: bool) -> list[str]:
