@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/*
- * Every difference between the supported kernels. Older ones get the newer
- * names. Only macros, so that no file pays for headers that it does not use.
- */
+/* Every difference between the supported kernels. Older ones get the newer names. */
 #ifndef FT_COMPAT_H
 #define FT_COMPAT_H
 
@@ -22,10 +19,8 @@
 #define GENL_MCAST_CAP_NET_ADMIN GENL_UNS_ADMIN_PERM
 #endif
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 16, 0)
-#define FT_CPUID_HEADER <asm/processor.h>
-#else
-#define FT_CPUID_HEADER <asm/cpuid/api.h>
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)
+#include <asm/cpuid/api.h>
 #endif
 
 #endif

@@ -7,11 +7,10 @@
 #include <linux/string.h>
 
 #include <asm/cpufeature.h>
+#include <asm/processor.h>
 
 #include "compat.h"
 #include "geometry.h"
-
-#include FT_CPUID_HEADER
 
 #define FT_LEAF_CACHES 4
 #define FT_LEAF_AMD_CACHES 0x8000001d

@@ -93,6 +93,7 @@ static void ft_hold(struct ft_thread *thread, bool sleeps)
  */
 static bool ft_hold_signal_shows(void)
 {
+	const struct sighand_struct *handlers = rcu_dereference_sched(current->sighand);
 	sigset_t pending;
 
 	if (current->signal->flags & SIGNAL_GROUP_EXIT || current->jobctl & JOBCTL_PENDING_MASK)
@@ -104,7 +105,7 @@ static bool ft_hold_signal_shows(void)
 			continue;
 		if (current->ptrace)
 			return true;
-		if (current->sighand->action[signal - 1].sa.sa_handler == SIG_DFL &&
+		if (handlers->action[signal - 1].sa.sa_handler == SIG_DFL &&
 		    !sig_kernel_ignore(signal))
 			return true;
 	}

@@ -126,7 +126,13 @@ with_toolchain() {
 	fi
 }
 
-# kbuild TREE ARGUMENT...: runs Kbuild of $KERNEL on a copy of the module's source in TREE.
+# kmake DIRECTORY ARGUMENT...: runs Kbuild of $KERNEL on the module in DIRECTORY.
+kmake() {
+	with_toolchain env MAKEFLAGS= make -s -j"${JOBS:-$(nproc)}" -C "$KERNEL/headers" \
+		M="$1" KCFLAGS=-Werror "${@:2}"
+}
+
+# kbuild TREE ARGUMENT...: likewise, on a copy of fixedtime's source in TREE.
 kbuild() {
 	local tree=$1 file
 	mkdir -p "$tree/module" "$tree/uapi"
@@ -136,8 +142,7 @@ kbuild() {
 	for file in module/* uapi/* VERSION; do
 		cmp -s "$file" "$tree/$file" || cp "$file" "$tree/$file"
 	done
-	with_toolchain env MAKEFLAGS= make -s -j"${JOBS:-$(nproc)}" -C "$KERNEL/headers" \
-		M="$tree/module" KCFLAGS=-Werror "${@:2}"
+	kmake "$tree/module" "${@:2}"
 }
 
 build_module() {

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+/* Loading and unloading, with hook points missing. */
+#include "support.h"
+
+#include <kselftest_harness.h>
+
+#define ISOLATION (FIXEDTIME_FEATURE_COUNTERS | FIXEDTIME_FEATURE_CLEANSE)
+
+FIXTURE(unloaded){};
+
+FIXTURE_SETUP(unloaded)
+{
+	ASSERT_EQ(0, unload_module());
+}
+
+FIXTURE_TEARDOWN(unloaded)
+{
+	unload_module();
+	EXPECT_EQ(0, load_module(""));
+}
+
+TEST_F(unloaded, a_missing_hook_costs_only_its_feature)
+{
+	ASSERT_EQ(0, load_module("without=get_signal,chacha20,page_fault_user"));
+	EXPECT_EQ(ISOLATION | FIXEDTIME_FEATURE_HOLD_EXITS | FIXEDTIME_FEATURE_SLEEP |
+			  FIXEDTIME_FEATURE_EXCLUSIVE,
+		  info().features & 0xffff);
+	EXPECT_EQ(0, info().signal_hold_cap_ns);
+	EXPECT_STREQ("page_fault_user get_signal chacha20", status_text("missing_hooks"));
+	EXPECT_EQ(0, join(spawn(attach())));
+}
+
+static bool isolation_is_refused(void)
+{
+	struct fixed_time_options options = { .size = sizeof(options),
+					      .budget_ns = MS,
+					      .require = FIXED_TIME_LEVEL_ISOLATION };
+	struct fixed_time_interval *interval;
+
+	return call_bare(open_device(), FIXEDTIME_IOC_ATTACH) == -EOPNOTSUPP &&
+	       call_bare(open_device(), FIXEDTIME_IOC_TAINT) == -EOPNOTSUPP &&
+	       (fixed_time_create("x", &options, &interval) ?: fixed_time_begin(interval)) ==
+		       -ENOTSUP;
+}
+
+TEST_F(unloaded, without_the_scheduler_hook_nothing_is_promised)
+{
+	ASSERT_EQ(0, load_module("without=sched_switch"));
+	EXPECT_EQ(0, info().features & ISOLATION);
+	EXPECT_EQ(0, join(spawn(_exit(!isolation_is_refused()))));
+}
+
+TEST(an_open_descriptor_keeps_the_module)
+{
+	struct link link = attach();
+
+	close(link.fd);
+	EXPECT_EQ(-EWOULDBLOCK, unload_module());
+}
+
+TEST_HARNESS_MAIN

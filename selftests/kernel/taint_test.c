@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: MIT
+/* When cores are cleansed, and what that may cost others. Needs --icount. */
+#include <sys/socket.h>
+
+#include "support.h"
+
+#include <kselftest_harness.h>
+
+#define NAPS 50
+
+/* Root runs too: the parent at the end, and whatever forwards the output. */
+#define BY_ROOT 5
+
+static void nothing(void *unused)
+{
+}
+
+/* Real-time, so that the rival runs only in the naps. */
+static void call_and_nap(uid_t user)
+{
+	struct fixed_time_interval *interval =
+		make_interval("nap", (struct fixed_time_options){ .budget_ns = 100 * US });
+
+	must(mlockall(MCL_CURRENT));
+	run_first(1);
+	become(user);
+	for (int i = 0; i < NAPS; i++) {
+		if (fixed_time_call(interval, nothing, NULL))
+			errx(1, "%s", fixed_time_error());
+		nap_ns(2 * MS);
+	}
+}
+
+/* An earlier test may have left root's taint on the core. */
+static int64_t count_from_clean(const char *counter)
+{
+	int fd = open_device();
+
+	call_bare(fd, FIXEDTIME_IOC_CLEANSE);
+	close(fd);
+	return status(counter);
+}
+
+/* The cleanses that the statements cause in a child. Its end wakes root, which may add one. */
+#define cleanses_of(counter, ...)                            \
+	({                                                   \
+		int64_t before_ = count_from_clean(counter); \
+		if (join(spawn(__VA_ARGS__)))                \
+			errx(1, "the child failed");         \
+		status(counter) - before_;                   \
+	})
+
+static int64_t cleanses_beside(uid_t user, uid_t rival_user)
+{
+	pid_t rival = spawn(become(rival_user); spin_ns(10 * SECOND));
+	int64_t count = cleanses_of("cleanses", call_and_nap(user));
+
+	stop(rival);
+	return count;
+}
+
+TEST(each_nap_beside_another_user_costs_one_cleanse)
+{
+	int64_t count = cleanses_beside(new_user(), new_user());
+
+	TH_LOG("%d naps, %ld cleanses", NAPS, count);
+	EXPECT_GE(count, NAPS);
+	EXPECT_LE(count, NAPS + BY_ROOT);
+}
+
+TEST(naps_beside_the_same_user_cost_next_to_none)
+{
+	uid_t user = new_user();
+	int64_t count = cleanses_beside(user, user);
+
+	TH_LOG("%d naps, %ld cleanses", NAPS, count);
+	EXPECT_LE(count, BY_ROOT);
+}
+
+TEST(a_taint_outlives_idle_and_kernel_threads)
+{
+	int64_t count = cleanses_of("cleanse.lazy", call_and_nap(new_user()));
+
+	EXPECT_GE(count, 1);
+	EXPECT_LE(count, BY_ROOT);
+}
+
+TEST(a_thread_that_enters_no_interval_taints_nothing)
+{
+	EXPECT_EQ(0, cleanses_of("cleanses", become(new_user()); attach(); nap_ns(MS)));
+}
+
+static void nap_in_phase(uint32_t phase)
+{
+	struct link link = attach();
+
+	run_first(99);
+	enter(&link, SECOND);
+	link.control->phase = phase;
+	nap_ns(MS);
+	leave(&link);
+}
+
+TEST(blocking_in_the_work_cleanses_at_once_and_in_the_pad_does_not)
+{
+	EXPECT_EQ(1, cleanses_of("cleanse.immediate", nap_in_phase(FIXEDTIME_PHASE_WORK)));
+	EXPECT_EQ(0, cleanses_of("cleanse.immediate", nap_in_phase(FIXEDTIME_PHASE_PAD)));
+}
+
+static void be_preempted_in_phase(uint32_t phase)
+{
+	struct link link = attach();
+
+	run_first(98);
+	spawn(sched_yield());
+	enter(&link, SECOND);
+	link.control->phase = phase;
+	/* Stepping below the child hands it the CPU. */
+	run_first(97);
+	leave(&link);
+}
+
+TEST(a_preemption_cleanses_at_once_in_the_work_and_the_pad_alike)
+{
+	EXPECT_EQ(1, cleanses_of("cleanse.immediate", be_preempted_in_phase(FIXEDTIME_PHASE_WORK)));
+	EXPECT_EQ(1, cleanses_of("cleanse.immediate", be_preempted_in_phase(FIXEDTIME_PHASE_PAD)));
+}
+
+/* Leaves traces, and lets go of the descriptor with no switch in between. */
+static void taint_and_close(void)
+{
+	struct link link = attach();
+
+	enter(&link, MS);
+	leave(&link);
+	detach(&link);
+}
+
+TEST(closing_the_descriptor_does_not_lose_the_taint)
+{
+	EXPECT_EQ(1, cleanses_of("cleanse.lazy", run_first(99); become(new_user());
+				 taint_and_close()));
+}
+
+/* The new user is root, like this observer, whom the old user's traces must not reach. */
+TEST(a_change_of_user_does_not_hand_over_the_traces)
+{
+	struct link link;
+
+	EXPECT_EQ(1, cleanses_of("cleanse.lazy", run_first(99); become(new_user()); link = attach();
+				 enter(&link, MS); leave(&link); become(0)));
+}
+
+/* The parent waits as the taint's owner, so that no switch can be the cause. */
+TEST(another_users_program_starts_on_a_clean_core)
+{
+	uid_t user = new_user();
+	int64_t before;
+
+	run_first(99);
+	before = count_from_clean("cleanse.lazy");
+	become(user);
+	/* BusyBox is static and in memory, so it starts without waiting for anything. */
+	ASSERT_EQ(0, join(spawn(taint_and_close(); become(0);
+				must(execl("/vm/bin/busybox", "true", NULL)))));
+	become(0);
+	EXPECT_EQ(before + 1, status("cleanse.lazy"));
+}
+
+static int64_t time_cleanse(void)
+{
+	int fd = open_device();
+	int64_t start = now_ns();
+
+	call_bare(fd, FIXEDTIME_IOC_CLEANSE);
+	return now_ns() - start;
+}
+
+TEST(a_cleanse_takes_its_padded_time)
+{
+	int64_t pad = info().cleanse_ns, overruns = status("cleanse.overruns"), took;
+
+	run_first(99);
+	took = time_cleanse();
+	EXPECT_GE(took, pad);
+	EXPECT_LT(took, pad * 2);
+
+	change_setting("cleanse_pad_us", 5000);
+	took = time_cleanse();
+	EXPECT_GE(took, 5 * MS);
+	EXPECT_LT(took, 6 * MS);
+	EXPECT_EQ(overruns, status("cleanse.overruns"));
+
+	change_setting("cleanse_pad_us", 1);
+	EXPECT_LT(time_cleanse(), pad);
+	EXPECT_EQ(overruns + 1, status("cleanse.overruns"));
+	change_setting("cleanse_pad_us", 0);
+}
+
+/* Three ways to make the core cleanse for each byte that root sends. */
+static void claim_to_be_inside(int peer, int bytes)
+{
+	struct link link = attach();
+	char byte;
+
+	enter(&link, MS);
+	while (bytes--)
+		must(read(peer, &byte, 1));
+	leave(&link);
+}
+
+static void stay_in_one_system_call(int peer, int bytes)
+{
+	struct link link = attach();
+
+	enter(&link, MS);
+	must(recv(peer, malloc(bytes), bytes, MSG_WAITALL));
+	leave(&link);
+}
+
+static void reopen_each_time(int peer, int bytes)
+{
+	char byte;
+
+	while (bytes--) {
+		taint_and_close();
+		must(read(peer, &byte, 1));
+	}
+}
+
+FIXTURE(greedy){};
+FIXTURE_SETUP(greedy)
+{
+	change_setting("cleanse_pad_us", 1000);
+}
+FIXTURE_TEARDOWN(greedy)
+{
+	change_setting("cleanse_pad_us", 0);
+	change_setting("cleanse_share", 25);
+}
+FIXTURE_VARIANT(greedy)
+{
+	void (*consume)(int peer, int bytes);
+};
+FIXTURE_VARIANT_ADD(greedy, inside){ claim_to_be_inside };
+FIXTURE_VARIANT_ADD(greedy, system_call){ stay_in_one_system_call };
+FIXTURE_VARIANT_ADD(greedy, reopening){ reopen_each_time };
+
+/* Cleanses while root sends 60 bytes, one at a time. */
+static int64_t cleanses_at_share(int share, void (*consume)(int, int))
+{
+	uid_t user = new_user();
+	int64_t before, count;
+	int pair[2];
+	pid_t child;
+
+	change_setting("cleanse_share", share);
+	must(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+	before = status("cleanses");
+	child = spawn(become(user); consume(pair[1], 61));
+	for (int i = 0; i < 60; i++) {
+		nap_ns(3 * MS);
+		must(write(pair[0], "x", 1));
+	}
+	count = status("cleanses") - before;
+	stop(child);
+	return count;
+}
+
+/* At 1%, a second's savings buy ten cleanses of 1 ms, and each further one takes 100 ms. */
+TEST_F(greedy, cannot_fill_the_core_with_cleanses)
+{
+	int64_t unlimited = cleanses_at_share(100, variant->consume);
+	int64_t limited = cleanses_at_share(1, variant->consume);
+
+	TH_LOG("%ld cleanses with no quota, %ld at 1%%", unlimited, limited);
+	EXPECT_GE(unlimited, 50);
+	EXPECT_LE(limited, 20);
+}
+
+TEST_HARNESS_MAIN
