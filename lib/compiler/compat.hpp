@@ -36,6 +36,6 @@ inline void allow_side_effects(Function &function)
 #endif
 	function.removeFnAttr(Attribute::WillReturn);
 }
-}
+} // namespace fixedtime
 
 #endif

@@ -84,8 +84,8 @@ static bool can_wrap(Function &work, const std::string &name)
 /* Makes the function that callers will reach, with the name and the linkage of @work. */
 static Function *take_place_of(Function &work)
 {
-	Function *wrapper = Function::Create(work.getFunctionType(), work.getLinkage(), "",
-					     work.getParent());
+	Function *wrapper =
+		Function::Create(work.getFunctionType(), work.getLinkage(), "", work.getParent());
 
 	allow_side_effects(work);
 	work.removeFnAttr(Attribute::AlwaysInline);
@@ -194,4 +194,4 @@ void wrap_in_interval(Function &work)
 	make_opaque(work);
 	call_inside_interval(*wrapper, work, name);
 }
-}
+} // namespace fixedtime

@@ -9,6 +9,6 @@ namespace fixedtime
 {
 /* Renames @work to NAME.work, and gives NAME to a function that calls it inside an interval. */
 void wrap_in_interval(llvm::Function &work);
-}
+} // namespace fixedtime
 
 #endif

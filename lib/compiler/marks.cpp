@@ -153,4 +153,4 @@ Marks take_marks(Module &module)
 	}
 	return marks;
 }
-}
+} // namespace fixedtime

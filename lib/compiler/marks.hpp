@@ -22,6 +22,6 @@ Marks take_marks(Module &module);
 /* Compile errors, at the source line. */
 void refuse(const Function &function, const Twine &message);
 void refuse(const Instruction &instruction, const Twine &message);
-}
+} // namespace fixedtime
 
 #endif

@@ -32,7 +32,7 @@ static void add_passes(PassBuilder &builder)
 	builder.registerPipelineStartEPCallback(
 		[](ModulePassManager &passes, OptimizationLevel) { passes.addPass(ApplyMarks()); });
 }
-}
+} // namespace fixedtime
 
 extern "C" llvm::PassPluginLibraryInfo llvmGetPassPluginInfo()
 {

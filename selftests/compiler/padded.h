@@ -40,15 +40,15 @@ static inline uint64_t calls_of(const char *name)
 	return stats.calls;
 }
 
-#define EXPECT(name, condition) \
-	do { \
-		uint64_t calls = calls_of(name), start = now_ns(); \
-\
-		if (!(condition)) \
-			errx(1, "%s is false", #condition); \
+#define EXPECT(name, condition)                                                            \
+	do {                                                                               \
+		uint64_t calls = calls_of(name), start = now_ns();                         \
+                                                                                           \
+		if (!(condition))                                                          \
+			errx(1, "%s is false", #condition);                                \
 		if (now_ns() - start < BUDGET_NS * 99ull / 100 || calls_of(name) == calls) \
-			errx(1, "%s was not padded in [%s]", #condition, name); \
-		puts(name); \
+			errx(1, "%s was not padded in [%s]", #condition, name);            \
+		puts(name);                                                                \
 	} while (0)
 
 #endif

@@ -42,12 +42,11 @@ FIXED_TIME static int variadic(int count, ...)
 	double sum = 0;
 
 	va_start(arguments, count);
-	while (count--)
-		{
-int factor = va_arg(arguments, int);
+	while (count--) {
+		int factor = va_arg(arguments, int);
 
-sum += factor * va_arg(arguments, double);
-}
+		sum += factor * va_arg(arguments, double);
+	}
 	va_end(arguments);
 	return (int)sum;
 }

@@ -43,7 +43,7 @@ struct Wiped {
 		destroyed++;
 	}
 };
-}
+} // namespace vault
 
 static int caught(const vault::Key &key, int guess)
 {

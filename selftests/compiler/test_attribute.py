@@ -73,9 +73,7 @@ def test_make_says_that_it_leaves_the_plugin_out_without_llvm(tmp_path):
 
 @pytest.mark.timing
 def test_pure_work_stays_inside_the_interval(tmp_path):
-    program = tmp_path / "sample"
-    clang("-O3", f"-I{ROOT}/lib", HERE / "sample_attribute.c", "-o", program)
     policy = write_policy(tmp_path, "[marked]\nbudget = 1us\n")
     env = {**os.environ, "FIXEDTIME_POLICY": str(policy)}
-    assert_detected("unmarked", *sample(program, "plain", 20_000))
-    assert_quiet("FIXED_TIME", *sample(program, "marked", 200_000, env=env), 5)
+    assert_detected("unmarked", *sample("attribute", "plain", 20_000))
+    assert_quiet("FIXED_TIME", *sample("attribute", "marked", 200_000, env=env), 5)
