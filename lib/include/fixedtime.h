@@ -146,5 +146,6 @@ const char *fixed_time_error(void);
 #endif
 
 #include "fixedtime_attribute.h"
+#include "fixedtime_scope.h"
 
 #endif

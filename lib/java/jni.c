@@ -6,9 +6,9 @@
 
 #include "core/private.h"
 
-#define NATIVE(type, name, ...)                                       \
-	JNIEXPORT type JNICALL Java_fixedtime_Native_##name(JNIEnv *env, \
-							    jclass class __attribute__((unused)), ##__VA_ARGS__)
+#define NATIVE(type, name, ...)                              \
+	JNIEXPORT type JNICALL Java_fixedtime_Native_##name( \
+		JNIEnv *env, jclass class __attribute__((unused)), ##__VA_ARGS__)
 
 /* As bytes, because a path or a policy need not be in JNI's own kind of UTF-8. */
 static jbyteArray bytes_of(JNIEnv *env, const char *text)

@@ -17,10 +17,16 @@ $(PYTHON_NATIVE): $(PYTHON_OBJECTS) $(CORE)
 $(PYTHON_TYPES): $(BUILD)/lib/fixedtime/python/%: scripts/%
 	@install -D -m 644 $< $@
 
-.PHONY: install-python without-python
+.PHONY: wheel-libraries install-python without-python
 install-python: $(PYTHON_NATIVE) $(PYTHON_TYPES)
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(PYTHON_NATIVE)
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/fixedtime/python/fixedtime $(PYTHON_TYPES)
+
+# For setup.py. PRODUCT is complete only when a recipe runs, hence the second make.
+WHEEL_FILES = $(sort $(CORE).1 $(PYTHON_NATIVE) $(filter $(BUILD)/lib/libfixedtime-% %.jar,$(PRODUCT)))
+wheel-libraries:
+	$(MAKE) $(WHEEL_FILES) $(filter without-%,$(PRODUCT))
+	install -D -m 644 -t $(WHEEL_LIB) $(WHEEL_FILES)
 
 without-python:
 	@echo "Left out the Python binding and python: hooks; they need python3-dev." >&2

@@ -27,9 +27,11 @@ static __thread PyObject *opener;
 
 static PyObject *raise_error(int error)
 {
-	PyObject *text = PyUnicode_DecodeFSDefault(fixed_time_error());
-	PyObject *arguments = text ? Py_BuildValue("iN", -error, text) : NULL;
+	PyObject *text, *arguments;
 
+	PyErr_Clear(); /* the work's own exception is a result, and is discarded like one */
+	text = PyUnicode_DecodeFSDefault(fixed_time_error());
+	arguments = text ? Py_BuildValue("iN", -error, text) : NULL;
 	if (arguments)
 		PyErr_SetObject(error_type, arguments);
 	Py_XDECREF(arguments);
@@ -124,15 +126,14 @@ static int end(const struct span *span)
 {
 	int error = fixed_time_end(span->interval);
 
-	if (error) {
-		raise_error(error);
-		return -1;
-	}
-	if (depth && !--depth) {
+	/* After any other error the interval is closed. */
+	if (error != -EINVAL && depth && !--depth) {
 		ft_gil_unreserve();
 		Py_CLEAR(opener);
 	}
-	return 0;
+	if (error)
+		raise_error(error);
+	return error;
 }
 
 static PyObject *span_enter(PyObject *self, PyObject *Py_UNUSED(arguments))
@@ -236,8 +237,8 @@ static PyObject *list_hooks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arg
 		return raise_error(error);
 	list = PyList_New((Py_ssize_t)count);
 	for (size_t i = 0; list && i < count; i++) {
-		PyObject *row = Py_BuildValue("yyyI", hooks[i].section, hooks[i].text, path,
-					      hooks[i].line);
+		PyObject *row =
+			Py_BuildValue("yyyI", hooks[i].section, hooks[i].text, path, hooks[i].line);
 
 		if (!row || PyList_SetItem(list, (Py_ssize_t)i, row))
 			Py_CLEAR(list);

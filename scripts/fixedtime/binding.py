@@ -105,7 +105,7 @@ class Interval(_native.Span):
         return cast(F, protected)
 
     def scaled(self, length: int) -> Interval:
-        """The same interval, with `per_unit` added to its budget for each unit of a public length."""
+        """The same interval, with `per_unit` more budget for each unit of a public length."""
         scaled = Interval(self.name)
         scaled._scale(length)
         return scaled

@@ -123,7 +123,7 @@ def main(kind: str, argument: str, *flags: str) -> None:
         try:
             if "budgets" in flags:
                 Interval(hook.section)
-            if hook.module == "__main__" or not kind and hook.is_file(argument):
+            if hook.module == "__main__" or (not kind and hook.is_file(argument)):
                 check_main(hook, main_code(kind, argument))
             else:
                 check_module(hook, "late" in flags)

@@ -126,7 +126,7 @@ class Watch:
 
     def on_step(self, frame: FrameType, event: str, argument: object) -> Any:
         returned = dis.opname[self.code.co_code[frame.f_lasti]].startswith("RETURN")
-        self.apply(frame, event == "return" and returned or frame.f_lasti > self.last_binding)
+        self.apply(frame, (event == "return" and returned) or frame.f_lasti > self.last_binding)
         if event == "return" or frame.f_lasti > self.last_binding:
             self.stop()
         return frame.f_trace

@@ -87,7 +87,7 @@ def check_python(
     if not calls and not env.get(LATE):
         raise UserError(
             f"{opening}: {command[0]} is not Python and starts none by name; run the interpreter "
-            f"directly, or set {LATE}=1 and look for pending hooks in \"fixedtime status\""
+            f'directly, or set {LATE}=1 and look for pending hooks in "fixedtime status"'
         )
     flags = ["budgets"] * need_budgets + ["late"] * bool(env.get(LATE))
     failures = []

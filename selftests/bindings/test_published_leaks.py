@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Published leaks in Debian's python-ecdsa and Bouncy Castle, closed with no change to the program."""
+"""Hooks close the published leaks of Debian's python-ecdsa and Bouncy Castle."""
 
 import pytest
 
@@ -12,7 +12,9 @@ pytestmark = pytest.mark.timing
 def check_hook_closes(folder, hook, command, calls, bound_ns):
     policy = write_policy(folder, f"[case]\nhook = {hook}\n")
     unprotected = rows_of(*command, calls // 2, processes=1)
-    fixedtime("profile", "--policy", policy, "--rate=2e-2", "--margin=50", "--", *command, calls // 2)
+    fixedtime(
+        "profile", "--policy", policy, "--rate=2e-2", "--margin=50", "--", *command, calls // 2
+    )
     print(policy.read_text())
     protected = rows_of(FIXEDTIME, "run", "--policy", policy, "--", *command, calls)
     assert_closed(unprotected, protected, bound_ns)

@@ -103,7 +103,9 @@ def test_other_installs_of_python_are_protected_or_refused(folder):
     if not pythons:
         pytest.skip("pyenv has no other Python here")
     for version in {min(pythons), max(pythons), (3, 9), (3, 12)} & pythons.keys():
-        result = run_hooked(folder, "python:script:check", pythons[version], "script.py", status=None)
+        result = run_hooked(
+            folder, "python:script:check", pythons[version], "script.py", status=None
+        )
         if version < (3, 9):
             assert_refused(result, "needs CPython 3.9 or later")
         else:

@@ -68,16 +68,24 @@ public final class Interval {
 
     /** One open interval. Close it on the thread that opened it. */
     public final class Scope implements AutoCloseable {
+        private final Thread owner = Thread.currentThread();
         private boolean closed;
 
         private Scope() {}
 
-        /** Returns at the deadline. A second call does nothing. */
+        /**
+         * Returns at the deadline. A second call does nothing.
+         *
+         * @throws FixedTimeException if the work blocked under {@code blocking = refuse}
+         */
         @Override
         public void close() {
+            if (Thread.currentThread() != owner) {
+                throw new IllegalStateException("close an interval on the thread that opened it");
+            }
             if (!closed) {
-                Native.end(handle);
                 closed = true;
+                Native.end(handle);
             }
         }
     }
