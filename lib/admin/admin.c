@@ -215,14 +215,17 @@ int ft_admin_subscribe(struct ft_admin *admin)
 {
 	int result =
 		genl_ctrl_resolve_grp(admin->socket, FIXEDTIME_GENL_NAME, FIXEDTIME_GENL_EVENTS);
+	int size = EVENT_BUFFER_SIZE, fd;
 
 	if (result >= 0)
 		result = nl_socket_add_membership(admin->socket, result);
 	if (result < 0)
 		return to_errno(result);
 	nl_socket_disable_seq_check(admin->socket);
-	nl_socket_set_buffer_size(admin->socket, EVENT_BUFFER_SIZE, 0);
-	return nl_socket_get_fd(admin->socket);
+	fd = nl_socket_get_fd(admin->socket);
+	/* With the default buffer a burst would only end in -ENOBUFS sooner. */
+	setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size));
+	return fd;
 }
 
 int ft_admin_receive(struct ft_admin *admin, ft_admin_visit *visit, void *data)

@@ -20,3 +20,8 @@ SELFTESTS += $(KSELFTESTS)
 
 .PHONY: kselftests
 kselftests: $(KSELFTESTS)
+
+# scripts/vm builds and runs this.
+$(BUILD)/guest/tsc_khz: $(call objects,scripts/guest/tsc_khz.c)
+	@mkdir -p $(@D)
+	$(CC) $(FT_LDFLAGS) $^ -o $@
