@@ -17,6 +17,7 @@ def library_path(filename: str) -> Path:
     folders = [
         package / "lib",
         above / multiarch,
+        *(above / multiarch / private for private in ("fixedtime", "jni")),  # Debian's packages
         above,  # PREFIX/lib/fixedtime/python/fixedtime
         package.parent.parent / "build/lib",  # scripts/fixedtime in a checkout
         Path("/usr/lib", multiarch),
