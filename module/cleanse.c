@@ -24,8 +24,8 @@ FT_SETTING(cleanse_pad_us, 0, FT_MAX_PAD_US, "Length of a cleanse; 0 uses the ca
 static struct ft_cache ft_caches[FT_CACHE_COUNT] __read_mostly;
 
 /*
- * The L2 is indexed by physical address. Each chunk is contiguous and as large
- * as one of its ways, so that reading it puts one line in every set.
+ * The L2 is indexed by physical address. Each chunk is contiguous and spans
+ * whole ways of it, so that reading one fills every set alike.
  */
 static void *ft_chunks[FT_MAX_CHUNKS] __read_mostly;
 static unsigned int ft_chunk_count __read_mostly, ft_chunk_order __read_mostly;
@@ -45,8 +45,12 @@ static void ft_cleanse_unpadded(void)
 		native_wrmsr(MSR_IA32_PRED_CMD, PRED_CMD_IBPB, 0);
 	ft_x86_fill_return_buffer();
 
-	for (unsigned int i = 0; i < ft_chunk_count; i++)
-		ft_x86_read(ft_chunks[i], PAGE_SIZE << ft_chunk_order, ft_caches[FT_L1D].line);
+	/*
+	 * An L2 may let a stream pass and keep the lines that were reused. A
+	 * second read of each chunk misses the L1D, and makes ours the reused ones.
+	 */
+	for (unsigned int i = 0; i < 2 * ft_chunk_count; i++)
+		ft_x86_read(ft_chunks[i / 2], PAGE_SIZE << ft_chunk_order, ft_caches[FT_L1D].line);
 	if (boot_cpu_has(X86_FEATURE_FLUSH_L1D))
 		native_wrmsr(MSR_IA32_FLUSH_CMD, L1D_FLUSH, 0);
 
@@ -143,7 +147,7 @@ static int ft_cleanse_init(void)
 
 	ft_geometry_read(ft_caches);
 	if (ft_caches[FT_L1D].size && ft_caches[FT_L1I].size && l2->size) {
-		ft_chunk_order = get_order(l2->size / l2->ways);
+		ft_chunk_order = get_order(max(l2->size / l2->ways, 2 * ft_caches[FT_L1D].size));
 		/* An L2 need not include the L1D. */
 		count = DIV_ROUND_UP(2 * (l2->size + ft_caches[FT_L1D].size),
 				     PAGE_SIZE << ft_chunk_order);
