@@ -72,6 +72,7 @@ struct fixedtime_counters {
  *         + preempted_ns + preemptions * refill_ns
  *
  * where each count is the counter less its base, and interrupts include NMIs.
+ * A crash is held by the first two terms alone.
  */
 struct fixedtime_control {
 	__u32 phase;

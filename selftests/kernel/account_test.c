@@ -8,9 +8,7 @@
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 struct interrupts {
 	long devices, timer, calls, others, nmis;

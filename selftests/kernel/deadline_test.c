@@ -3,9 +3,7 @@
 #include <sys/param.h>
 #include <time.h>
 
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 /* Between two ticks at any HZ, when counted from one. */
 #define BUDGET (10500 * US)

@@ -2,9 +2,7 @@
 /* The exclusive ioctl, against the rig's frequency driver. Needs two CPUs. */
 #include <sys/resource.h>
 
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 #define POLICY "/sys/devices/system/cpu/cpu1/cpufreq/"
 

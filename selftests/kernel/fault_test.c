@@ -2,9 +2,7 @@
 /* Any allocation or user copy may fail. Needs the debug kernel. */
 #include <sys/syscall.h>
 
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 static void allow_faults(void)
 {

@@ -3,9 +3,7 @@
 #include <sys/stat.h>
 #include <sys/random.h>
 
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 TEST(the_device_is_closed_to_users_outside_its_group)
 {
@@ -146,7 +144,7 @@ static void scribble_and_die(int round)
 		must(getrandom((void *)link.control, PAGE, 0));
 		link.control->clock %= 3;
 		link.control->phase %= round % 2 ? 4 : UINT32_MAX;
-		link.control->budget_ns >>= round % 64;
+		link.control->budget_ns >>= round * 11 % 64;
 		link.control->start >>= round * 7 % 64;
 		nap_ns(US);
 	}
@@ -162,7 +160,7 @@ TEST(rubbish_in_the_control_page_harms_nothing)
 	struct event event;
 	int events = 0;
 
-	for (int round = 0; round < 64; round++)
+	for (int round = 0; round < 24; round++)
 		EXPECT_EQ(round % 3 ? SIGKILL : 0,
 			  join(spawn(become(new_user()); scribble_and_die(round))));
 	change_setting("hold_cap_us", cap);

@@ -3,9 +3,7 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 #define BUDGET (10 * MS)
 

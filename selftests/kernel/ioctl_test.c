@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Each ioctl and mapping of the device, with good requests and bad. */
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 static const unsigned long commands[] = {
 	FIXEDTIME_IOC_INFO,	 FIXEDTIME_IOC_ATTACH, FIXEDTIME_IOC_TAINT,

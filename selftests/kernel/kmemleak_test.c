@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The tests before this one lost no kernel memory. Needs the debug kernel and the rig. */
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 /* An object must be five seconds old, and unchanged between two scans. */
 static const char *scan(void)

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Loading and unloading, with hook points missing. */
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 #define ISOLATION (FIXEDTIME_FEATURE_COUNTERS | FIXEDTIME_FEATURE_CLEANSE)
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Settings and events, through the client library. Needs --icount. */
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 TEST(a_setting_takes_effect_at_once)
 {

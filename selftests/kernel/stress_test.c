@@ -4,17 +4,10 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 #define USERS 3
 #define KIB_NOISE 6144
-
-static long knob(const char *name, long otherwise)
-{
-	return getenv(name) ? atol(getenv(name)) : otherwise;
-}
 
 /* Free pages that wait on per-CPU lists, which MemFree leaves out. */
 static long per_cpu_kib(void)

@@ -269,6 +269,11 @@ void stop(pid_t pid)
 	must(waitpid(pid, NULL, 0));
 }
 
+long knob(const char *name, long otherwise)
+{
+	return getenv(name) ? atol(getenv(name)) : otherwise;
+}
+
 bool debug_kernel(void)
 {
 	return !access(KMEMLEAK, F_OK);

@@ -112,6 +112,9 @@ void nap_ns(int64_t ns);
 int join(pid_t pid);
 void stop(pid_t pid);
 
+/* A number from the environment. */
+long knob(const char *name, long otherwise);
+
 bool debug_kernel(void);
 long read_number(const char *path);
 long read_field(const char *path, const char *label);

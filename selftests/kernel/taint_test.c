@@ -2,9 +2,7 @@
 /* When cores are cleansed, and what that may cost others. Needs --icount. */
 #include <sys/socket.h>
 
-#include "support.h"
-
-#include <kselftest_harness.h>
+#include "harness.h"
 
 #define NAPS 50
 

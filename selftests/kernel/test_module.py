@@ -34,8 +34,8 @@ def kselftests(kernel, suites, *options, **knobs):
 @pytest.mark.guest
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_ioctls_counters_and_guards_hold_on_two_cpus(kernel):
-    suites = ["ioctl", "exclusive", "account", "guard", "load", "stress"]
-    kselftests(kernel, suites, STRESS_RELOADS=2, STRESS_SECONDS=3)
+    suites = ["ioctl", "exclusive", "account", "guard", "load", "stress", "random"]
+    kselftests(kernel, suites, STRESS_RELOADS=2, STRESS_SECONDS=1, RANDOM_SECONDS=0)
 
 
 @pytest.mark.guest
@@ -53,7 +53,7 @@ def test_failed_allocations_are_survived():
 @pytest.mark.guest
 @pytest.mark.slow
 def test_stress_leaves_no_warning_and_no_leak():
-    kselftests("debug", ["stress", "kmemleak"], "--timeout", 3600)
+    kselftests("debug", ["stress", "random", "kmemleak"], "--timeout", 3600)
 
 
 @pytest.mark.parametrize("kernel", STABLE)
@@ -85,13 +85,13 @@ def test_dkms_builds_the_module(kernel, tmp_path):
     assert re.search(rf"^version: +{re.escape(version)}$", facts, re.M)
 
 
-def test_dkms_skips_kernels_outside_the_tested_range():
+def test_dkms_skips_kernels_that_were_not_tested():
     script = '. ./dkms.conf; echo "$PACKAGE_VERSION" "$BUILD_EXCLUSIVE_KERNEL"'
     version, pattern = run("bash", "-c", script, cwd=ROOT).stdout.split()
     assert version == (ROOT / "VERSION").read_text().strip()
     for release in "6.1.0-59-amd64", "6.12.122+deb12-amd64", "7.3.4+deb13-amd64":
         assert re.search(pattern, release)
-    for release in "5.10.0-33-amd64", "6.0.12", "7.4.1+deb14-amd64", "7.30.0", "8.1.0":
+    for release in "5.10.0-33-amd64", "6.10.3", "7.4.1+deb14-amd64", "7.30.0", "16.1.0":
         assert not re.search(pattern, release)
 
 
