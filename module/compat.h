@@ -23,4 +23,19 @@
 #include <asm/cpuid/api.h>
 #endif
 
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 10, 0)
+#define FT_VMA_ALLOC_FOLIO "vma_alloc_folio"
+#else
+#define FT_VMA_ALLOC_FOLIO "vma_alloc_folio_noprof"
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 17, 0)
+#define ACR_FLAGS_NONE MIGRATE_MOVABLE
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 18, 0)
+#define MMF_DISABLE_THP_COMPLETELY MMF_DISABLE_THP
+#define mm_flags_set(flag, mm) set_bit(flag, &(mm)->flags)
+#endif
+
 #endif

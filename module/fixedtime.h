@@ -69,7 +69,7 @@ struct ft_subsystem {
 extern const struct ft_subsystem ft_cleanse_subsystem, ft_device_subsystem, ft_event_subsystem,
 	ft_exclusive_subsystem, ft_hold_subsystem, ft_hook_subsystem, ft_nap_subsystem,
 	ft_netlink_subsystem, ft_quota_subsystem, ft_random_subsystem, ft_account_subsystem,
-	ft_taint_subsystem, ft_thread_subsystem;
+	ft_taint_subsystem, ft_thread_subsystem, ft_colour_subsystem;
 
 /* Ends with NULL. */
 extern const struct ft_subsystem *const ft_subsystems[];

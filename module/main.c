@@ -30,6 +30,7 @@ const struct ft_subsystem *const ft_subsystems[] = {
 	&ft_hold_subsystem,
 	&ft_exclusive_subsystem,
 	&ft_random_subsystem,
+	&ft_colour_subsystem,
 	&ft_netlink_subsystem,
 	&ft_device_subsystem,
 	NULL

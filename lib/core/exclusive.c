@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "colour.h"
 #include "error.h"
 #include "exclusive.h"
 
@@ -14,8 +15,10 @@
 
 int ft_exclusive_check(struct ft_link *link)
 {
+	struct fixedtime_colour_query colours;
 	struct rlimit lockable = { 0 };
 	char text[16];
+	int error;
 
 	if (!(link->page->features & FIXEDTIME_FEATURE_EXCLUSIVE))
 		return ft_fail(ENOTSUP, "this module does not offer it; upgrade the module");
@@ -31,17 +34,23 @@ int ft_exclusive_check(struct ft_link *link)
 			ENOTSUP,
 			"RLIMIT_MEMLOCK is only %llu KiB; set LimitMEMLOCK=infinity in the unit, or memlock unlimited in limits.conf",
 			(unsigned long long)lockable.rlim_cur / 1024);
-	return ft_pin_check();
+	error = ft_pin_check();
+	return error ? error : ft_colour_query(link, &colours);
 }
 
-/* Later mappings are locked as they are touched, or each thread's whole stack would be filled. */
+/*
+ * Remapping reads in every mapped file. The rest is locked as it is touched, or
+ * each thread's whole stack would be filled from the colours' few pages.
+ */
 static int secure_memory(struct ft_link *link)
 {
 	int error = ft_exclusive_check(link);
 
+	if (!error)
+		error = ft_colour_remap(link);
 	if (error)
 		return error;
-	if (mlockall(MCL_CURRENT) || mlockall(MCL_FUTURE | MCL_ONFAULT))
+	if (mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT))
 		return ft_fail(ENOTSUP, "its memory cannot be locked: %s", ft_strerror(errno));
 	link->page->memory_secured = true;
 	return 0;

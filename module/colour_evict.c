@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Moves someone else's data off a page of a reserved colour, as compaction would. */
+#include <linux/kprobes.h>
+#include <linux/migrate.h>
+#include <linux/pagemap.h>
+
+#include "colour.h"
+
+#define FT_EVICT_DEPTH 8
+
+/*
+ * migrate_device_range() is the one exported way to isolate and unmap a page
+ * by its frame. It trusts its caller that the page is not, say, a slab, which
+ * only a reference can ensure; yet it gives up on a page with a reference too
+ * many. So this probe drops ours once it has taken its own. If the probe is
+ * missed, the page merely stays. Only the watch's worker evicts.
+ */
+static struct task_struct *ft_evictor;
+static struct folio *ft_evicted;
+
+static int ft_evict_hand_over(struct kprobe *probe, struct pt_regs *regs)
+{
+	if (current == READ_ONCE(ft_evictor) &&
+	    regs_get_kernel_argument(regs, 0) == (unsigned long)ft_evicted) {
+		folio_ref_dec(ft_evicted);
+		ft_evicted = NULL;
+	}
+	return 0;
+}
+
+struct kprobe ft_evict_probe = {
+	.symbol_name = "folio_isolate_lru",
+	.pre_handler = ft_evict_hand_over,
+	.flags = KPROBE_FLAG_DISABLED,
+};
+
+/* Consumes the caller's reference. On success, the folio is locked, isolated and unmapped. */
+static bool ft_evict_isolate(struct folio *folio, unsigned long *source)
+{
+	ft_evicted = folio;
+	WRITE_ONCE(ft_evictor, current);
+	migrate_device_range(source, folio_pfn(folio), 1);
+	WRITE_ONCE(ft_evictor, NULL);
+	if (ft_evicted)
+		folio_put(folio);
+	return *source & MIGRATE_PFN_MIGRATE;
+}
+
+/* The folio is locked, and the caller has one reference. */
+static bool ft_evict_is_possible(struct folio *folio)
+{
+	struct address_space *mapping = folio_mapping(folio);
+	bool private = folio_test_private(folio);
+
+	if (folio_test_large(folio) || folio_test_writeback(folio) ||
+	    folio_ref_count(folio) > 1 + folio_mapcount(folio) + !!mapping + private)
+		return false;
+	if (!mapping)
+		return folio_test_anon(folio);
+	/* Among the unevictable are secretmem and guest_memfd, which the kernel must not read. */
+	if (mapping_unevictable(mapping))
+		return false;
+	return mapping->a_ops->migrate_folio || !(private || folio_test_dirty(folio));
+}
+
+/* Unlike migrate_device_pages(), lets the filesystem move what it has attached. */
+static bool ft_evict_move(struct folio *to, struct folio *from)
+{
+	struct address_space *mapping = folio_mapping(from);
+	typeof(migrate_folio) *move = mapping ? mapping->a_ops->migrate_folio : NULL;
+
+	if (!ft_evict_is_possible(from) || (move ?: migrate_folio)(mapping, to, from, MIGRATE_SYNC))
+		return false;
+	/* The allocator clears this only in anonymous pages. */
+	if (!folio_test_anon(from))
+		from->mapping = NULL;
+	return true;
+}
+
+static struct page *ft_evict_destination(int node, gfp_t flags)
+{
+	struct page *page;
+
+	do {
+		page = alloc_pages_node(node, flags | __GFP_NORETRY | __GFP_NOWARN, 0);
+	} while (page && ft_pool_add(page));
+	return page;
+}
+
+/* Returns the flags that the folio's replacement needs, or 0 if it cannot move now. */
+static gfp_t ft_evict_assess(struct folio *folio)
+{
+	gfp_t flags = 0;
+
+	if (!folio_test_lru(folio) || !folio_trylock(folio))
+		return 0;
+	if (ft_evict_is_possible(folio))
+		flags = folio_test_anon(folio)
+				? GFP_HIGHUSER_MOVABLE
+				: GFP_USER | (mapping_gfp_mask(folio->mapping) & GFP_ZONEMASK);
+	folio_unlock(folio);
+	return flags;
+}
+
+/* @page may be anything, and may change meanwhile. Does nothing unless it can move. */
+void ft_evict(struct page *page)
+{
+	struct folio *folio = page_folio(page);
+	unsigned long source, destination;
+	struct page *replacement = NULL;
+	gfp_t flags;
+
+	if (&folio->page != page || !folio_test_lru(folio) || !folio_try_get(folio))
+		return;
+	flags = page_folio(page) == folio ? ft_evict_assess(folio) : 0;
+	if (flags && ft_gather_can_spare(1))
+		replacement = ft_evict_destination(page_to_nid(page), flags);
+	if (!replacement) {
+		folio_put(folio);
+		return;
+	}
+	if (!ft_evict_isolate(folio, &source)) {
+		__free_page(replacement);
+		return;
+	}
+
+	lock_page(replacement);
+	destination = migrate_pfn(page_to_pfn(replacement));
+	if (!ft_evict_move(page_folio(replacement), folio))
+		source &= ~MIGRATE_PFN_MIGRATE;
+	migrate_disable();
+	migrate_device_finalize(&source, &destination, 1);
+	if (!page_count(page))
+		ft_gather_freed(page, 0, FT_EVICT_DEPTH);
+	migrate_enable();
+}
+
+/*
+ * A page in a CPU's LRU batch has a reference that keeps it from moving or
+ * coming back. lru_add_drain_all() is not exported, but migration calls it on
+ * meeting a page that is on no list.
+ */
+void ft_evict_drain_batches(void)
+{
+	struct page *page = alloc_page(GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN);
+	unsigned long source;
+
+	if (!page)
+		return;
+	migrate_device_range(&source, page_to_pfn(page), 1);
+	__free_page(page);
+}

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Keeps the pages of the reserved colours, lends them, and takes them back. */
+#include <linux/highmem.h>
+#include <linux/memory_hotplug.h>
+#include <linux/vmalloc.h>
+
+#include <asm/cacheflush.h>
+
+#include "colour.h"
+
+/* A page that was just freed heads this CPU's list, unless an interrupt freed a few more. */
+#define FT_RECLAIM_DEPTH 4
+/* A dead page stays charged to its cgroup until it is reclaimed, so few may pile up. */
+#define FT_LOANS_PER_HURRY 256
+
+struct ft_shelf {
+	struct list_head pages;
+	struct ft_pool_count count;
+};
+
+/* Never taken in an interrupt. The bitmaps, by frame number, may be read without it. */
+static DEFINE_SPINLOCK(ft_pool_lock);
+static struct ft_shelf ft_shelves[FT_MAX_COLOURS / 2];
+static unsigned long *ft_ours, *ft_lent;
+static unsigned long ft_pfn_limit;
+
+int ft_pool_create(void)
+{
+	size_t words;
+	int node;
+
+	ft_pfn_limit = 0;
+	for_each_online_node(node) ft_pfn_limit = max(ft_pfn_limit, node_end_pfn(node));
+	words = BITS_TO_LONGS(ft_pfn_limit);
+	ft_ours =
+		kvcalloc(2 * words, sizeof(long), GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+	if (!ft_ours)
+		return -ENOMEM;
+	ft_lent = ft_ours + words;
+	for (unsigned int colour = 0; colour < ft_colour_reserved; colour++)
+		INIT_LIST_HEAD(&ft_shelves[colour].pages);
+	return 0;
+}
+
+void ft_pool_destroy(void)
+{
+	unsigned long pfn;
+
+	for_each_set_bit(pfn, ft_ours, ft_pfn_limit) {
+		struct page *page = pfn_to_page(pfn);
+
+		if (!test_bit(pfn, ft_lent))
+			list_del(&page->lru);
+		put_page(page);
+		cond_resched();
+	}
+	memset(ft_shelves, 0, sizeof(ft_shelves));
+	kvfree(ft_ours);
+}
+
+/* Takes over a page fresh from the allocator, if it is of a reserved colour. */
+bool ft_pool_add(struct page *page)
+{
+	unsigned long pfn = page_to_pfn(page);
+	struct ft_shelf *shelf;
+
+	if (!ft_colour_is_reserved(page) || pfn >= ft_pfn_limit)
+		return false;
+	shelf = &ft_shelves[ft_colour_of(pfn)];
+	spin_lock(&ft_pool_lock);
+	list_add(&page->lru, &shelf->pages);
+	shelf->count.held++;
+	set_bit(pfn, ft_ours);
+	spin_unlock(&ft_pool_lock);
+	return true;
+}
+
+static struct page *ft_pool_take(struct ft_owner *owner)
+{
+	struct page *page = NULL;
+	unsigned int colour;
+
+	spin_lock(&ft_pool_lock);
+	for_each_set_bit_wrap(colour, owner->colours, ft_colour_reserved, owner->next)
+	{
+		struct ft_shelf *shelf = &ft_shelves[colour];
+
+		page = list_first_entry_or_null(&shelf->pages, struct page, lru);
+		if (!page)
+			continue;
+		list_del(&page->lru);
+		get_page(page);
+		set_bit(page_to_pfn(page), ft_lent);
+		shelf->count.held--;
+		shelf->count.lent++;
+		owner->next = (colour + 1) % ft_colour_reserved;
+		break;
+	}
+	spin_unlock(&ft_pool_lock);
+	return page;
+}
+
+/* A zeroed page with a reference for the caller, who charges it as any other; or NULL. */
+struct page *ft_pool_lend(struct ft_owner *owner)
+{
+	/* Both are hints, which races do not harm. */
+	static unsigned long hand, loans;
+	unsigned long cursor = READ_ONCE(hand);
+	struct page *page = ft_pool_take(owner);
+
+	/* From the hand to the end, and then once from the start. */
+	for (int laps = 0; !page && laps < 2;) {
+		if (!ft_pool_reclaim(&cursor)) {
+			cursor = 0;
+			laps++;
+		}
+		WRITE_ONCE(hand, cursor);
+		page = ft_pool_take(owner);
+	}
+	if (!(data_race(++loans) % FT_LOANS_PER_HURRY))
+		ft_watch_hurry();
+	if (page)
+		clear_highpage(page);
+	return page;
+}
+
+bool ft_pool_is_lent_to(unsigned long pfn, const struct ft_owner *owner)
+{
+	return pfn < ft_pfn_limit && test_bit(pfn, ft_lent) &&
+	       test_bit(ft_colour_of(pfn), owner->colours);
+}
+
+/* Leaves neither the page's data nor its lines in the cache for the colour's next owner. */
+void ft_pool_wipe(struct page *page)
+{
+	clear_highpage(page);
+	clflush_cache_range(page_address(page), PAGE_SIZE);
+}
+
+/* Makes a lent page a stray. With @dead_only, only one that its borrower has let go of. */
+static bool ft_pool_end_loan(unsigned long pfn, bool dead_only)
+{
+	struct page *page = pfn_to_page(pfn);
+	bool ended;
+
+	spin_lock(&ft_pool_lock);
+	ended = test_bit(pfn, ft_lent) && (!dead_only || page_count(page) == 1);
+	if (ended) {
+		if (dead_only)
+			ft_pool_wipe(page);
+		clear_bit(pfn, ft_lent);
+		clear_bit(pfn, ft_ours);
+		ft_shelves[ft_colour_of(pfn)].count.lent--;
+	}
+	spin_unlock(&ft_pool_lock);
+	if (ended)
+		put_page(page);
+	return ended;
+}
+
+/* Lets a page move, if it is lent. The caller wipes it afterwards. */
+void ft_pool_disown(unsigned long pfn)
+{
+	if (pfn < ft_pfn_limit)
+		ft_pool_end_loan(pfn, false);
+}
+
+/*
+ * Takes back the next dead page from @cursor on; false if there is none. It is
+ * still on an LRU list and charged to a cgroup, and a module can undo neither
+ * but by freeing it. So free it, and allocate it again at once.
+ */
+bool ft_pool_reclaim(unsigned long *cursor)
+{
+	unsigned long pfn = *cursor;
+
+	for_each_set_bit_from(pfn, ft_lent, ft_pfn_limit)
+	{
+		struct page *page = pfn_to_page(pfn);
+
+		/* The swap cache would keep it until we let go. */
+		if (folio_test_swapcache(page_folio(page)) && page_count(page) == 2 &&
+		    !folio_mapped(page_folio(page)))
+			ft_pool_disown(pfn);
+		if (page_count(page) != 1)
+			continue;
+		preempt_disable();
+		if (ft_pool_end_loan(pfn, true))
+			ft_gather_freed(page, 0, FT_RECLAIM_DEPTH);
+		preempt_enable();
+		*cursor = pfn + 1;
+		return true;
+	}
+	return false;
+}
+
+/* Advances @pfn to the next frame of a reserved colour that is not ours. It may be a hole. */
+bool ft_pool_next_stray(unsigned long *pfn)
+{
+	for (; *pfn < ft_pfn_limit; ++*pfn) {
+		if (ft_colour_of(*pfn) >= ft_colour_reserved)
+			*pfn |= ft_colour_total - 1;
+		else if (!test_bit(*pfn, ft_ours))
+			return true;
+	}
+	return false;
+}
+
+struct ft_pool_count ft_pool_count(const unsigned long *colours)
+{
+	struct ft_pool_count sum = {};
+	unsigned int colour;
+
+	spin_lock(&ft_pool_lock);
+	for_each_set_bit(colour, colours, ARRAY_SIZE(ft_shelves)) {
+		sum.held += ft_shelves[colour].count.held;
+		sum.lent += ft_shelves[colour].count.lent;
+	}
+	spin_unlock(&ft_pool_lock);
+	return sum;
+}

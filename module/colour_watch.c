@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Notices strays as they are allocated and freed, and does colouring's periodic work. */
+#include <linux/hugetlb.h>
+#include <linux/irq_work.h>
+#include <linux/memory_hotplug.h>
+#include <linux/tracepoint.h>
+#include <linux/workqueue.h>
+
+#include "colour.h"
+#include "hook.h"
+
+/* Compaction fills free pages unseen by the tracepoints, so rounds also run unprompted. */
+#define FT_ROUND_PERIOD (HZ / 4)
+#define FT_ROUND_HURRIED (HZ / 50)
+#define FT_FREED_SLOTS 32
+#define FT_FREED_DEPTH 128
+
+/*
+ * Strays that this CPU has freed lately, each as its frame number plus its
+ * order in the top byte. They are on lists that only this CPU allocates from.
+ */
+struct ft_freed {
+	unsigned long blocks[FT_FREED_SLOTS];
+	unsigned int next;
+	struct irq_work kick;
+	struct work_struct work;
+};
+
+#define FT_ORDER_SHIFT 56
+
+static DEFINE_PER_CPU(struct ft_freed, ft_freed);
+static struct workqueue_struct *ft_watch_queue;
+static struct delayed_work ft_round;
+static struct irq_work ft_round_kick;
+static unsigned long ft_hurried; /* bit 0: the next round has been brought forward */
+static bool ft_stray_allocated;
+static unsigned long ft_outstanding;
+static atomic_long_t ft_stray_allocations;
+
+/* Any context. The allocator's callers may hold locks that queueing work would take. */
+void ft_watch_hurry(void)
+{
+	if (!test_and_set_bit(0, &ft_hurried))
+		irq_work_queue(&ft_round_kick);
+}
+
+static void ft_watch_kick_round(struct irq_work *kick)
+{
+	mod_delayed_work(ft_watch_queue, &ft_round, FT_ROUND_HURRIED);
+}
+
+static void ft_watch_on_alloc(void *data, struct page *page, unsigned int order, gfp_t flags,
+			      int migratetype)
+{
+	ft_fault_check_missed();
+	/* Gathering's own allocations are the ones that may not reclaim. */
+	if (!page || !ft_colour_is_reserved(page) || !(flags & __GFP_RECLAIM) ||
+	    !(flags & __GFP_MOVABLE))
+		return;
+	atomic_long_inc(&ft_stray_allocations);
+	WRITE_ONCE(ft_stray_allocated, true);
+	ft_watch_hurry();
+}
+
+static void ft_watch_on_free(void *data, struct page *page, unsigned int order)
+{
+	struct ft_freed *freed;
+
+	if (!ft_colour_is_reserved(page))
+		return;
+	freed = get_cpu_ptr(&ft_freed);
+	WRITE_ONCE(freed->blocks[freed->next++ % FT_FREED_SLOTS],
+		   page_to_pfn(page) | (unsigned long)order << FT_ORDER_SHIFT);
+	irq_work_queue(&freed->kick);
+	put_cpu_ptr(&ft_freed);
+}
+
+static void ft_watch_kick_freed(struct irq_work *kick)
+{
+	schedule_work_on(smp_processor_id(), &container_of(kick, struct ft_freed, kick)->work);
+}
+
+static void ft_watch_catch_freed(struct work_struct *work)
+{
+	struct ft_freed *freed = container_of(work, struct ft_freed, work);
+
+	for (int i = 0; i < FT_FREED_SLOTS; i++) {
+		unsigned long block = xchg(&freed->blocks[i], 0);
+		struct page *page = pfn_to_online_page(block & (BIT(FT_ORDER_SHIFT) - 1));
+
+		if (block && page && !page_count(page) && ft_gather_can_spare(FT_FREED_DEPTH))
+			ft_gather_freed(page, block >> FT_ORDER_SHIFT, FT_FREED_DEPTH);
+		cond_resched();
+	}
+}
+
+/* A huge page begins with colour 0, so its first page is always a stray. */
+bool ft_watch_sees_huge_pool(void)
+{
+	for (unsigned long pfn = 0; ft_pool_next_stray(&pfn); pfn = ALIGN(pfn + 1, PTRS_PER_PTE)) {
+		struct page *page = pfn_to_online_page(pfn);
+
+		if (page && PageHuge(page))
+			return true;
+	}
+	return false;
+}
+
+static void ft_watch_evict_strays(void)
+{
+	unsigned long outstanding = 0;
+
+	for (unsigned long pfn = 0; ft_pool_next_stray(&pfn); pfn++) {
+		struct page *page = pfn_to_online_page(pfn);
+		unsigned long next = pfn;
+
+		if (!page)
+			continue;
+		ft_evict(page);
+		outstanding += ft_pool_next_stray(&next) && next == pfn;
+		cond_resched();
+	}
+	WRITE_ONCE(ft_outstanding, outstanding);
+}
+
+static void ft_watch_round(struct work_struct *work)
+{
+	/* Queued first, so that a call to hurry during the round is not overruled. */
+	queue_delayed_work(ft_watch_queue, &ft_round, FT_ROUND_PERIOD);
+	clear_bit(0, &ft_hurried);
+
+	ft_fault_check_armed();
+	if (ft_watch_sees_huge_pool())
+		ft_process_fail(NULL, "a huge-page pool was made");
+	/* The holder may be waiting for this round to end. */
+	if (mutex_trylock(&ft_colour_lock)) {
+		ft_owner_reap();
+		mutex_unlock(&ft_colour_lock);
+	}
+	ft_gather_large_blocks();
+	if (xchg(&ft_stray_allocated, false))
+		ft_evict_drain_batches();
+	ft_watch_evict_strays();
+}
+
+static struct ft_tracepoint ft_watch_hooks[] = {
+	{ "mm_page_alloc", ft_watch_on_alloc },
+	{ "mm_page_free", ft_watch_on_free },
+	{ "sched_process_fork", ft_process_on_fork },
+};
+
+static void ft_watch_quiesce(size_t hooks)
+{
+	int cpu;
+
+	ft_unhook_tracepoints(ft_watch_hooks, hooks);
+	irq_work_sync(&ft_round_kick);
+	cancel_delayed_work_sync(&ft_round);
+	for_each_possible_cpu(cpu) {
+		irq_work_sync(&per_cpu(ft_freed, cpu).kick);
+		cancel_work_sync(&per_cpu(ft_freed, cpu).work);
+	}
+	destroy_workqueue(ft_watch_queue);
+	WRITE_ONCE(ft_outstanding, 0);
+}
+
+/* Returns after the first round, so that reserving ends with the strays moved. */
+int ft_watch_start(void)
+{
+	ft_watch_queue = alloc_workqueue("fixedtime_colour", WQ_UNBOUND | WQ_FREEZABLE, 1);
+	if (!ft_watch_queue)
+		return -ENOMEM;
+	for (size_t i = 0; i < ARRAY_SIZE(ft_watch_hooks); i++) {
+		struct ft_tracepoint *hook = &ft_watch_hooks[i];
+		int error = tracepoint_probe_register(hook->bound, hook->probe, NULL);
+
+		if (error) {
+			ft_watch_quiesce(i);
+			return error;
+		}
+	}
+	WRITE_ONCE(ft_stray_allocated, true);
+	mod_delayed_work(ft_watch_queue, &ft_round, 0);
+	flush_delayed_work(&ft_round);
+	return 0;
+}
+
+void ft_watch_stop(void)
+{
+	ft_watch_quiesce(ARRAY_SIZE(ft_watch_hooks));
+}
+
+/* Only finds the tracepoints. They cost every allocation, so they stay off until needed. */
+bool ft_watch_init(void)
+{
+	bool found = true;
+	int cpu;
+
+	INIT_DELAYED_WORK(&ft_round, ft_watch_round);
+	init_irq_work(&ft_round_kick, ft_watch_kick_round);
+	for_each_possible_cpu(cpu) {
+		init_irq_work(&per_cpu(ft_freed, cpu).kick, ft_watch_kick_freed);
+		INIT_WORK(&per_cpu(ft_freed, cpu).work, ft_watch_catch_freed);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(ft_watch_hooks); i++)
+		found &= ft_hook_tracepoint(&ft_watch_hooks[i]);
+	ft_unhook_tracepoints(ft_watch_hooks, ARRAY_SIZE(ft_watch_hooks));
+	return found;
+}
+
+void ft_watch_status(struct ft_report *report)
+{
+	ft_report_value(report, "colours.pages_outstanding", READ_ONCE(ft_outstanding));
+	ft_report_value(report, "colours.stray_allocations",
+			atomic_long_read(&ft_stray_allocations));
+}
