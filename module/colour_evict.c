@@ -50,10 +50,11 @@ static bool ft_evict_isolate(struct folio *folio, unsigned long *source)
 static bool ft_evict_is_possible(struct folio *folio)
 {
 	struct address_space *mapping = folio_mapping(folio);
+	int mapped = atomic_read(&folio->_mapcount) + 1; /* 6.1 does not export folio_mapcount() */
 	bool private = folio_test_private(folio);
 
 	if (folio_test_large(folio) || folio_test_writeback(folio) ||
-	    folio_ref_count(folio) > 1 + folio_mapcount(folio) + !!mapping + private)
+	    folio_ref_count(folio) > 1 + mapped + !!mapping + private)
 		return false;
 	if (!mapping)
 		return folio_test_anon(folio);

@@ -38,7 +38,7 @@ struct ft_sweep {
 /* Private mappings of ordinary memory. */
 bool ft_remap_covers(const struct vm_area_struct *vma)
 {
-	return is_cow_mapping(vma->vm_flags) &&
+	return (vma->vm_flags & (VM_SHARED | VM_MAYWRITE)) == VM_MAYWRITE &&
 	       !(vma->vm_flags & (VM_IO | VM_PFNMAP | VM_MIXEDMAP | VM_HUGETLB));
 }
 

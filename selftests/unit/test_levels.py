@@ -29,7 +29,8 @@ QUIET_CORE = "nohz_full=2 isolcpus=2"
 
 
 def test_the_higher_levels_work_and_are_reported():
-    command = [ROOT / "scripts/vm", "--cpus", 3, "--append", QUIET_CORE, "--", "bash", "-c", SCRIPT]
+    options = ["--cpus", 3, "--append", QUIET_CORE, "--param", "reserve_colours=4"]
+    command = [ROOT / "scripts/vm", *options, "--memory", 512, "--", "bash", "-c", SCRIPT]
     before, after, doctor = json.loads(run(*command, timeout=600).stdout)
 
     assert after["module"]["cleanses"] - before["module"]["cleanses"] >= 25
