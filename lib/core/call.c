@@ -18,17 +18,37 @@ call_clear_of_tables(const struct fixed_time_interval *interval, void (*work)(vo
 	__asm__ volatile("" : : "r"(gap) : "memory");
 }
 
-static void end_if_unwound(struct fixed_time_interval **interval)
+struct call {
+	struct fixed_time_interval *interval; /* NULL unless it is open */
+	uint64_t depth;
+};
+
+/* Whatever the work has left open ends too, or this end would skip the pad. */
+static int end_call(const struct call *call)
 {
-	if (*interval)
-		fixed_time_end(*interval);
+	int error = 0, end_error;
+
+	if (ft_self.depth > call->depth) {
+		ft_self.depth = call->depth;
+		error = ft_fail(EINVAL,
+				"the work of [%s] left an interval open; end it on every path",
+				call->interval->name);
+	}
+	end_error = fixed_time_end(call->interval);
+	return end_error ? end_error : error;
+}
+
+static void end_if_unwound(const struct call *call)
+{
+	if (call->interval)
+		end_call(call);
 }
 
 int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length,
 			   void (*work)(void *), void *arg)
 {
 	/* A C++ exception or pthread_exit() unwinds through this frame. */
-	struct fixed_time_interval *open __attribute__((cleanup(end_if_unwound))) = NULL;
+	struct call call __attribute__((cleanup(end_if_unwound))) = { 0 };
 	int error, outcome = 0;
 
 	if (!work)
@@ -36,7 +56,7 @@ int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length
 	error = ft_interval_open(interval, length);
 	if (error)
 		return error;
-	open = interval;
+	call = (struct call){ interval, ft_self.depth };
 
 	if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_TRANSACTIONAL)
 		outcome = ft_transaction_run(interval, work, arg);
@@ -49,8 +69,8 @@ int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length
 			"[%s] aborted on every attempt, so the work has not run; declare all that it touches, or split it",
 			interval->name);
 
-	error = fixed_time_end(open);
-	open = NULL;
+	error = end_call(&call);
+	call.interval = NULL;
 	return error ? error : outcome;
 }
 

@@ -10,6 +10,9 @@
 #include "sweep.h"
 #include "thread.h"
 
+/* An interval that is open for this many budgets and a second may have lost its end. */
+#define FORGOTTEN_BUDGETS 4
+
 static bool profiled(const struct fixed_time_interval *interval)
 {
 	return ft_profile && interval->section;
@@ -95,6 +98,36 @@ static void start(struct ft_thread *thread, struct fixed_time_interval *interval
 		ft_pad_start(&thread->pad, &thread->link);
 }
 
+/*
+ * An end that is missed, by an early return or a longjmp(), would make every
+ * later call on the thread a nested one, with no pad. A stop or a long stall
+ * looks the same, but only once: its interval then ends.
+ */
+static int check_not_forgotten(struct ft_thread *thread, const struct fixed_time_interval *interval)
+{
+	const struct ft_deadline *outer = &thread->pad.deadline;
+	uint64_t now_ns = ft_clock_monotonic();
+
+	if (profiled(thread->outermost) ||
+	    now_ns - outer->start_ns < FORGOTTEN_BUDGETS * outer->budget_ns + FT_NS_PER_S)
+		return 0;
+	ft_error_set(
+		"[%s] has no pad of its own inside [%s], which has been open for %llu s; end that on every path, and do not longjmp out of it",
+		interval->name, thread->outermost->name, (now_ns - outer->start_ns) / FT_NS_PER_S);
+	if (thread->suspected_ns > outer->start_ns)
+		return now_ns - thread->suspected_ns < FT_NS_PER_S ? 0 : -ETIME;
+	thread->suspected_ns = now_ns;
+	ft_warn("%s", fixed_time_error());
+	return 0;
+}
+
+static int nest(struct ft_thread *thread, const struct fixed_time_interval *interval)
+{
+	int error = check_not_forgotten(thread, interval);
+
+	return error ? error : ft_admit(thread, interval);
+}
+
 int ft_interval_open(struct fixed_time_interval *interval, uint64_t length)
 {
 	struct ft_thread *thread = &ft_self;
@@ -109,7 +142,7 @@ int ft_interval_open(struct fixed_time_interval *interval, uint64_t length)
 			interval->name);
 
 	thread->busy++;
-	error = thread->depth ? ft_admit(thread, interval) : prepare(thread, interval, length);
+	error = thread->depth ? nest(thread, interval) : prepare(thread, interval, length);
 	if (error) {
 		ft_counters_of(interval)->refusals++;
 	} else {

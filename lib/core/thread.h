@@ -18,6 +18,7 @@ struct ft_thread {
 	unsigned int shard;
 	uint64_t overtimes, reviewed_overtimes;
 	uint64_t base_blocks;
+	uint64_t suspected_ns; /* when an open interval last came to seem forgotten */
 	uint64_t warm_budget_ns;
 	uint64_t length; /* only while profiling */
 	bool evicted; /* likewise */

@@ -102,7 +102,7 @@ int fixed_time_create(const char *name, const struct fixed_time_options *options
 /*
  * Opens the interval on this thread. Inside another one it only nests: the
  * outermost owns the deadline. -ENOTSUP: the required level cannot be met.
- * -ETIME: refused after too many overtimes.
+ * -ETIME: refused after too many overtimes, or inside one that was never ended.
  */
 int fixed_time_begin(struct fixed_time_interval *interval);
 
@@ -119,6 +119,7 @@ int fixed_time_end(struct fixed_time_interval *interval);
 /*
  * Begin, work(arg), end. The work does not run if the begin fails.
  * -EAGAIN: every transaction aborted, so the work has had no effect.
+ * -EINVAL: the work left an interval open; the call was padded and closed it.
  */
 int fixed_time_call(struct fixed_time_interval *interval, void (*work)(void *), void *arg);
 int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length,

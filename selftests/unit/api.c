@@ -81,6 +81,36 @@ TEST(the_outermost_interval_owns_the_deadline)
 	EXPECT(fixed_time_end(outer) == -EINVAL);
 }
 
+TEST(calls_after_a_missed_end_are_refused_but_one_stall_is_forgiven)
+{
+	struct fixed_time_interval *interval = CREATE("forgotten", .budget_ns = 1000);
+
+	EXPECT(!fixed_time_begin(interval) && !usleep(1010000));
+	EXPECT(!fixed_time_begin(interval) && !fixed_time_end(interval) && !usleep(1010000));
+	EXPECT(fixed_time_begin(interval) == -ETIME);
+	EXPECT(strstr(fixed_time_error(), "end that on every path") != NULL);
+	_exit(0); /* exit() would climb the ladder first */
+}
+
+static void begin_only(void *interval)
+{
+	EXPECT(!fixed_time_begin(interval));
+}
+
+TEST(a_call_whose_work_leaves_an_interval_open_is_padded_and_closed)
+{
+	struct fixed_time_interval *outer = CREATE("outer", .budget_ns = 5 * MS);
+	struct fixed_time_interval *left_open[] = { outer, CREATE("inner", .budget_ns = 1000) };
+
+	for (int i = 0; i < 2; i++) {
+		uint64_t start = ft_clock_monotonic();
+
+		EXPECT(fixed_time_call(outer, begin_only, left_open[i]) == -EINVAL);
+		EXPECT(ft_clock_monotonic() - start >= 5 * MS);
+		EXPECT(timed_call(outer, 0) >= 5 * MS);
+	}
+}
+
 TEST(errno_survives)
 {
 	struct fixed_time_interval *interval;
