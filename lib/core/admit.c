@@ -78,6 +78,24 @@ static int set_up_mode(struct ft_thread *thread, const struct fixed_time_interva
 	}
 }
 
+static int refuse_nested(const struct ft_thread *thread, const struct fixed_time_interval *interval,
+			 const char *need)
+{
+	return explain(interval, need,
+		       ft_fail(ENOTSUP, "it is nested in [%s], which does not; set it there too",
+			       thread->outermost->name));
+}
+
+/* Only the outermost interval's end cleanses, and judges blocking. */
+static int check_nesting(const struct ft_thread *thread, const struct fixed_time_interval *interval)
+{
+	if (ft_setting(interval, FT_KEY_CLEANSE) > ft_setting(thread->outermost, FT_KEY_CLEANSE))
+		return refuse_nested(thread, interval, "cleanse = eager");
+	if (ft_setting(interval, FT_KEY_BLOCKING) > ft_setting(thread->outermost, FT_KEY_BLOCKING))
+		return refuse_nested(thread, interval, "blocking = refuse");
+	return 0;
+}
+
 static int take_core(struct ft_thread *thread, const struct fixed_time_interval *interval)
 {
 	bool exclusive = needed_level(interval) == FIXED_TIME_LEVEL_EXCLUSIVE;
@@ -89,10 +107,7 @@ static int take_core(struct ft_thread *thread, const struct fixed_time_interval 
 	if (exclusive ? page->exclusive : held || !ft_setting(interval, FT_KEY_PIN))
 		return 0;
 	if (thread->depth)
-		return explain(interval, need,
-			       ft_fail(ENOTSUP,
-				       "it is nested in [%s], which does not; set it there too",
-				       thread->outermost->name));
+		return refuse_nested(thread, interval, need);
 	error = ft_exclusive_enter(&thread->link, exclusive);
 	thread->pinned_for_call =
 		!error && !held && ft_setting(interval, FT_KEY_PIN) == FT_PIN_CALL;
@@ -104,6 +119,8 @@ int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interva
 	uint64_t limit = ft_setting(interval, FT_KEY_MAX_OVERTIMES);
 	int error = meet_level(thread, interval);
 
+	if (!error && thread->depth)
+		error = check_nesting(thread, interval);
 	if (error)
 		return error;
 	if (thread->link.page->counters && thread->link.page->counters->broken)

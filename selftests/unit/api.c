@@ -111,6 +111,20 @@ TEST(a_call_whose_work_leaves_an_interval_open_is_padded_and_closed)
 	}
 }
 
+TEST(an_eager_cleanse_is_not_lost_inside_a_lazy_interval)
+{
+	struct fixed_time_interval *lazy = CREATE("lazy", .budget_ns = MS);
+	struct fixed_time_interval *eager =
+		CREATE("eager", .flags = FIXED_TIME_CLEANSE_EAGERLY, .budget_ns = MS);
+
+	EXPECT(!fixed_time_begin(lazy) && fixed_time_begin(eager) == -ENOTSUP);
+	EXPECT(strstr(fixed_time_error(), "[eager] requires cleanse = eager") != NULL);
+	EXPECT(!fixed_time_end(lazy) && !fixed_time_begin(eager));
+	timed_call(lazy, 0);
+	timed_call(eager, 0);
+	EXPECT(!fixed_time_end(eager));
+}
+
 TEST(errno_survives)
 {
 	struct fixed_time_interval *interval;

@@ -63,6 +63,7 @@ TEST(blocking_is_counted_and_a_strict_policy_refuses_it)
 	EXPECT(fixed_time_call(strict, nap, NULL) == -EDEADLK);
 	EXPECT(ft_clock_monotonic() - start >= 20 * MS);
 	timed_call(strict, 0);
+	EXPECT(!fixed_time_begin(lenient) && fixed_time_begin(strict) == -ENOTSUP);
 }
 
 TEST(a_user_without_the_device_is_told_why)
