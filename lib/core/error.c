@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "error.h"
@@ -42,8 +43,8 @@ static void print(const char *format, va_list arguments)
 	vsnprintf(text + length, sizeof(text) - length, format, arguments);
 	length = strlen(text);
 	text[length] = '\n';
-	if (write(STDERR_FILENO, text, length + 1) < 0)
-		return; /* there is nowhere else to say it */
+	/* Raw, since write() is a cancellation point. If it fails, there is nowhere else to say it. */
+	syscall(SYS_write, STDERR_FILENO, text, length + 1);
 }
 
 void ft_warn(const char *format, ...)

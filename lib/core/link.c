@@ -160,8 +160,9 @@ int ft_link_random(struct ft_link *link, uint8_t *bytes, size_t count)
 	struct ft_link_page *page = link->page;
 
 	if (page->random_left < count) {
-		int error = refill(link);
+		int cancel_state = ft_os_defer_cancel(), error = refill(link);
 
+		ft_os_allow_cancel(cancel_state);
 		if (error)
 			return error;
 	}

@@ -27,13 +27,14 @@ void *ft_os_map(size_t size, int sharing)
 
 bool ft_os_read_line(const char *path, char *text, size_t size)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t length;
+	int cancel_state = ft_os_defer_cancel(), fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t length = -1;
 
-	if (fd < 0)
-		return false;
-	length = read(fd, text, size - 1);
-	close(fd);
+	if (fd >= 0) {
+		length = read(fd, text, size - 1);
+		close(fd);
+	}
+	ft_os_allow_cancel(cancel_state);
 	if (length < 0)
 		return false;
 	text[length] = '\0';

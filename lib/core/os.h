@@ -3,6 +3,7 @@
 #ifndef FT_OS_H
 #define FT_OS_H
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -25,5 +26,22 @@ void ft_fd_adopt(struct ft_fd *fd, int number);
 
 /* Closes the descriptor only if it is still the same file. */
 void ft_fd_close(struct ft_fd *fd);
+
+/*
+ * open(), read(), close() and getrandom() are cancellation points. A protected
+ * function must not become one: its caller may hold a lock. Returns the old state.
+ */
+static inline int ft_os_defer_cancel(void)
+{
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	return state;
+}
+
+static inline void ft_os_allow_cancel(int state)
+{
+	pthread_setcancelstate(state, NULL);
+}
 
 #endif

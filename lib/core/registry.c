@@ -31,9 +31,8 @@ struct guard {
 
 static struct guard enter(void)
 {
-	struct guard guard = { .saved_errno = errno };
+	struct guard guard = { .saved_errno = errno, .cancel_state = ft_os_defer_cancel() };
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
 	ft_self.busy++;
 	pthread_mutex_lock(&lock);
 	return guard;
@@ -43,7 +42,7 @@ static int leave(struct guard guard, int result)
 {
 	pthread_mutex_unlock(&lock);
 	ft_self.busy--;
-	pthread_setcancelstate(guard.cancel_state, NULL);
+	ft_os_allow_cancel(guard.cancel_state);
 	errno = guard.saved_errno;
 	return result;
 }

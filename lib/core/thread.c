@@ -53,16 +53,14 @@ static void note_level(const struct ft_thread *thread)
 static int connect_thread(struct ft_thread *thread)
 {
 	static _Atomic unsigned int threads_seen;
-	int error, cancel_state;
+	int cancel_state = ft_os_defer_cancel(), error = ft_link_connect(&thread->link);
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	error = ft_link_connect(&thread->link);
 	if (!error) {
 		thread->shard = threads_seen++ % FT_STATUS_SHARDS;
 		pthread_setspecific(exit_key, thread);
 		note_level(thread);
 	}
-	pthread_setcancelstate(cancel_state, NULL);
+	ft_os_allow_cancel(cancel_state);
 	return error;
 }
 

@@ -214,6 +214,25 @@ TEST(an_exit_inside_an_interval_is_padded)
 	EXPECT(ft_clock_monotonic() - start >= 150 * MS);
 }
 
+/* Enough calls to draw randomness, and late enough to be warned of. */
+static void *call_while_cancelled(void *interval)
+{
+	EXPECT(!pthread_cancel(pthread_self()));
+	for (int i = 0; i < 1000; i++)
+		timed_call(interval, 5000);
+	return interval;
+}
+
+TEST(a_call_is_no_cancellation_point)
+{
+	struct fixed_time_interval *interval = CREATE("cancelled", .budget_ns = 1000);
+	pthread_t thread;
+	void *result;
+
+	EXPECT(!pthread_create(&thread, NULL, call_while_cancelled, interval));
+	EXPECT(!pthread_join(thread, &result) && result == interval);
+}
+
 TEST(bad_arguments_are_refused)
 {
 	struct {
