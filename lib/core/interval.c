@@ -40,7 +40,7 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 {
 	struct ft_deadline *deadline = &thread->pad.deadline;
 	struct ft_link_page *page;
-	unsigned __int128 budget_ns;
+	unsigned __int128 scaled_ns, budget_ns;
 	int error;
 
 	deadline->start_ns = ft_clock_monotonic();
@@ -51,8 +51,9 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 		ft_interval_review(thread->outermost);
 	}
 
-	budget_ns = (unsigned __int128)length * ft_setting(interval, FT_KEY_PER_UNIT) +
-		    ft_setting(interval, FT_KEY_BUDGET);
+	/* Each setting is read once, since another thread may be reloading them. */
+	scaled_ns = (unsigned __int128)length * ft_setting(interval, FT_KEY_PER_UNIT);
+	budget_ns = scaled_ns + ft_setting(interval, FT_KEY_BUDGET);
 	if (budget_ns > FT_MAX_TIME_NS)
 		return ft_fail(EOVERFLOW, "[%s] would take over an hour for a length of %" PRIu64,
 			       interval->name, length);
@@ -60,9 +61,7 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	deadline->penalty_ns = ft_setting(interval, FT_KEY_PENALTY);
 	deadline->refill_ns = ft_setting(interval, FT_KEY_REFILL);
 	thread->pad.sleeps = ft_setting(interval, FT_KEY_WAIT) == FIXED_TIME_WAIT_SLEEP;
-
-	thread->warm_budget_ns = deadline->budget_ns - ft_setting(interval, FT_KEY_BUDGET) +
-				 ft_setting(interval, FT_KEY_WARM_BUDGET);
+	thread->warm_budget_ns = (uint64_t)scaled_ns + ft_setting(interval, FT_KEY_WARM_BUDGET);
 
 	error = ft_admit(thread, interval);
 	if (error)
