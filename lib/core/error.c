@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Messages for failures: kept for the caller, printed as a warning, or fatal. */
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,11 +50,13 @@ static void print(const char *format, va_list arguments)
 
 void ft_warn(const char *format, ...)
 {
+	int saved_errno = errno;
 	va_list arguments;
 
 	va_start(arguments, format);
 	print(format, arguments);
 	va_end(arguments);
+	errno = saved_errno;
 }
 
 void ft_die(const char *format, ...)

@@ -197,12 +197,26 @@ static int judge_blocking(const struct ft_thread *thread)
 		interval->name);
 }
 
+/* The shared pages outlive the descriptor, so nothing else shows that the program has closed it. */
+static int report_weak_cleanse(const struct fixed_time_interval *interval)
+{
+	uint64_t level =
+		atomic_exchange(&ft_counters_of(interval)->level, FIXED_TIME_LEVEL_PADDING);
+
+	ft_error_set(
+		"[%s] has only swept the data caches, as it cannot reach the module; keep its descriptor open, and let ioctl through any seccomp filter",
+		interval->name);
+	if (ft_setting(interval, FT_KEY_REQUIRE) > FIXED_TIME_LEVEL_PADDING)
+		return -EIO;
+	if (level > FIXED_TIME_LEVEL_PADDING)
+		ft_warn("%s", fixed_time_error());
+	return 0;
+}
+
 static void pad_out(struct ft_thread *thread)
 {
 	const struct fixed_time_interval *interval = thread->outermost;
 
-	if (ft_setting(interval, FT_KEY_CLEANSE))
-		ft_sweep(&thread->link);
 	if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM) {
 		if (profiled(interval) ? !thread->evicted
 				       : ft_pad_try_early(&thread->pad, thread->warm_budget_ns))
@@ -231,6 +245,8 @@ static int finish(struct ft_thread *thread)
 		control->phase = FIXEDTIME_PHASE_PAD;
 		error = judge_blocking(thread);
 	}
+	if (ft_setting(thread->outermost, FT_KEY_CLEANSE) && !ft_sweep(&thread->link) && !error)
+		error = report_weak_cleanse(thread->outermost);
 	pad_out(thread);
 	if (control)
 		control->phase = FIXEDTIME_PHASE_OUTSIDE;

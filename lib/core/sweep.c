@@ -31,11 +31,13 @@ int ft_sweep_init(void)
 	return 0;
 }
 
-void ft_sweep(struct ft_link *link)
+bool ft_sweep(struct ft_link *link)
 {
 	int saved_errno = errno;
+	bool cleansed = link->page->counters && !ft_link_request(link, FIXEDTIME_IOC_CLEANSE);
 
-	if (!link->page->counters || ft_link_request(link, FIXEDTIME_IOC_CLEANSE))
+	if (!cleansed)
 		ft_x86_load(buffer, size);
 	errno = saved_errno;
+	return cleansed || !link->page->counters;
 }

@@ -8,7 +8,10 @@
 /* Under the registry's lock. */
 int ft_sweep_init(void);
 
-/* The module's full cleanse, or without it a sweep of the L1 data cache and the L2. */
-void ft_sweep(struct ft_link *link);
+/*
+ * The module's full cleanse, or else a sweep of the L1 data cache and the L2.
+ * False if the thread has the module, and yet had to make do with the sweep.
+ */
+bool ft_sweep(struct ft_link *link);
 
 #endif

@@ -112,7 +112,8 @@ int fixed_time_begin_length(struct fixed_time_interval *interval, uint64_t lengt
 /*
  * Returns at the deadline. -EINVAL: this is not the thread's innermost open
  * interval. -EDEADLK: the work blocked under "blocking = refuse"; the call was
- * padded and is closed, but discard its result.
+ * padded and is closed, but discard its result. -EIO: likewise, but a required
+ * eager cleanse could not reach the module.
  */
 int fixed_time_end(struct fixed_time_interval *interval);
 

@@ -66,6 +66,21 @@ TEST(blocking_is_counted_and_a_strict_policy_refuses_it)
 	EXPECT(!fixed_time_begin(lenient) && fixed_time_begin(strict) == -ENOTSUP);
 }
 
+TEST(an_eager_cleanse_that_cannot_reach_the_module_is_not_passed_off_as_one)
+{
+	struct fixed_time_interval *lenient =
+		CREATE("lenient", .flags = FIXED_TIME_CLEANSE_EAGERLY, .budget_ns = MS);
+	struct fixed_time_interval *strict =
+		CREATE("strict", .flags = FIXED_TIME_CLEANSE_EAGERLY, .budget_ns = MS,
+		       .require = FIXED_TIME_LEVEL_ISOLATION);
+
+	timed_call(strict, 0);
+	closefrom(STDERR_FILENO + 1);
+	timed_call(lenient, 0);
+	EXPECT(stats(lenient).level == FIXED_TIME_LEVEL_PADDING);
+	EXPECT(!fixed_time_begin(strict) && fixed_time_end(strict) == -EIO);
+}
+
 TEST(a_user_without_the_device_is_told_why)
 {
 	EXPECT(!setgid(NOBODY) && !setuid(NOBODY));
