@@ -243,11 +243,12 @@ int ft_policy_check_budgets(const struct ft_policy *policy, const char *path)
 	return 0;
 }
 
+/* Not to presets, whose functions have other arguments: a stray zero would skip the pad. */
 static void pass_to_hooks(struct ft_policy *policy, const struct ft_section *section)
 {
 	for (struct ft_hook *hook = policy->hooks; hook < policy->hooks + policy->hook_count;
 	     hook++) {
-		if (hook->section == section->name) {
+		if (hook->section == section->name && !hook->is_preset) {
 			hook->length_arg = (unsigned int)section->value[FT_KEY_LENGTH];
 			hook->unless_null_arg = (unsigned int)section->value[FT_KEY_SKIP];
 		}

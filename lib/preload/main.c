@@ -54,7 +54,7 @@ static void add_target(const struct ft_target *line, const struct ft_target *tem
 	*target = *template;
 	target->hook = line->hook;
 	target->policy = line->policy;
-	if (line->hook->unless_null_arg)
+	if (!line->hook->is_preset)
 		target->unless_null_arg = line->hook->unless_null_arg;
 	ft_target_parse(target);
 	if ((!dry_run || !strcmp(dry_run, "all")) &&

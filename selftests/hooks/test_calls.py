@@ -183,6 +183,15 @@ def test_skip_leaves_only_the_size_query_alone(tmp_path):
     assert_padded(call(tmp_path, "length_30", "sized", extra=skip))
 
 
+def test_skip_does_not_reach_a_preset_in_the_same_section(tmp_path):
+    policy = hook_policy(tmp_path, "libplugin.so:f", extra="skip = arg3 == NULL\npreset = crypt")
+    script = (
+        "import ctypes, time; crypt = ctypes.CDLL('libcrypt.so.1').crypt_rn; start = time.time_ns()"
+        "\ncrypt(b'', b'', None, 0); print(time.time_ns() - start)"
+    )
+    assert int(run("/usr/bin/python3", "-Sc", script, env=preloaded(policy)).stdout) >= BUDGET_NS
+
+
 def test_the_budget_grows_with_a_length_on_the_stack(tmp_path):
     result = call(tmp_path, "length_30", "sized", extra="length = arg7\nper_unit = 1ms")
     assert_padded(result, at_least_ns=BUDGET_NS + 30_000_000)
