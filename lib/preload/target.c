@@ -15,6 +15,7 @@
 struct search {
 	struct ft_target *target;
 	const struct ft_object *object;
+	bool clones_only;
 	bool found;
 	bool found_other_version;
 };
@@ -116,13 +117,19 @@ static void place_function(struct ft_target *target, const struct ft_object *obj
 	ft_site_add(target, object, &function, symbol);
 }
 
-/* The compiler's clones, such as f.constprop.0, are called in f's place; f.cold is jumped to. */
+/*
+ * The compiler's clones, such as f.constprop.0, are called in f's place. f.cold
+ * is jumped to, f.localalias is f itself, and f.resolver picks an IFUNC.
+ */
 static bool is_name_or_clone(const char *name, const char *wanted)
 {
 	size_t length = strlen(wanted);
 
-	return !strncmp(name, wanted, length) &&
-	       (!name[length] || (name[length] == '.' && !strstr(name + length, ".cold")));
+	if (strncmp(name, wanted, length) != 0)
+		return false;
+	name += length;
+	return !*name || (*name == '.' && !strstr(name, ".cold") &&
+			  strcmp(name, ".localalias") != 0 && strcmp(name, ".resolver") != 0);
 }
 
 static void place_symbol(const struct ft_symbol *symbol, void *context)
@@ -133,9 +140,9 @@ static void place_symbol(const struct ft_symbol *symbol, void *context)
 	bool is_clone = strcmp(symbol->name, target->symbol) != 0;
 
 	if (!is_name_or_clone(symbol->name, target->symbol) ||
-	    (is_clone && symbol->type != STT_FUNC))
+	    (is_clone ? symbol->type != STT_FUNC : search->clones_only))
 		return;
-	if (target->version &&
+	if (target->version && !search->clones_only &&
 	    (!symbol->version || strcmp(symbol->version, target->version) != 0)) {
 		search->found_other_version = true;
 		return;
@@ -168,7 +175,9 @@ static void place_by_name(struct ft_target *target, const struct ft_object *obje
 	struct search search = { .target = target, .object = object };
 
 	ft_symbols_exported(object, place_symbol, &search);
-	if (!search.found && !search.found_other_version)
+	/* An exported function can have clones too, which its own object calls in its place. */
+	search.clones_only = search.found;
+	if (search.found || !search.found_other_version)
 		ft_symbols_static(object, place_symbol, &search);
 	if (search.found)
 		return;

@@ -67,6 +67,11 @@ SCENARIO(inner)
 	assert(subject_calls_inner(3) == 17);
 }
 
+SCENARIO(clone)
+{
+	assert(subject_calls_clone(3) == 11);
+}
+
 static __attribute__((noinline)) long own_function(long n)
 {
 	return n * n - 1;

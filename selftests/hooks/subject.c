@@ -80,6 +80,18 @@ long subject_calls_inner(long n)
 	return subject_inner(n) + 1;
 }
 
+/* Under the name that GCC would give to a copy of subject_add() for one constant. */
+static __attribute__((noinline, used)) long add_seven(long a) __asm__("subject_add.constprop.0");
+static long add_seven(long a)
+{
+	return a + 7;
+}
+
+long subject_calls_clone(long n)
+{
+	return add_seven(n) + 1;
+}
+
 static long negate(long n)
 {
 	return -n;

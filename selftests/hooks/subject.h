@@ -23,6 +23,7 @@ int subject_swap_errno(int value);
 long subject_recurse(long depth);
 long subject_is_even(long n);
 long subject_calls_inner(long n);
+long subject_calls_clone(long n);
 long subject_indirect(long n);
 long subject_version_1(void);
 long subject_version_2(void);

@@ -50,6 +50,7 @@ def test_an_unhooked_call_is_neither_padded_nor_counted(tmp_path):
         ("load_first", "loads_first"),
         ("ifunc", "indirect"),
         ("inner", "inner"),
+        ("clone", "add"),
         ("own", "caller:own_function"),
     ],
 )
