@@ -9,5 +9,6 @@ $(BUILD)/selftests/unit-%: $(BUILD)/obj/selftests/unit/%.c.o $(CORE)
 	@mkdir -p $(@D)
 	$(CC) -flto=auto $(FT_LDFLAGS) $(filter %.o,$^) -Wl,--as-needed $(LINK_CORE) -linih -o $@
 
-.PRECIOUS: $(BUILD)/obj/selftests/unit/%.c.o
+# A test links this one anew, so make must not delete it as an intermediate file.
+SELFTESTS += $(call objects,selftests/unit/caller.c)
 SELFTESTS += $(patsubst selftests/unit/%.c,$(BUILD)/selftests/unit-%,$(wildcard selftests/unit/*.c))
