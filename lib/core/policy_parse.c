@@ -190,6 +190,7 @@ static int on_key(void *context, const char *section, const char *name, const ch
 static int check_section(struct parser *parser, const struct ft_section *section)
 {
 	const unsigned int *line = section->key_line;
+	bool hooked = line[FT_KEY_HOOK] || line[FT_KEY_PRESET];
 	enum ft_key at_fault;
 	uint32_t given = 0;
 
@@ -200,9 +201,10 @@ static int check_section(struct parser *parser, const struct ft_section *section
 		return -EINVAL;
 	}
 	parser->line_number = line[FT_KEY_MODE];
-	if (section->value[FT_KEY_MODE] == FIXED_TIME_MODE_TRANSACTIONAL &&
-	    (line[FT_KEY_HOOK] || line[FT_KEY_PRESET]))
+	if (hooked && section->value[FT_KEY_MODE] == FIXED_TIME_MODE_TRANSACTIONAL)
 		return ft_fail(EINVAL, "a hook cannot run in a transaction; use mode = pad");
+	if (hooked && section->value[FT_KEY_MODE] == FIXED_TIME_MODE_WARM)
+		return ft_fail(EINVAL, "a hook cannot declare tables to warm; use mode = pad");
 	parser->line_number = line[FT_KEY_SKIP] ? line[FT_KEY_SKIP] : line[FT_KEY_LENGTH];
 	if (parser->line_number && !line[FT_KEY_HOOK])
 		return ft_fail(

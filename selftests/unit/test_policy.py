@@ -83,6 +83,7 @@ def test_another_spelling_reads_the_same(tmp_path, text):
         ("budget = 1ms\nmode = warm", 1, "has no warm_budget"),
         ("budget = 1ms\nmode = warm\nwarm_budget = 2ms", 4, "longer than budget"),
         ("budget = 1ms\nmode = transactional\nhook = a:b", 3, "cannot run in a transaction"),
+        ("budget = 1ms\nmode = warm\npreset = crypt", 3, "cannot declare tables"),
         ("budget = 1ms\nlength = arg2", 3, "has no hook"),
         ("budget = 1ms\nhook = a:b\nlength = arg2", 1, "has no per_unit"),
         ("budget = 1ms\n[a]\nbudget = 1ms", 3, "duplicate section [a], first on line 1"),
