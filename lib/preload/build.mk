@@ -8,7 +8,7 @@ PROBE_LIBS := -lZydis
 
 PRELOAD := $(BUILD)/lib/libfixedtime-preload.so
 PRELOAD_OBJECTS := $(PROBE_OBJECTS) $(call objects,$(addprefix lib/preload/, \
-	main.c target.c site.c presets.c nginx.c))
+	main.c target.c site.c presets.c nginx.c reexec.c))
 
 $(PRELOAD_OBJECTS): FT_CFLAGS += -fvisibility=hidden
 

@@ -102,22 +102,29 @@ static const struct escape {
 	{ "libgcc_s.so.1", "_Unwind_ForcedUnwind", on_forced_unwind },
 };
 
+void ft_watch_place(struct ft_probe *probe, const struct ft_object *object, const char *symbol)
+{
+	const char *refusal = "it is missing";
+	struct ft_function function;
+
+	if (ft_object_function(object, ft_symbol_address(object, symbol), 0, &function))
+		refusal = ft_probe_place(probe, &function);
+	if (refusal)
+		ft_refuse(
+			"cannot patch %s in %s, through which a program could escape its hooks: %s",
+			symbol, object->path, refusal);
+}
+
 static void place_watch(const struct ft_object *object, const struct escape *escape)
 {
 	struct watch *watch = calloc(1, sizeof(*watch));
-	const char *refusal = "it is missing";
-	struct ft_function function;
 
 	if (!watch)
 		ft_refuse("out of memory");
 	watch->probe.enter = escape->enter;
 	if (escape->enter == on_forced_unwind)
 		watch->get_ip = (void *)ft_symbol_address(object, "_Unwind_GetIP");
-	if (ft_object_function(object, ft_symbol_address(object, escape->symbol), 0, &function))
-		refusal = ft_probe_place(&watch->probe, &function);
-	if (refusal)
-		ft_refuse("cannot patch %s in %s, which could leave a hooked function early: %s",
-			  escape->symbol, object->path, refusal);
+	ft_watch_place(&watch->probe, object, escape->symbol);
 }
 
 void ft_escapes_watch(const struct ft_object *object)

@@ -107,6 +107,7 @@ static void read_policy(void)
 
 static void on_loaded(const struct ft_object *object)
 {
+	ft_reexec_watch(object);
 	for (struct ft_target *target = targets; target; target = target->next) {
 		unsigned int before = target->sites;
 

@@ -118,7 +118,7 @@ const void *ft_object_table(const struct ft_object *object, Elf64_Sxword tag)
 	return (const void *)entry->d_un.d_ptr;
 }
 
-static bool is_same_file(const char *one, const char *other)
+bool ft_is_same_file(const char *one, const char *other)
 {
 	struct stat a, b;
 
@@ -131,14 +131,15 @@ bool ft_object_is_named(const struct ft_object *object, const char *name)
 	const char *strings = ft_object_table(object, DT_STRTAB);
 
 	if (strchr(name, '/'))
-		return is_same_file(name, object->path);
+		return ft_is_same_file(name, object->path);
 	if (soname && strings && !strcmp(strings + soname->d_un.d_val, name))
 		return true;
 	if (object->is_program) {
 		/* It may have been started through a link; a script's name does not count. */
 		const char *started_as = (const char *)getauxval(AT_EXECFN);
 
-		if (!strcmp(basename(started_as), name) && is_same_file(started_as, object->path))
+		if (!strcmp(basename(started_as), name) &&
+		    ft_is_same_file(started_as, object->path))
 			return true;
 	}
 	return !strcmp(basename(object->path), name);

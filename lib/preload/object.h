@@ -30,6 +30,8 @@ const void *ft_object_table(const struct ft_object *object, Elf64_Sxword tag);
 /* Whether @name is its soname, its file's name, or a path to its file. */
 bool ft_object_is_named(const struct ft_object *object, const char *name);
 
+bool ft_is_same_file(const char *one, const char *other);
+
 /*
  * Describes the function that starts at @address. A @size of zero is taken
  * from the unwind table. Returns false if no function is known to start there.
@@ -89,5 +91,9 @@ void ft_loader_follow(const struct ft_loader_client *client);
 
 /* Watches the functions of @object, if it has any, that leave a call without returning. */
 void ft_escapes_watch(const struct ft_object *object);
+
+/* Places a probe on an export, or ends the process. */
+struct ft_probe;
+void ft_watch_place(struct ft_probe *probe, const struct ft_object *object, const char *symbol);
 
 #endif

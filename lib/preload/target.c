@@ -41,7 +41,7 @@ void *ft_allocate(size_t size)
 	return memory;
 }
 
-static char *copy_of(const char *text, size_t length)
+char *ft_copy(const char *text, size_t length)
 {
 	return memcpy(ft_allocate(length + 1), text, length);
 }
@@ -49,7 +49,7 @@ static char *copy_of(const char *text, size_t length)
 /* A relative path is pinned now, since the program may change folder before it loads the file. */
 static char *library_name(const char *policy, const char *text, size_t length)
 {
-	char *name = copy_of(text, length);
+	char *name = ft_copy(text, length);
 	char path[PATH_MAX], folder[PATH_MAX];
 
 	if (name[0] == '/' || !strchr(name, '/'))
@@ -80,7 +80,7 @@ static void parse_offset(struct ft_target *target, const char *text)
 		ft_target_refuse(
 			target,
 			"write LIBRARY:SYMBOL, or BUILD-ID+OFFSET with the ID that \"readelf -n\" prints");
-	target->build_id = copy_of(text, digits);
+	target->build_id = ft_copy(text, digits);
 	target->offset = strtoull(offset, &end, 16);
 	if (!strspn(offset, HEX_DIGITS) || *end)
 		ft_target_refuse(target, "write the offset in hexadecimal, as in +0x1a2b0");
@@ -100,7 +100,7 @@ void ft_target_parse(struct ft_target *target)
 		parse_offset(target, function);
 		return;
 	}
-	target->symbol = at ? copy_of(function, at - function) : function;
+	target->symbol = at ? ft_copy(function, at - function) : function;
 	target->version = at ? at + strspn(at, "@") : NULL;
 }
 

@@ -46,6 +46,10 @@ void ft_target_refuse(const struct ft_target *target, const char *format, ...)
 
 /* Zeroed memory, or a refusal. */
 void *ft_allocate(size_t size);
+char *ft_copy(const char *text, size_t length);
+
+/* Call it for each object, the program first. */
+void ft_reexec_watch(const struct ft_object *object);
 
 /* site.c */
 

@@ -1,10 +1,15 @@
 # SPDX-License-Identifier: MIT
 """nginx's auth_basic tells which users exist, until its handler is padded."""
 
+import contextlib
+import os
+import signal
+import time
+
 import numpy as np
 import pytest
 
-from fixedtime import dropin, timings
+from fixedtime import dropin, processes, timings
 from hooking import HOOKS
 from leakcheck import assert_detected, assert_quiet
 from servers import curl, nginx_site, serving, total
@@ -73,6 +78,30 @@ def test_workers_pad_logins_and_leave_open_locations_alone(tmp_path):
         assert total(policy, "login") == 0
         assert log_in(site) == [200, 401, 401]
         assert total(policy, "login") == 3
+
+
+def test_an_upgrade_in_place_stays_protected(tmp_path):
+    """Debian's package upgrades nginx by SIGUSR2, and nginx clears its successor's environment."""
+    site, policy = nginx_site(tmp_path, daemon=True), login_policy(tmp_path, SLEEPING)
+    masters = []
+
+    def next_master():
+        for _ in range(3000):
+            with contextlib.suppress(FileNotFoundError, ValueError):
+                if (pid := int((tmp_path / "nginx.pid").read_text())) not in masters:
+                    masters.append(pid)
+                    return pid
+            time.sleep(0.01)
+        pytest.fail("nginx did not start")
+
+    try:
+        fixedtime("run", "--policy", policy, "--", *site.command)
+        os.kill(next_master(), signal.SIGUSR2)
+        (login,) = processes.read(next_master()).intervals
+        assert [hook.state for hook in login.hooks] == ["live"]
+    finally:
+        for pid in masters:
+            os.kill(pid, signal.SIGTERM)
 
 
 def test_the_documented_system_calls_suffice_under_seccomp(tmp_path):
