@@ -2,6 +2,7 @@
 """What an executable file is, and whether the dynamic loader will preload the helper into it."""
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,11 @@ USE_THE_API = "call libfixedtime from its source instead"
 
 # Programs that only start the command in their arguments.
 WRAPPERS = {"chrt", "env", "ionice", "nice", "nohup", "setsid", "stdbuf", "taskset", "timeout"}
+
+# The words with which env clears the environment, or drops or replaces one of our variables.
+UNPROTECTS = re.compile(
+    r"-$|-[0v]*i|--i(gnore-e.*)?$|(-[0v]*u|--u\w*=)?(LD_PRELOAD|FIXEDTIME_(POLICY|PROFILE))(=|$)"
+)
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,11 @@ def program_of(command: Sequence[str], env: Mapping[str, str], depth: int = 0) -
         for index, word in enumerate(command[1:], 1):
             if which(word, env):
                 return program_of(command[index:], env, depth + 1)
+            if path.name == "env" and UNPROTECTS.match(word):
+                raise UserError(
+                    f'"env {word}" would start the program without its protection; '
+                    "put env before fixedtime, or leave that word out"
+                )
     return path
 
 

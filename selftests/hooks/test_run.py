@@ -149,6 +149,14 @@ def test_a_static_program_is_refused_however_it_is_started(tmp_path, flag):
         assert_refused(result, f"{program} is statically linked")
 
 
+@pytest.mark.parametrize(
+    "words", ["-i", "-", "--ignore-environment", "-u LD_PRELOAD", "A=1 LD_PRELOAD=libm.so.6"]
+)
+def test_a_wrapper_that_would_drop_the_helper_is_refused(tmp_path, words):
+    result = run_with(hook_policy(tmp_path, ADD), "env", *words.split(), CALLER, "add", status=None)
+    assert_refused(result, "without its protection")
+
+
 def test_a_go_program_is_refused(tmp_path):
     source = 'const char info[] __attribute__((section(".go.buildinfo"))) = "Go buildinf:";'
     for program in filter(None, [compile_program(tmp_path, source=source), shutil.which("gofmt")]):
