@@ -4,6 +4,8 @@
 import contextlib
 import ctypes
 import os
+import re
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,7 @@ from fixedtime.errors import UserError
 from fixedtime.native import decode
 
 PAGE_NAME = "/memfd:fixedtime-status (deleted)"
+MAPPING = re.compile(rb"^([0-9a-f]+)-\S+(?: +\S+){4} +%b$" % re.escape(PAGE_NAME.encode()), re.M)
 PAGE_SIZE = ctypes.sizeof(pages.StatusPage)
 
 
@@ -47,11 +50,28 @@ class Process:
     warnings: list[str]
 
 
+@contextlib.contextmanager
+def _pinned(path: Path | bytes, least_size: int) -> Iterator[str]:
+    """A name for the file that cannot be redirected, or OSError if it is no regular file.
+
+    Root follows paths that any user's process chooses, and merely opening a device can act on it.
+    """
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode) or status.st_size < least_size:
+            raise OSError("not a regular file of that size")
+        yield f"/proc/self/fd/{descriptor}"
+    finally:
+        os.close(descriptor)
+
+
 def _places(folder: Path) -> Iterator[tuple[Path, int]]:
     """Files and offsets that hold the page. A daemon may have closed its descriptor."""
-    mapped = [
-        line for line in machine.read(folder / "maps").split("\n") if line.endswith(PAGE_NAME)
-    ]
+    try:
+        mapped = MAPPING.search((folder / "maps").read_bytes())
+    except OSError:
+        return
     if not mapped:
         return
     with contextlib.suppress(OSError):
@@ -59,14 +79,16 @@ def _places(folder: Path) -> Iterator[tuple[Path, int]]:
             with contextlib.suppress(OSError):
                 if os.readlink(descriptor) == PAGE_NAME:
                     yield descriptor, 0
-    yield folder / "mem", int(mapped[0].partition("-")[0], 16)
+    yield folder / "mem", int(mapped[1], 16)
 
 
 def _read_page(folder: Path) -> pages.StatusPage | None:
     for path, offset in _places(folder):
-        with contextlib.suppress(OSError, ValueError, OverflowError):
-            # The process may swap the descriptor for a pipe or a terminal meanwhile.
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        with (
+            contextlib.suppress(OSError, ValueError, OverflowError),
+            _pinned(path, 0 if offset else PAGE_SIZE) as name,
+        ):
+            descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK)
             try:
                 page = pages.StatusPage.from_buffer_copy(os.pread(descriptor, PAGE_SIZE, offset))
             finally:
@@ -98,8 +120,9 @@ def _interval(page: pages.StatusPage, index: int, hooks: list[pages.HookRecord])
 
 def _stale_profiles(page: pages.StatusPage) -> Iterator[str]:
     try:
-        sections = policy.load(os.fsdecode(page.policy), need_budgets=False)
-    except UserError:
+        with _pinned(page.policy, 1) as path:
+            sections = policy.load(path, need_budgets=False)
+    except (UserError, OSError):
         return  # the process reports a bad policy itself; this one may be in another root
     for name, section in sections.items():
         cpu, builds = section.get("profiled_cpu"), section.get("profiled_builds")

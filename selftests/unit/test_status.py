@@ -2,13 +2,14 @@
 """What "fixedtime status" and "fixedtime doctor" say without the module."""
 
 import json
+import mmap
 import os
 import re
 
 import pytest
 
 from fixedtime import checks, machine, processes
-from support import FIXEDTIME, fixedtime, write_policy
+from support import FIXEDTIME, fixedtime, run, write_policy
 from unit.calling import Caller
 
 pytestmark = pytest.mark.skipif(os.path.exists("/dev/fixedtime"), reason="the module is loaded")
@@ -57,6 +58,25 @@ def test_a_profile_of_another_build_is_noticed(tmp_path):
         process = processes.read(caller.process.pid)
     assert [hook.state for hook in process.intervals[0].hooks] == ["live"]
     assert "[a] was profiled for another build" in process.warnings[0]
+
+
+def test_a_policy_that_has_become_a_special_file_is_not_opened(tmp_path):
+    policy = write_policy(tmp_path, "[a]\nbudget = 1ms\n")
+    with Caller(policy) as caller:
+        caller.call("a")
+        policy.unlink()
+        os.mkfifo(policy)
+        command = [FIXEDTIME, "status", "--pid", caller.process.pid]
+        trace = run("strace", "-e", "trace=openat", "-P", policy, *command).stderr
+    assert trace.count("openat(") == trace.count("O_PATH") == 1
+
+
+def test_an_odd_file_name_in_a_process_does_not_break_the_listing(tmp_path):
+    path = tmp_path / "x\r" / "memfd:fixedtime-status (deleted)"
+    path.parent.mkdir()
+    path.write_bytes(b"x")
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 1, prot=mmap.PROT_READ):
+        fixedtime("status", "--json")
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="changing user needs root")
