@@ -6,27 +6,32 @@ import grp
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from fixedtime import systemd
 from fixedtime.errors import UserError
 from fixedtime.files import replace_file
+from fixedtime.policy import Section
 from fixedtime.systemd import Service, quote
 
 HEADER = '# Written by "fixedtime enable"; "fixedtime disable" removes it.\n'
 DEVICE = "/dev/fixedtime"
 GROUP = "fixedtime"
+TOP_PRIORITY = 99
 
-# What the helper and the library call beyond the needs of the dynamic loader.
+# What the helper and the library call beyond the needs of the dynamic loader; see docs/library.md.
 SYSTEM_CALLS = (
-    "clock_gettime clock_nanosleep fcntl ftruncate getcwd geteuid getrandom ioctl madvise "
+    "clock_gettime clock_nanosleep fcntl ftruncate futex getcwd geteuid getrandom ioctl madvise "
     "memfd_create prlimit64 readlink sigaltstack"
 )
-EXCLUSIVE_SYSTEM_CALLS = (
-    "capget getcpu mlockall prctl sched_getaffinity sched_getparam sched_getscheduler "
-    "sched_setaffinity sched_setscheduler"
-)
+SYSTEM_CALLS_FOR = {
+    "pin": "capget getcpu sched_getaffinity sched_getparam sched_getscheduler sched_setaffinity "
+    "sched_setscheduler",
+    "exclusive": "mlockall prctl",
+    "constant-trace": "clone clone3 getcpu rseq rt_sigaction rt_sigprocmask sched_setaffinity "
+    "set_robust_list",
+}
 
 # Settings that show a service empty folders in place of these.
 HIDDEN_BY = {"PrivateTmp": ("/tmp", "/var/tmp"), "ProtectHome": ("/home", "/root", "/run/user")}
@@ -69,7 +74,30 @@ def check_root(command: str) -> None:
         raise UserError(f"{command} changes a system service; run it as root")
 
 
-def check_sandbox(service: Service, needed: list[Path]) -> None:
+def needs_of(sections: Iterable[Section]) -> set[str]:
+    """The keys of SYSTEM_CALLS_FOR that a policy uses."""
+    needs = set()
+    for section in sections:
+        if section.require == "exclusive":
+            needs |= {"exclusive", "pin"}
+        if section.get("pin"):
+            needs.add("pin")
+        if section.get("mode") == "constant-trace":
+            needs.add("constant-trace")
+    return needs
+
+
+def check_sandbox(service: Service, needed: list[Path], needs: set[str]) -> None:
+    if "pin" in needs and service.is_set("RestrictRealtime"):
+        raise UserError(
+            f"{service.name} sets RestrictRealtime=yes, which refuses the priority that pin and "
+            f'exclusive take; set it to no with "systemctl edit {service.name}"'
+        )
+    if "exclusive" in needs and service["ProcSubset"] == "pid":
+        raise UserError(
+            f"{service.name} sets ProcSubset=pid, which hides a setting that exclusive must "
+            f'check; set it to all with "systemctl edit {service.name}"'
+        )
     if service.is_set("MemoryDenyWriteExecute"):
         raise UserError(
             f"{service.name} sets MemoryDenyWriteExecute=yes, which refuses the patch; set it to "
@@ -86,7 +114,7 @@ def check_sandbox(service: Service, needed: list[Path]) -> None:
                 )
 
 
-def access(service: Service, exclusive: bool) -> list[str]:
+def access(service: Service, needs: set[str]) -> list[str]:
     """The settings that keep the service's sandbox from lowering its level or killing it."""
     lines = []
     with contextlib.suppress(KeyError):
@@ -98,18 +126,23 @@ def access(service: Service, exclusive: bool) -> list[str]:
         lines.append(f"DeviceAllow={DEVICE} rw")
     if service.is_set("SystemCallFilter"):
         lines.append(f"SystemCallFilter={SYSTEM_CALLS}")
-        if exclusive:
-            lines.append(f"SystemCallFilter={EXCLUSIVE_SYSTEM_CALLS}")
+        lines += [f"SystemCallFilter={SYSTEM_CALLS_FOR[need]}" for need in sorted(needs)]
+    # A priority that the unit grants already, or that an earlier drop-in did, is kept.
+    if "pin" in needs:
+        granted = service["LimitRTPRIOSoft"] if service["LimitRTPRIOSoft"] != "0" else ""
+        lines.append(f"LimitRTPRIO={granted or TOP_PRIORITY}")
+    if "exclusive" in needs:
+        lines.append("LimitMEMLOCK=infinity")
     return lines
 
 
-def render(service: Service, env: Mapping[str, str], policy: Path, exclusive: bool) -> bytes:
+def render(service: Service, env: Mapping[str, str], policy: Path, needs: set[str]) -> bytes:
     """`env` holds the variables to set."""
     check = [str(Path(sys.argv[0]).resolve()), "run", "--check", "--policy", str(policy), "--"]
     lines = [
         "[Service]",
         *(f"Environment={quote(f'{name}={value}')}" for name, value in env.items()),
-        *access(service, exclusive),
+        *access(service, needs),
         "# After an upgrade that breaks a hook, the service stops rather than run unprotected.",
         f"ExecStartPre={systemd.quote_command(check + service.command, prefix='+')}",
     ]

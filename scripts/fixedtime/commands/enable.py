@@ -56,14 +56,14 @@ def prepare(service: Service, policy_path: Path, previous: bytes | None) -> byte
     sections = policy.load(policy_path).values()
     if not any(section.hooks + section.presets for section in sections):
         raise UserError(f"{policy_path} has no hook or preset, so it would protect nothing")
-    dropin.check_sandbox(service, [policy_path, native.library_path(launch.HELPER)])
+    needs = dropin.needs_of(sections)
+    dropin.check_sandbox(service, [policy_path, native.library_path(launch.HELPER)], needs)
     base = {"PATH": SERVICE_PATH} | service.environment
     env = launch.environment(policy_path, service.command, base=base)
     # What an earlier drop-in set is part of the base, and must be set again.
     ours = dropin.variables(previous or b"")
     added = {name: value for name, value in env.items() if base.get(name) != value or name in ours}
-    exclusive = any(section.require == "exclusive" for section in sections)
-    return dropin.render(service, added, policy_path, exclusive)
+    return dropin.render(service, added, policy_path, needs)
 
 
 def confirm(name: str, policy_path: Path, seconds: float, allow_pending: bool) -> list[str]:
@@ -108,8 +108,8 @@ def run(args: argparse.Namespace) -> int:
 
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    dropin.install(service, content)
     try:
+        dropin.install(service, content)
         print(f"wrote {dropin.path_of(service)}; restarting {service.name}", flush=True)
         service.restart()
         report = confirm(service.name, policy_path, seconds, args.allow_pending)
