@@ -17,6 +17,8 @@
 #define L3_POOL (64 << 20)
 #define PAGEMAP_FRAME ((1ULL << 55) - 1)
 
+_Static_assert(L2_WAYS == L3_WAYS, "as many lines fill a set of either cache");
+
 /* The links lie in the lines themselves, so a walk touches nothing else. */
 struct line {
 	struct line *volatile next, *volatile previous;
@@ -52,7 +54,6 @@ static void enlist(struct set *set, struct line *line)
 
 void observer_prepare(bool l3)
 {
-	unsigned int ways = l3 ? L3_WAYS : L2_WAYS;
 	int pagemap = open("/proc/self/pagemap", O_RDONLY);
 	size_t size = l3 ? L3_POOL : L2_POOL;
 	char *pool = mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -66,7 +67,7 @@ void observer_prepare(bool l3)
 		size_t group = (l3 ? l3_set(line) : l2_set(line)) / PAGE_LINES;
 
 		for (int i = 0; i < 2; i++)
-			if (sets[2 * group + i].count < ways)
+			if (sets[2 * group + i].count < L2_WAYS)
 				enlist(&sets[2 * group + i],
 				       (struct line *)(page + TABLE_OFFSET(i)));
 	}

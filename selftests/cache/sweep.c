@@ -14,6 +14,7 @@
 #define PAGES 64
 #define TABLE_LINES 16
 #define LARGEST_L2 (4 << 20)
+#define BLOCK (128 << 10)
 
 /* Lists with a line in each of many pages, out of order, so that no prefetcher follows them. */
 struct line {
@@ -57,7 +58,11 @@ static void push_to_l3(void)
 {
 	walk(tables[0], TABLE_LINES);
 	walk(tables[1], TABLE_LINES);
-	ft_x86_load(filler, filler_size);
+	/* Twice each, or the L2 may let the filler pass through and keep the tables. */
+	for (size_t offset = 0; offset < filler_size; offset += BLOCK) {
+		ft_x86_load(filler + offset, BLOCK);
+		ft_x86_load(filler + offset, BLOCK);
+	}
 }
 
 static void push_to_memory(void)
@@ -87,7 +92,7 @@ static void lay_out(void)
 
 	if (ways < 1 || ways > PAGES || l2 < 1)
 		errx(1, "the C library does not know the sizes of this CPU's caches");
-	filler_size = 4 * (size_t)l2 < sizeof(filler) ? 4 * (size_t)l2 : sizeof(filler);
+	filler_size = 2 * (size_t)(l2 < LARGEST_L2 ? l2 : LARGEST_L2);
 	draw(filler, filler_size);
 	tables[0] = link_lines(table_pages, 0x540, TABLE_LINES);
 	tables[1] = link_lines(table_pages, 0xa40, TABLE_LINES);
