@@ -11,6 +11,8 @@
 /* Replacement is not exactly LRU, and the buffer's pages cover the L2's sets unevenly. */
 #define OVERSIZE 3
 #define LARGEST_KNOWN_L2 (4 << 20)
+/* Larger than any L1 data cache, and smaller than any L2. */
+#define BLOCK (128 << 10)
 
 static char *buffer;
 static size_t size;
@@ -22,6 +24,7 @@ int ft_sweep_init(void)
 	if (buffer)
 		return 0;
 	size = OVERSIZE * (size_t)(l1 > 0 && l2 > 0 ? l1 + l2 : LARGEST_KNOWN_L2);
+	size += -size % BLOCK;
 	buffer = ft_os_map(size, MAP_PRIVATE);
 	if (!buffer)
 		return -ENOMEM;
@@ -31,13 +34,22 @@ int ft_sweep_init(void)
 	return 0;
 }
 
+/* Some L2s let a stream pass and keep the lines that were reused, so reuse ours. */
+static void read_buffer(void)
+{
+	for (const char *block = buffer; block < buffer + size; block += BLOCK) {
+		ft_x86_load(block, BLOCK);
+		ft_x86_load(block, BLOCK);
+	}
+}
+
 bool ft_sweep(struct ft_link *link)
 {
 	int saved_errno = errno;
 	bool cleansed = link->page->counters && !ft_link_request(link, FIXEDTIME_IOC_CLEANSE);
 
 	if (!cleansed)
-		ft_x86_load(buffer, size);
+		read_buffer();
 	errno = saved_errno;
 	return cleansed || !link->page->counters;
 }
