@@ -5,7 +5,8 @@ $(BUILD)/selftests/cache-model.so: $(call objects,selftests/cache/plugin.c selft
 	@mkdir -p $(@D)
 	$(CC) -shared $(FT_LDFLAGS) $^ -o $@
 
-$(BUILD)/selftests/cache-pair: $(call objects,selftests/cache/pair.c selftests/cache/observer.c)
+$(BUILD)/selftests/cache-pair: $(call objects,selftests/cache/pair.c selftests/cache/observer.c \
+	selftests/colour/pages.c)
 $(BUILD)/selftests/leakage-sweep: $(call objects,selftests/cache/sweep.c)
 $(BUILD)/selftests/cache-pair $(BUILD)/selftests/leakage-sweep: $(CORE)
 	@mkdir -p $(@D)

@@ -79,6 +79,7 @@ def check_geometry(model, cpuid, module):
     assert [model["l1"], model["l1"], model["l2"], model["l3"]] == list(map(int, cpuid.split()))
     believed = [module["cleanse"][f"{cache}_bytes"] for cache in ("l1d", "l1i", "l2")]
     assert believed == [model["l1"], model["l1"], model["l2"]]
+    assert module["colours"]["total"] == model["colours"]
 
 
 def run_guest(folder, *steps, options):

@@ -3,19 +3,14 @@
  * Primes and probes every set that a page offset can map to. It is stronger
  * than a real observer: it knows its frame numbers and the model's indexing.
  */
-#include <err.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
+#include "../colour/pages.h"
 #include "geometry.h"
 #include "marker.h"
 #include "observer.h"
 
 /* Several times each cache's size, since the kernel hands out frames unevenly. */
-#define L2_POOL (8 << 20)
-#define L3_POOL (64 << 20)
-#define PAGEMAP_FRAME ((1ULL << 55) - 1)
+#define L2_POOL (8 * MIB)
+#define L3_POOL (64 * MIB)
 
 _Static_assert(L2_WAYS == L3_WAYS, "as many lines fill a set of either cache");
 
@@ -31,17 +26,6 @@ static struct set {
 } sets[2 * L3_SETS / PAGE_LINES];
 static size_t set_count;
 
-static uint64_t first_line_of(int pagemap, const char *page)
-{
-	uint64_t entry;
-	off_t where = (off_t)((uintptr_t)page / PAGE_BYTES * sizeof(entry));
-
-	if (pread(pagemap, &entry, sizeof(entry), where) != sizeof(entry) ||
-	    !(entry & PAGEMAP_FRAME))
-		errx(1, "/proc/self/pagemap gives no frame numbers; run this as root");
-	return (entry & PAGEMAP_FRAME) * PAGE_LINES;
-}
-
 static void enlist(struct set *set, struct line *line)
 {
 	line->previous = set->last;
@@ -54,16 +38,13 @@ static void enlist(struct set *set, struct line *line)
 
 void observer_prepare(bool l3)
 {
-	int pagemap = open("/proc/self/pagemap", O_RDONLY);
 	size_t size = l3 ? L3_POOL : L2_POOL;
-	char *pool = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+	char *pool = touch(size);
 
-	if (pagemap < 0 || pool == MAP_FAILED)
-		err(1, "cannot gather the observer's pages");
+	open_pagemap();
 	set_count = 2 * (l3 ? L3_SETS : L2_SETS) / PAGE_LINES;
 	for (char *page = pool; page < pool + size; page += PAGE_BYTES) {
-		uint64_t line = first_line_of(pagemap, page);
+		uint64_t line = frame_of(page) * PAGE_LINES;
 		size_t group = (l3 ? l3_set(line) : l2_set(line)) / PAGE_LINES;
 
 		for (int i = 0; i < 2; i++)
@@ -71,7 +52,6 @@ void observer_prepare(bool l3)
 				enlist(&sets[2 * group + i],
 				       (struct line *)(page + TABLE_OFFSET(i)));
 	}
-	close(pagemap);
 }
 
 void observer_prime(void)

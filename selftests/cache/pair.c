@@ -2,12 +2,11 @@
 /*
  * Two processes take turns in the modelled guest. The subject, as alice, reads
  * one of two table lines inside an interval; the observer probes the cache.
- * Prints the subject's choices, a digit for each round. Start it as root.
+ * Prints the subject's choices, a digit for each round. The second argument
+ * is the observer's user. Start it as root.
  */
 #include <err.h>
 #include <fixedtime.h>
-#include <grp.h>
-#include <pwd.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,12 +15,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../colour/pages.h"
 #include "../leakage/rows.h"
 #include "geometry.h"
 #include "marker.h"
 #include "observer.h"
 
-#define USAGE "usage: cache-pair INTERVAL OBSERVER'S-USER after|preempting|other-core ROUNDS"
+#define USAGE "usage: cache-pair INTERVAL alice|bob after|preempting|other-core ROUNDS"
 #define MAX_ROUNDS 20000
 /* Not reported: they take the page faults, and outlast the switch to modelled code. */
 #define WARM_UP_ROUNDS 8
@@ -49,18 +49,14 @@ static void await_turn(struct turns turns)
 		errx(1, "the other process has ended");
 }
 
-static void become(const char *name, int core)
+static void move_to(int core)
 {
-	const struct passwd *user = getpwnam(name);
 	cpu_set_t cores;
 
 	CPU_ZERO(&cores);
 	CPU_SET(core, &cores);
-	if (!user)
-		errx(2, "there is no user \"%s\"; run this in scripts/vm", name);
-	if (sched_setaffinity(0, sizeof(cores), &cores) || initgroups(name, user->pw_gid) ||
-	    setgid(user->pw_gid) || setuid(user->pw_uid))
-		err(1, "cannot become %s on core %d", name, core);
+	if (sched_setaffinity(0, sizeof(cores), &cores))
+		err(1, "cannot move to core %d", core);
 }
 
 static long preemptions(void)
@@ -86,7 +82,8 @@ static void run_subject(const char *name, struct turns turns)
 	static unsigned char choices[WARM_UP_ROUNDS + MAX_ROUNDS];
 	struct fixed_time_interval *interval;
 
-	become("alice", other_core);
+	move_to(other_core);
+	become(ALICE);
 	draw(choices, sizeof(choices));
 	table[0] = 1; /* a page of its own */
 	/* The first call may set much up, which need not be modelled. */
@@ -113,13 +110,14 @@ static void run_subject(const char *name, struct turns turns)
 	putchar('\n');
 }
 
-static void run_observer(const char *user, struct turns turns)
+static void run_observer(unsigned int user, struct turns turns)
 {
 	await_turn(turns);
 	observer_prepare(other_core);
 	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }))
 		err(1, "cannot give the observer real-time priority");
-	become(user, 0);
+	move_to(0);
+	become(user);
 
 	mark(MARKER_MODEL_ON);
 	for (long round = -WARM_UP_ROUNDS; round < rounds; round++) {
@@ -136,10 +134,12 @@ static void run_observer(const char *user, struct turns turns)
 int main(int argc, char **argv)
 {
 	int to_subject[2], to_observer[2], status;
+	unsigned int user;
 	pid_t subject;
 
 	if (argc != 5)
 		errx(2, USAGE);
+	user = strcmp(argv[2], "alice") ? BOB : ALICE;
 	preempting = !strcmp(argv[3], "preempting");
 	other_core = !strcmp(argv[3], "other-core");
 	rounds = strtol(argv[4], NULL, 10);
@@ -159,6 +159,6 @@ int main(int argc, char **argv)
 		run_subject(argv[1], (struct turns){ to_subject[0], to_observer[1] });
 		return 0;
 	}
-	run_observer(argv[2], (struct turns){ to_observer[0], to_subject[1] });
+	run_observer(user, (struct turns){ to_observer[0], to_subject[1] });
 	return wait(&status) != subject || status;
 }

@@ -85,10 +85,11 @@ static void on_marker(unsigned int core, void *code)
 		clock_ns[core] = 0;
 		break;
 	case MARKER_CLOCK_STOP:
-		if (fprintf(out, "%lu\n", clock_ns[core]) < 0)
-			err(2, "the cache model cannot write its results");
+		fprintf(out, "%lu\n", clock_ns[core]);
 		break;
 	default:
+		if (fflush(out) || ferror(out))
+			errx(2, "the cache model cannot write its results; is the disk full?");
 		modelling = marker == MARKER_MODEL_ON;
 		/*
 		 * Boot runs without callbacks, and a reset discards the code that was
@@ -148,7 +149,6 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 		warn("the cache model cannot write %s", argv[0] + 4);
 		return -1;
 	}
-	setlinebuf(out);
 	fprintf(out, "{\"l1\": %d, \"l2\": %d, \"l3\": %d, \"colours\": %d}\n",
 		L1_SETS * L1_WAYS * LINE_SIZE, L2_SETS * L2_WAYS * LINE_SIZE,
 		L3_SETS * L3_WAYS * LINE_SIZE, L3_COLOURS);

@@ -34,6 +34,17 @@ def test_cleansing_closes_the_channel_between_users_of_one_core(tmp_path):
     seen["no module, same user, eager"].assert_chance()
 
 
+def test_colouring_closes_the_channel_between_cores(tmp_path):
+    seen = run_guest(
+        tmp_path,
+        Pair("cleansing alone", "plain", "bob", "other-core"),
+        Pair("coloured", "exclusive", "bob", "other-core"),
+        options=["--memory", 256, "--param", "reserve_colours=4"],
+    )
+    seen["cleansing alone"].assert_told_apart()
+    seen["coloured"].assert_chance()
+
+
 def test_the_plugin_refuses_to_run_without_a_file_for_its_results():
     plugin = PROGRAMS / "cache-model.so"
     qemu = run(
