@@ -27,4 +27,4 @@ def test_the_length_of_a_python_ecdsa_nonce_is_hidden(tmp_path):
 
 def test_bad_rsa_padding_in_bouncy_castle_is_hidden(tmp_path):
     command = [*JAVA, "-cp", CLASS_PATH, "KeyExchange"]
-    check_hook_closes(tmp_path, "java:KeyExchange#unwrap", command, 6000, 500)
+    check_hook_closes(tmp_path, "java:KeyExchange#unwrap", command, 12_000, 500)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Prints "class,ns" rows: how long after a call began another thread first got to run.
 
-The work takes about 1 ms or 7 ms, which lie either side of the default switch interval.
+The work takes 0.3 ms or 1.5 ms, which lie either side of the switch interval.
 """
 
 import ctypes
@@ -12,7 +12,8 @@ import time
 
 import fixedtime
 
-BUDGET_NS = 12_000_000
+BUDGET_NS = 2_500_000
+sys.setswitchinterval(0.001)
 mode, count = sys.argv[1], int(sys.argv[2])
 interval = fixedtime.Interval("work", budget_ns=BUDGET_NS)
 started = seen = None
@@ -56,7 +57,7 @@ for _ in range(count):
     long = random.getrandbits(1)
     started = None
     seen = None
-    protected(7_000_000 if long else 1_000_000)
+    protected(1_500_000 if long else 300_000)
     while not seen:
         time.sleep(0)
     print(f"{long},{seen - started}")

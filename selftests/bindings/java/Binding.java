@@ -23,9 +23,10 @@ public final class Binding {
 
     private static void sample(boolean protect, int count) {
         Interval loop = Interval.create("loop", Options.budget(Duration.ofNanos(10_000)));
-        Rows.sample(count / 2, count, each -> 1 + 999 * each, turns -> {
+        // In an array, since a boxed 1 is shared and so cached, while each boxed 1000 is not.
+        Rows.sample(count / 2, count, each -> new int[] {1 + 999 * each}, turns -> {
             try (Interval.Scope scope = protect ? loop.begin() : null) {
-                churn(turns);
+                churn(turns[0]);
             }
         });
     }

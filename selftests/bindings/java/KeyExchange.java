@@ -11,8 +11,8 @@ import org.bouncycastle.crypto.generators.RSAKeyPairGenerator;
 import org.bouncycastle.crypto.params.RSAKeyGenerationParameters;
 
 public final class KeyExchange {
-    /** A short key keeps the test short; the padding check is the same. */
-    private static final int BITS = 1024;
+    /** A short key has the same padding check, and less noise around it. */
+    private static final int BITS = Integer.getInteger("bits", 512);
     private static final int SECRET_BYTES = 48;
     private static final SecureRandom RANDOM = new SecureRandom();
     private static final RSAEngine ENCRYPTOR = new RSAEngine();
@@ -48,6 +48,6 @@ public final class KeyExchange {
         ENCRYPTOR.init(true, keys.getPublic());
         DECRYPTOR.init(false, keys.getPrivate());
         int count = Integer.parseInt(arguments[0]);
-        Rows.sample(count / 4, count, each -> encrypt(each == 0), KeyExchange::unwrap);
+        Rows.sample(count / 2, count, each -> encrypt(each == 0), KeyExchange::unwrap);
     }
 }
