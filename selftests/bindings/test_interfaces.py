@@ -7,7 +7,16 @@ import signal
 
 import pytest
 
-from bindings.programs import CLASS_PATH, JAR, JAVA, PYTHON, WITH_BINDING, write_files
+from bindings.programs import (
+    CLASS_PATH,
+    HERE,
+    JAR,
+    JAVA,
+    PYTHON,
+    WITH_BINDING,
+    rows_of,
+    write_files,
+)
 from hooking import BUDGET_NS
 from support import BUILD, PROGRAMS, ROOT, run, write_policy
 
@@ -155,6 +164,15 @@ def test_python_threads_share_an_interval_and_none_starves(tmp_path):
         assert sys.getswitchinterval() == 0.005
         """,
     )
+
+
+@pytest.mark.parametrize(
+    ("mode", "hidden"), [("released", False), ("held", False), ("binding", True)]
+)
+def test_no_other_python_thread_runs_before_the_deadline(mode, hidden):
+    """The first two are controls: a pad that releases the GIL, and one that merely holds it."""
+    _, ns = rows_of(PYTHON, HERE / "watch_gil.py", mode, 30, env=WITH_BINDING, processes=1)
+    assert (ns.min() >= 25_000_000) == hidden
 
 
 def test_importing_the_package_loads_nothing_else():

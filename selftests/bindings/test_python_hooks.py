@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bindings.programs import PYTHON, assert_refused, run_hooked, write_files
-from support import fixedtime, run, write_policy
+from support import FIXEDTIME, fixedtime, run, write_policy
 
 VAULT = """
     import functools, contextlib
@@ -242,3 +242,23 @@ def test_the_check_does_not_run_the_module_and_profile_writes_a_budget(folder):
     result = fixedtime("profile", "--policy", policy, "--", PYTHON, "-m", "busy", cwd=folder)
     assert "2,000 calls" in result.stderr and "budget = " in policy.read_text()
     assert (folder / "log").read_text() == "ran"
+
+
+def test_status_shows_hooks_pending_and_then_live(folder):
+    write_files(
+        folder,
+        main=f"""
+        import os, subprocess
+        def status():
+            subprocess.run(["{FIXEDTIME}", "status", "--json", "--pid", str(os.getpid())], check=True)
+        status()
+        print("then", flush=True)
+        import script
+        status()
+        """,
+    )
+    before, after = run_hooked(folder, "python:script:check", PYTHON, "main.py").stdout.split(
+        "then"
+    )
+    assert '"python:script:check"' in before and '"pending"' in before and '"live"' not in before
+    assert '"live"' in after and '"pending"' not in after

@@ -1,19 +1,17 @@
 # SPDX-License-Identifier: MIT
-"""Prints "class,ns" rows: how long after a call began another thread first got to run.
+"""Prints "class,ns" rows: how long after a call another thread first saw its work begun.
 
-The work takes 0.3 ms or 1.5 ms, which lie either side of the switch interval.
+The work takes 1 ms or 15 ms, which lie either side of the default switch interval.
 """
 
 import ctypes
-import random
 import sys
 import threading
 import time
 
 import fixedtime
 
-BUDGET_NS = 2_500_000
-sys.setswitchinterval(0.001)
+BUDGET_NS = 25_000_000
 mode, count = sys.argv[1], int(sys.argv[2])
 interval = fixedtime.Interval("work", budget_ns=BUDGET_NS)
 started = seen = None
@@ -53,11 +51,11 @@ protected = {
 }[mode]
 threading.Thread(target=observe, daemon=True).start()
 print("class,ns")
-for _ in range(count):
-    long = random.getrandbits(1)
+for long in [0, 1] * (count // 2):
     started = None
     seen = None
-    protected(1_500_000 if long else 300_000)
+    called = time.perf_counter_ns()
+    protected(15_000_000 if long else 1_000_000)
     while not seen:
         time.sleep(0)
-    print(f"{long},{seen - started}")
+    print(f"{long},{seen - called}")
