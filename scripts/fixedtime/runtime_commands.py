@@ -14,9 +14,8 @@ PYTHON = re.compile(r"(python|pypy)[\d.]*[dt]?(-dbg)?")
 SHELLS = {"sh", "bash", "dash"}
 SCRIPT_BYTES = 1 << 20
 
-# What the hooks travel in. "env -i" and the like would drop them.
+# What the hooks travel in. A new value that keeps the old one has a "$".
 CARRIERS = re.compile(r"\b(PYTHONPATH|JAVA_TOOL_OPTIONS|FIXEDTIME_POLICY)\b")
-CLEARS = re.compile(r"-|-[0v]*i.*|--ignore-environment")
 
 
 def is_python(word: str) -> bool:
@@ -27,7 +26,8 @@ def check_environment_survives(words: Sequence[str]) -> None:
     """`words` stand before an interpreter's name: a wrapper, its options, or assignments."""
     has_env = "env" in map(os.path.basename, words)
     for word in words:
-        if (has_env and CLEARS.fullmatch(word)) or (CARRIERS.search(word) and "$" not in word):
+        clears = has_env and binaries.UNPROTECTS.match(word)
+        if clears or (CARRIERS.search(word) and "$" not in word):
             raise UserError(
                 f'"{shlex.join(words)}" drops the variables that carry the hooks; '
                 'set the environment before "fixedtime run" instead'
