@@ -10,6 +10,7 @@
 /* The shortest loop whose time grows by a cycle for each further iteration. */
 #define DELAY_MIN 46
 #define DELAY_MAX (DELAY_MIN + UINT8_MAX)
+#define TIMED_DELAYS 8
 
 /* Covers the default timer slack and a wake-up from idle. */
 #define WAKE_EARLY_NS 300000
@@ -24,20 +25,26 @@ _Static_assert(FT_STAGES <= sizeof(((struct ft_pad *)0)->noise), "one random byt
 /* In ticks. */
 static uint64_t slack, stage_gap, refresh_lead;
 
-static void longest_delay(void)
+/* In one loop: the cost of leaving it changes with what the predictor has learnt. */
+static void longest_delays(void)
 {
-	ft_x86_delay(DELAY_MAX);
+	ft_x86_delay(TIMED_DELAYS * DELAY_MAX);
 }
 
 /*
- * A stage must outlast its longest delay by a few turns of its spin. The half
- * again is for a core that runs slower later than it does now.
+ * A stage holds its longest delay and two readings: the one by which the stage
+ * before overshot its point, and a turn of its own spin. The quarter is for
+ * mispredicted exits and a core that slows down. A stage that still misses its
+ * point only adds its delay, and since most delays are far shorter than the
+ * longest, the next one catches up.
  */
 void ft_pad_init(void)
 {
+	uint64_t longest_delay = ft_clock_cost(longest_delays) / TIMED_DELAYS;
+
 	refresh_lead = ft_ticks(REFRESH_LEAD_NS, ft_clock.rate) + 8 * ft_clock.read_cost;
 	slack = 4 * ft_clock.read_cost + ft_clock.step;
-	stage_gap = ft_clock_cost(longest_delay) * 3 / 2 + 4 * ft_clock.read_cost;
+	stage_gap = longest_delay * 5 / 4 + 2 * ft_clock.read_cost;
 }
 
 static void publish(const struct ft_pad *pad, volatile struct fixedtime_control *control)

@@ -25,10 +25,16 @@ static inline void ft_x86_drain(void)
 	__asm__ volatile("mfence" : : : "memory");
 }
 
-/* About one cycle for each iteration; @iterations is at least 1. */
+/*
+ * One cycle for each iteration; @iterations is at least 1. Unrolled, because a
+ * core with a busy SMT sibling takes a branch only every other cycle.
+ */
 static inline void ft_x86_delay(uint32_t iterations)
 {
-	__asm__ volatile(".p2align 4\n1: dec %0; jnz 1b" : "+r"(iterations) : : "cc", "memory");
+	__asm__ volatile(".p2align 4\n1: dec %0; jz 2f; dec %0; jnz 1b\n2:"
+			 : "+r"(iterations)
+			 :
+			 : "cc", "memory");
 }
 
 /* An address inside [@address, @address + @size) for each cache line that it touches. */
