@@ -1,0 +1,133 @@
+# SPDX-License-Identifier: MIT
+"""Runs the chosen benchmarks, prints their tables, and keeps a record."""
+
+import argparse
+import dataclasses
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from bench import latency, modes, plots, resources, stages, tls
+from bench.results import Line, table
+from bench.sampling import Setting, console, make
+from fixedtime import machine
+from fixedtime.errors import UserError
+from support import BUILD, ROOT
+
+ROWS = {
+    "empty": latency.empty,
+    "syscalls": resources.system_calls,
+    "hook": resources.hook,
+    "map": latency.hash_map,
+    "powm": latency.powm,
+    "rsa": latency.rsa,
+    "ecdsa": latency.ecdsa,
+    "java-rsa": latency.java_rsa,
+    "java-ecdsa": latency.java_ecdsa,
+    "nginx-rsa": tls.nginx_rsa,
+    "nginx-ecdsa": tls.nginx_ecdsa,
+    "server-rsa": tls.server_rsa,
+    "server-ecdsa": tls.server_ecdsa,
+    "sleep": resources.sleeping,
+    "threads": resources.threads,
+    "switches": resources.switches,
+    "memory": resources.memory,
+    "analyze": resources.analyze,
+    "cleansing": modes.cleansing,
+    "warm": modes.warm,
+    "stages": stages.stages,
+}
+DESCRIPTION = """Installs what it needs, builds, and runs the benchmarks beside their baselines.
+All the rows take about 7 minutes, and need an idle machine. A figure is the median of
+several fresh processes, with their range. A missed target is reported, but is no failure."""
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=DESCRIPTION,
+        epilog="rows:\n" + "\n".join(f"  {name:14}{row.__doc__}" for name, row in ROWS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help="default: all")
+    add("--smoke", action="store_true", help="a moment of each row; its figures mean nothing")
+    add("--rate", type=float, default=1e-3, help="the profiler's overrun rate (default: 1e-3)")
+    add("--output", type=Path, default=BUILD / "bench", metavar="DIR", help="default: build/bench")
+    add("--add", action="store_true", help="keep the other rows of the record in DIR")
+    args = parser.parse_args()
+    if unknown := [name for name in args.rows if name not in ROWS]:
+        parser.error(f'there is no row "{unknown[0]}"; choose from {", ".join(ROWS)}')
+    if not 0 < args.rate < 1:
+        parser.error(f"--rate {args.rate:g} is out of range; write one between 0 and 1, as 1e-3")
+    return args
+
+
+def open_record(path: Path, add: bool) -> dict[str, Any]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        rows = json.loads(path.read_text())["rows"] if add and path.exists() else {}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"cannot use {path}: {error}; give another --output") from None
+    return {
+        "version": (ROOT / "VERSION").read_text().strip(),
+        "cpu": machine.cpu(),
+        "cpus": len(os.sched_getaffinity(0)),
+        "kernel": platform.release(),
+        "rows": rows,
+    }
+
+
+def run(args: argparse.Namespace) -> int:
+    names, path = list(dict.fromkeys(args.rows or ROWS)), args.output / "record.json"
+    record, failed = open_record(path, args.add), []
+    summary: list[Line] = []
+    console.print("Building")
+    make("all")
+    print(f"# fixedtime {record['version']} on {record['cpus']} CPUs of {record['cpu']}")
+    if args.smoke:
+        print("\nA smoke run: its figures mean nothing.")
+    for place, name in enumerate(names, 1):
+        console.print(f"[{place}/{len(names)}] {name}")
+        started = time.monotonic()
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                result = ROWS[name](Setting(args.smoke, args.rate, Path(folder)))
+        # The tests' helpers report by assertion. One broken row must not cost the others.
+        except (UserError, AssertionError, subprocess.SubprocessError) as error:
+            print(f"bench: {name} failed: {error}", file=sys.stderr)
+            failed.append(name)
+            continue
+        print(f"\n## {name}: {ROWS[name].__doc__}\n\n{result}\n", flush=True)
+        summary += [target.line() for target in result.targets]
+        facts = {"smoke": args.smoke, "rate": args.rate, "seconds": time.monotonic() - started}
+        record["rows"][name] = facts | dataclasses.asdict(result)
+        path.write_text(json.dumps(record, indent=1, ensure_ascii=False) + "\n")
+
+    if len(names) > 1 and summary:
+        print(f"## Targets\n\n{table(summary)}\n")
+    if len(failed) < len(names):
+        print("Wrote", *(path, *plots.draw(record["rows"], args.output)), file=sys.stderr)
+    if failed:
+        print(f"bench: these rows failed: {' '.join(failed)}", file=sys.stderr)
+    return bool(failed)
+
+
+def main() -> int:
+    try:
+        return run(parse())
+    except UserError as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

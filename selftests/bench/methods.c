@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: MIT
+/* fixedtime and its baselines, each as a way to run one call. */
+#include "methods.h"
+
+#include <err.h>
+#include <fixedtime.h>
+#include <sched.h>
+#include <string.h>
+
+#include "../leakage/baselines.h"
+#include "core/clock.h"
+
+#define TOP_PRIORITY 99
+#define TRIALS 1001
+
+static cpu_set_t all_cpus;
+
+static void unprotected(struct method *method, const struct call *call)
+{
+	method->work(call->input);
+}
+
+static void spin(struct method *method, const struct call *call)
+{
+	uint64_t start = ft_x86_tsc();
+
+	method->work(call->input);
+	method->overtimes += ft_x86_tsc() - start > method->ticks;
+	naive_pad(start, method->ticks);
+}
+
+static void sleep_remainder(struct method *method, const struct call *call)
+{
+	uint64_t start = ft_x86_tsc(), spent, ns;
+
+	method->work(call->input);
+	spent = ft_x86_tsc() - start;
+	if (spent > method->ticks) {
+		method->overtimes++;
+		return;
+	}
+	ns = (uint64_t)((double)(method->ticks - spent) / ticks_per_ns());
+	nanosleep(&(struct timespec){ (time_t)(ns / FT_NS_PER_S), (long)(ns % FT_NS_PER_S) }, NULL);
+}
+
+static void schedule(const cpu_set_t *cpus, int policy, int priority)
+{
+	if (sched_setaffinity(0, sizeof(*cpus), cpus) ||
+	    sched_setscheduler(0, policy, &(struct sched_param){ priority }))
+		err(1, "the paper's design needs real-time priority");
+}
+
+/* At its cheapest: four system calls, no ioctl, and randomness that costs nothing. */
+static void paper(struct method *method, const struct call *call)
+{
+	cpu_set_t here;
+	uint64_t start;
+
+	CPU_ZERO(&here);
+	CPU_SET(sched_getcpu(), &here);
+	schedule(&here, SCHED_FIFO, TOP_PRIORITY);
+	start = ft_x86_tsc();
+	method->work(call->input);
+	figure3_pad(start, method->ticks, call->noise);
+	method->overtimes += ft_x86_tsc() - start >= 2 * method->ticks;
+	schedule(&all_cpus, SCHED_OTHER, 0);
+}
+
+/* Figure 3's random delays come out of its budget, so it gets their longest time on top. */
+static uint64_t figure3_allowance(void)
+{
+	uint8_t longest[FIGURE3_ROUNDS];
+	uint64_t start = ft_x86_tsc();
+
+	memset(longest, UINT8_MAX, sizeof(longest));
+	for (int i = 0; i < TRIALS; i++)
+		figure3_pad(0, 0, longest);
+	return (ft_x86_tsc() - start) / TRIALS;
+}
+
+static void padded(struct method *method, const struct call *call)
+{
+	if (fixed_time_begin(method->interval))
+		errx(1, "%s", fixed_time_error());
+	method->work(call->input);
+	fixed_time_end(method->interval);
+}
+
+static uint64_t library_overtimes(const struct method *method)
+{
+	struct fixed_time_stats stats = { .size = sizeof(stats) };
+
+	if (fixed_time_get_stats(method->interval, &stats))
+		errx(1, "%s", fixed_time_error());
+	return stats.overtimes;
+}
+
+struct method method_named(const char *name, const struct subject *subject, double budget_ns)
+{
+	struct method method = { .run = unprotected,
+				 .work = subject->work,
+				 .ticks = (uint64_t)(budget_ns * ticks_per_ns()) };
+
+	if (!strcmp(name, "twin") && subject->twin) {
+		method.work = subject->twin;
+	} else if (!strcmp(name, "spin")) {
+		method.run = spin;
+	} else if (!strcmp(name, "sleep")) {
+		method.run = sleep_remainder;
+	} else if (!strcmp(name, "paper")) {
+		if (sched_getaffinity(0, sizeof(all_cpus), &all_cpus))
+			err(1, "sched_getaffinity");
+		method.run = paper;
+		method.ticks += figure3_allowance();
+	} else if (strcmp(name, "none") != 0) {
+		if (fixed_time_lookup(name, &method.interval))
+			errx(2, "%s", fixed_time_error());
+		method.run = padded;
+		method.count_overtimes = library_overtimes;
+	}
+	return method;
+}

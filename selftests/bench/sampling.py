@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: MIT
+"""Builds and runs the benchmarks' programs, and gets budgets from the profiler."""
+
+import functools
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.console import Console
+
+from fixedtime import budgets, launch, recording
+from fixedtime.errors import UserError
+from support import PROGRAMS, ROOT, write_policy
+
+# As interleave.c and Signing.java write it.
+ROW = np.dtype([("method", "u1"), ("class", "u1"), ("late", "u1"), ("unused", "u1"), ("ns", "f4")])
+SMOKE_SHARE = 0.02
+TIMEOUT_S = 900
+SILENTLY = ("sh", "-c", 'exec "$@" >/dev/null', "sh")
+
+Rows = NDArray[np.void]
+Command = Sequence[object]
+console = Console(stderr=True, highlight=False, markup=False)
+
+
+@dataclass(frozen=True)
+class Setting:
+    smoke: bool
+    rate: float  # of overruns, for the profiler
+    folder: Path  # for policies and keys
+
+    def seconds(self, full: float) -> float:
+        return full * SMOKE_SHARE if self.smoke else full
+
+    def count(self, full: int) -> int:
+        return max(2, round(self.seconds(full)))
+
+    def repeat(self, full: int) -> Iterator[int]:
+        """Counts the repetitions, and shows how far they are."""
+        total = 1 if self.smoke else full
+        # Nothing animates, as that would run beside the timed program.
+        for index in range(total):
+            if console.is_terminal:
+                console.print(f"  run {index + 1} of {total}", end="\r")
+            yield index
+
+    def policy(self, sections: Mapping[str, str], name: str = "policy.ini") -> Path:
+        text = "".join(f"[{section}]\n{keys}\n" for section, keys in sections.items())
+        return Path(write_policy(self.folder, text, name))
+
+
+def _run(command: Command, env: Mapping[str, object], stdout: IO[bytes]) -> None:
+    words = list(map(str, command))
+    try:
+        result = subprocess.run(
+            words,
+            env={**os.environ, **{name: str(value) for name, value in env.items()}},
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            text=True,
+            timeout=TIMEOUT_S,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UserError(f"{words[0]}: {error}") from None
+    if result.returncode:
+        raise UserError(f"{' '.join(words)} ended with {result.returncode}:\n{result.stderr}")
+
+
+def output(command: Command, policy: Path | None = None, **env: object) -> bytes:
+    """Through a file: the reader of a pipe would wake, and run beside the timed program."""
+    with tempfile.TemporaryFile() as file:
+        _run(command, env | ({"FIXEDTIME_POLICY": policy} if policy else {}), file)
+        file.seek(0)
+        return file.read()
+
+
+def rows(command: Command, policy: Path | None = None) -> Rows:
+    return np.frombuffer(output(command, policy), ROW)
+
+
+def make(target: object) -> None:
+    output(["make", "-s", f"-j{os.cpu_count()}", "-C", ROOT, target])
+
+
+@functools.cache
+def built(name: str) -> Path:
+    """A file under build/selftests, or one given relative to it, brought up to date."""
+    path = Path(os.path.normpath(PROGRAMS / name))
+    make(path.relative_to(ROOT))
+    return path
+
+
+def profile(command: Command, policy: Path, seconds: float | None = None) -> Rows:
+    """The samples that `fixedtime profile` would take. A server is stopped after `seconds`."""
+    words = list(map(str, command))
+    environment = launch.environment(policy, words, need_budgets=False)
+    # The helper must not load into the shell, which has none of the hooked code.
+    preload = ["env", f"LD_PRELOAD={environment.pop('LD_PRELOAD', '')}"]
+    return recording.record([*SILENTLY, *preload, *words], environment, seconds).samples.copy()
+
+
+def budget_ns(samples: Rows, rate: float, margin: float = 0) -> int:
+    """What `fixedtime profile` would write; `margin` is a share, not a percentage."""
+    return budgets.fit(samples, rate, margin, scaled=False, sleeps=False, penalty_ns=0).budget_ns
+
+
+@functools.cache
+def has_real_time() -> bool:
+    return not subprocess.run(["chrt", "--fifo", "99", "true"], capture_output=True).returncode
