@@ -160,6 +160,9 @@ bool ft_pad_try_early(const struct ft_pad *pad, uint64_t budget_ns)
 	early.budget_ns = budget_ns;
 	ft_deadline_arm(&early);
 	ft_x86_drain();
+	/* The slack is the spin's. A cache miss would fit in it, and show in the exit time. */
+	if (ft_clock_read() >= early.target)
+		return false;
 	now = ft_clock_spin(early.target);
 	return ft_deadline_settle(&early, now, ft_clock_monotonic(), &(struct ft_events){ 0 }) &&
 	       !early.rung;
