@@ -3,7 +3,7 @@
 
 CORE := $(BUILD)/lib/libfixedtime.so
 CORE_SOURCES := $(wildcard lib/core/*.c lib/core/*.S)
-HEADERS := $(wildcard lib/include/*) uapi/fixedtime_abi.h
+HEADERS := $(wildcard lib/include/* uapi/*_abi.h)
 
 # $(call pkgconfig,TEMPLATE,PREFIX,LIBDIR) prints a .pc file. Outside /usr the
 # loader does not search LIBDIR, so programs get it as their run path.
