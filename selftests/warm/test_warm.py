@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: MIT
+"""What warm mode hides of a table AES under random eviction, and what it does not."""
+
+import json
+import os
+from functools import cache
+from math import comb
+
+import numpy as np
+import pytest
+
+from leakage.sampling import sample
+from leakcheck import assert_detected, assert_quiet, examine
+from support import PROGRAMS, ROOT, fixedtime, run, write_policy
+
+PROGRAM = PROGRAMS / "leakage-warm"
+KEY_LENGTHS = [128, 192, 256]
+SAMPLES = 20_000  # in each of three processes
+BOUND_NS = 10  # a tenth of one miss
+COMPARE = ROOT / "selftests/warm/compare.py"
+
+
+@pytest.fixture(scope="module")
+def encrypt(tmp_path_factory):
+    """Samples the cipher under an interval whose times come from the profiler."""
+
+    @cache
+    def environment(bits):
+        policy = write_policy(tmp_path_factory.mktemp("warm"), "[warm]\nmode = warm\n")
+        # The margin is for a machine that runs slower later: some calls must still exit fast.
+        profile = ["profile", "--policy", policy, "--rate", 1e-3, "--margin", 30]
+        print(fixedtime(*profile, "--", PROGRAM, "warm", bits, 0, 50_000, errors="replace").stderr)
+        text = policy.read_text()
+        (budget,) = (line for line in text.splitlines() if line.startswith("budget"))
+        policy.write_text(f"{text}[padded]\n{budget}\n")
+        return {**os.environ, "FIXEDTIME_POLICY": str(policy)}
+
+    def sampled(interval, bits, lines, samples=SAMPLES):
+        return sample("warm", interval, bits, lines, samples, env=environment(bits))
+
+    return sampled
+
+
+def footprints(bits):
+    """The lines that each class reads, and the lines of all the tables."""
+    *used, total = map(int, run(PROGRAM, "none", bits, 0, 0).stdout.split())
+    return np.array(used), total
+
+
+def slow_exits(encrypt, bits, ns):
+    """Which times are nearer to the slow exit's than to the fast one's, by ratio."""
+    fast, slow = (np.median(encrypt("warm", bits, lines, 1000)[1]) for lines in (0, "all"))
+    assert slow > 2 * fast
+    return ns > np.sqrt(fast * slow)
+
+
+def rates(classes, slow):
+    return np.array([slow[classes == which].mean() for which in (0, 1)])
+
+
+@pytest.mark.parametrize("bits", KEY_LENGTHS)
+def test_the_declared_tables_are_all_that_the_cipher_reads(bits):
+    """The program redoes the cipher with them alone, and fails if libtomcrypt disagrees."""
+    (few, many), total = footprints(bits)
+    assert few < many < total
+
+
+@pytest.mark.timing
+@pytest.mark.parametrize("bits", KEY_LENGTHS)
+def test_warm_mode_hides_how_many_lines_missed(encrypt, bits):
+    for lines in (32, "all"):
+        assert_detected(f"unprotected, {lines} evicted", *encrypt("none", bits, lines))
+        assert_quiet(f"warm, {lines} evicted", *encrypt("warm", bits, lines), BOUND_NS)
+
+
+@pytest.mark.timing
+@pytest.mark.parametrize("bits", KEY_LENGTHS)
+def test_with_one_line_evicted_only_the_choice_of_exit_tells(encrypt, bits):
+    assert_detected("unprotected", *encrypt("none", bits, 1))
+    classes, ns = encrypt("warm", bits, 1)
+    assert_detected("warm", classes, ns)
+
+    slow = slow_exits(encrypt, bits, ns)
+    assert_quiet("warm, fast exits", classes[~slow], ns[~slow], BOUND_NS)
+    assert_quiet("warm, slow exits", classes[slow], ns[slow], BOUND_NS)
+
+
+@pytest.mark.timing
+def test_always_padding_hides_even_one_evicted_line(encrypt):
+    assert_detected("warm", *encrypt("warm", 128, 1))
+    assert_quiet("padded", *encrypt("padded", 128, 1), BOUND_NS)
+
+
+@pytest.mark.timing
+@pytest.mark.slow
+@pytest.mark.parametrize("bits", KEY_LENGTHS)
+def test_the_slow_exit_is_taken_when_the_block_reads_an_evicted_line(encrypt, bits):
+    used, total = footprints(bits)
+    print(f"\nAES-{bits}: the classes read {used} of {total} lines")
+    for lines in (0, 1, 2, 4, 8, 16):
+        classes, ns = encrypt("warm", bits, lines)
+        examine(f"warm, {lines} evicted", classes, ns)
+        measured = rates(classes, slow_exits(encrypt, bits, ns))
+        predicted = np.array([1 - comb(total - n, lines) / comb(total, lines) for n in used])
+        print(f"{lines:3} evicted: slow exits {measured.round(4)}, predicted {predicted.round(4)}")
+        # Noise adds slow exits to both classes, and a prefetcher saves some.
+        assert np.diff(measured) == pytest.approx(np.diff(predicted), abs=0.05)
+
+
+def test_the_comparison_times_ways_that_give_the_same_ciphertext():
+    options = ["--bits", 192, "--bytes", 48, "--milliseconds", 1, "--json"]
+    costs = json.loads(run(COMPARE, *options).stdout)["192"]["48"]
+    assert costs.keys() >= {"unprotected", "warm", "padded", "bearssl-ct64"}
+    assert min(costs.values()) > 0
+
+
+def test_the_comparison_explains_a_bad_size():
+    assert "write a multiple of 16" in run(COMPARE, "--bytes", 17, status=1).stderr
