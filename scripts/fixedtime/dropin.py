@@ -28,7 +28,7 @@ SYSTEM_CALLS = (
 SYSTEM_CALLS_FOR = {
     "pin": "capget getcpu sched_getaffinity sched_getparam sched_getscheduler sched_setaffinity "
     "sched_setscheduler",
-    "exclusive": "mlockall prctl",
+    "exclusive": "mlockall munlock prctl",
     "constant-trace": "clone clone3 getcpu rseq rt_sigaction rt_sigprocmask sched_setaffinity "
     "set_robust_list",
 }
