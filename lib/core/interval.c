@@ -43,9 +43,8 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	unsigned __int128 scaled_ns, budget_ns;
 	int error;
 
-	deadline->start_ns = ft_clock_monotonic();
 	if (interval->section && ft_setting(interval, FT_KEY_RELOAD) && !ft_profile)
-		ft_registry_refresh(deadline->start_ns);
+		ft_registry_refresh();
 	if (thread->overtimes != thread->reviewed_overtimes) {
 		thread->reviewed_overtimes = thread->overtimes;
 		ft_interval_review(thread->outermost);
@@ -91,6 +90,8 @@ static void start(struct ft_thread *thread, struct fixed_time_interval *interval
 	/* Warm mode saves just this, and warms only after a miss. */
 	if (mode != FIXED_TIME_MODE_WARM)
 		ft_regions_load(interval);
+	/* Last, since after a leap of the TSC the budget counts from this reading. */
+	thread->pad.deadline.start_ns = ft_clock_monotonic();
 	if (profiled(interval))
 		ft_profile_begin(thread, length);
 	else

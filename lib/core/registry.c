@@ -137,6 +137,15 @@ static struct fixed_time_interval *publish(struct fixed_time_interval *interval)
 	return interval;
 }
 
+/* Every call asks, and this clock does not read the hardware. */
+static uint64_t coarse_now_ns(void)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return (uint64_t)now.tv_sec * FT_NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
 /* The path is made absolute because a reload may come after a chdir(). */
 static int load_policy(void)
 {
@@ -173,13 +182,14 @@ static int load_policy(void)
 	for (size_t i = 0; i < loaded->section_count; i++)
 		publish(draft(loaded->sections[i].name, loaded->sections[i].value))->section =
 			(uint16_t)(i + 1);
-	next_refresh_ns = ft_clock_monotonic() + FT_NS_PER_S;
+	next_refresh_ns = coarse_now_ns() + FT_NS_PER_S;
 	policy = loaded;
 	return 0;
 }
 
-void ft_registry_refresh(uint64_t now_ns)
+void ft_registry_refresh(void)
 {
+	uint64_t now_ns = coarse_now_ns();
 	uint64_t due_ns = atomic_load_explicit(&next_refresh_ns, memory_order_relaxed);
 	struct guard guard;
 

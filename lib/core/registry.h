@@ -42,7 +42,7 @@ static inline struct ft_status_interval *ft_counters_of(const struct fixed_time_
 int ft_registry_start(void);
 
 /* Takes up edits to the policy file. Looks at most once a second. */
-void ft_registry_refresh(uint64_t now_ns);
+void ft_registry_refresh(void);
 
 /* Says, once, that so many calls are late that the budget must be wrong. */
 void ft_interval_review(struct fixed_time_interval *interval);

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: MIT
+/* A TSC that leaps ahead, which to the library looks like this program's clock stepping back. */
+#include <sys/random.h>
+#include <sys/syscall.h>
+
+#include "calls.h"
+
+static long behind_ns;
+static uint64_t set_up_until_ns;
+
+int clock_gettime(clockid_t clock, struct timespec *time)
+{
+	int result = (int)syscall(SYS_clock_gettime, clock, time);
+
+	time->tv_nsec -= behind_ns;
+	if (time->tv_nsec < 0) {
+		time->tv_nsec += FT_NS_PER_S;
+		time->tv_sec--;
+	}
+	return result;
+}
+
+/* Makes the set-up of the first call slow, as colouring or a reload of the policy can be. */
+ssize_t getrandom(void *buffer, size_t size, unsigned int flags)
+{
+	usleep(40000);
+	set_up_until_ns = ft_clock_monotonic();
+	return syscall(SYS_getrandom, buffer, size, flags);
+}
+
+TEST(a_slow_set_up_does_not_count_towards_the_pad_after_a_leap)
+{
+	struct fixed_time_interval *interval = CREATE("leap", .budget_ns = 60 * MS);
+
+	set_up_until_ns = ft_clock_monotonic();
+	EXPECT(!fixed_time_begin(interval));
+	spin(20 * MS);
+	behind_ns = 20 * MS;
+	EXPECT(!fixed_time_end(interval));
+	EXPECT(ft_clock_monotonic() - set_up_until_ns >= 60 * MS);
+}
