@@ -7,6 +7,7 @@ import os
 import pkgutil
 import signal
 import sys
+import traceback
 
 from fixedtime import commands
 from fixedtime.errors import UserError
@@ -34,13 +35,26 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     return parser
 
 
-def main() -> int:
-    args = build_parser(sys.argv[1] if len(sys.argv) > 1 else None).parse_args()
+def flush_output() -> None:
+    """What cannot be written is dropped, or Python would try again, and complain, as it exits."""
+    if sys.stdout is None:  # it was closed from the start
+        return
     try:
-        status: int = args.handler(args)
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        error.filename = "standard output"
+        raise
+
+
+def main() -> int:
+    try:
+        try:
+            args = build_parser(sys.argv[1] if len(sys.argv) > 1 else None).parse_args()
+            status: int = args.handler(args)
+        finally:
+            flush_output()
+    except BrokenPipeError:
         return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -48,6 +62,8 @@ def main() -> int:
         message = str(error)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except Exception:  # Python's own status for this, 1, would read as "leak"
+        message = f"internal error; please report it\n{traceback.format_exc().rstrip()}"
     else:
         return status
     print(f"fixedtime: {message}", file=sys.stderr)
