@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What "fixedtime profile" measures, and what it does to the file."""
 
+import os
 import resource
 import signal
 
@@ -9,7 +10,7 @@ import pytest
 
 from fixedtime import budgets, pages, policy
 from fixedtime.units import parse_time
-from support import BUILD, fixedtime, run, write_policy
+from support import BUILD, FIXEDTIME, fixedtime, run, write_policy
 from unit.calling import CALLER
 
 GMP = "# keep me\n[powm]\nhook = libgmp.so.10:__gmpz_powm  ; and me\n"
@@ -64,6 +65,14 @@ def test_a_failed_profile_leaves_the_file_alone(tmp_path, text, arguments, compl
     path = write_policy(tmp_path, text)
     assert complaint in profile(path, "--", BUILD / "examples/powm", *arguments, status=2).stderr
     assert path.read_text() == text
+
+
+def test_a_folder_that_cannot_be_written_is_refused_before_the_command_runs(tmp_path):
+    path = write_policy(tmp_path, "[a]\n")
+    tmp_path.chmod(0o555)
+    as_any_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    result = run(*as_any_user, FIXEDTIME, "profile", "--policy", path, "echo", "ran", status=2)
+    assert "cannot write in" in result.stderr and not result.stdout
 
 
 def test_a_command_that_never_ends_is_stopped_after_the_duration(tmp_path):

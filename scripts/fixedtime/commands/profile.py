@@ -7,6 +7,7 @@ slowest that the function will meet. End a server's run with --duration or Ctrl-
 
 import argparse
 import math
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -84,6 +85,8 @@ def run(args: argparse.Namespace) -> int:
     kinds, margin = stress_kinds(args.stress), args.margin / 100
     duration_s = parse_time(args.duration, "--duration") / 1e9 if args.duration else None
     sections = policy.load(args.policy, need_budgets=False)
+    if not os.access(folder := args.policy.resolve().parent, os.W_OK):
+        raise UserError(f"{args.policy}: cannot write in {folder}; profile a copy of the policy")
     environment = launch.environment(args.policy, args.command, need_budgets=False)
 
     with stress.running(kinds) as failed:
@@ -121,12 +124,13 @@ def run(args: argparse.Namespace) -> int:
         report.append(describe(name, len(samples[name]), budget, args.rate))
         if warm_ns:
             report.append(f"  with warm tables, {format_time(warm_ns)}")
-    policy.update(args.policy, changes)
 
     penalty = format_time(penalty_ns) if penalty_ns else "unchanged"
     report.append(f"interrupt penalty {penalty}, from {stalls:,} stalls")
     if not recorded.header.counted:
         report.append("without the module only preemptions are seen, so budgets include interrupts")
-    # Standard output is the command's.
-    print(*report, f"wrote {args.policy}", sep="\n", file=sys.stderr)
+    # Standard output is the command's. The report comes first, in case the write fails.
+    print(*report, sep="\n", file=sys.stderr)
+    policy.update(args.policy, changes)
+    print(f"wrote {args.policy}", file=sys.stderr)
     return 0
