@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A TSC that leaps ahead, which to the library looks like this program's clock stepping back. */
+#include <pthread.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 
@@ -28,14 +29,25 @@ ssize_t getrandom(void *buffer, size_t size, unsigned int flags)
 	return syscall(SYS_getrandom, buffer, size, flags);
 }
 
-TEST(a_slow_set_up_does_not_count_towards_the_pad_after_a_leap)
+static void *first_call(void *interval)
 {
-	struct fixed_time_interval *interval = CREATE("leap", .budget_ns = 60 * MS);
-
+	behind_ns = 0;
 	set_up_until_ns = ft_clock_monotonic();
 	EXPECT(!fixed_time_begin(interval));
 	spin(20 * MS);
 	behind_ns = 20 * MS;
 	EXPECT(!fixed_time_end(interval));
 	EXPECT(ft_clock_monotonic() - set_up_until_ns >= 60 * MS);
+	return NULL;
+}
+
+/* Several times, since an overtime would hide a short pad. */
+TEST(a_slow_set_up_does_not_count_towards_the_pad_after_a_leap)
+{
+	struct fixed_time_interval *interval = CREATE("leap", .budget_ns = 60 * MS);
+	pthread_t thread;
+
+	for (int i = 0; i < 6; i++)
+		EXPECT(!pthread_create(&thread, NULL, first_call, interval) &&
+		       !pthread_join(thread, NULL));
 }
