@@ -251,7 +251,8 @@ def test_status_shows_hooks_pending_and_then_live(folder):
         main=f"""
         import os, subprocess
         def status():
-            subprocess.run(["{FIXEDTIME}", "status", "--json", "--pid", str(os.getpid())], check=True)
+            options = ["--json", "--pid", str(os.getpid())]
+            subprocess.run(["{FIXEDTIME}", "status", *options], check=True)
         status()
         print("then", flush=True)
         import script
