@@ -28,9 +28,11 @@ static void ft_colour_release(void)
 	if (!ft_colour_reserved)
 		return;
 	ft_fault_stop();
+	/* A return handler may yet run, for a call that sleeps. It lends nothing after this. */
+	ft_process_fail(NULL, "the colours were released");
+	synchronize_rcu();
 	ft_watch_stop();
 	ft_process_reap(true);
-	synchronize_rcu(); /* see ft_fault_stop() */
 	ft_owner_forget_all();
 	ft_pool_destroy();
 	WRITE_ONCE(ft_colour_reserved, 0);
@@ -179,6 +181,7 @@ static void ft_colour_status(struct ft_report *report)
 	ft_report_bits(report, "colours.reserved", reserved, FT_MAX_COLOURS);
 	ft_report_value(report, "colours.pages_held", count.held);
 	ft_report_value(report, "colours.pages_lent", count.lent);
+	ft_report_value(report, "colours.pages_outstanding", count.stray);
 	ft_watch_status(report);
 	ft_owner_status(report);
 	ft_process_status(report);

@@ -57,7 +57,7 @@ struct ft_borrower {
 };
 
 struct ft_pool_count {
-	unsigned long held, lent;
+	unsigned long held, lent, stray;
 };
 
 static inline unsigned int ft_colour_of(unsigned long pfn)
@@ -65,23 +65,17 @@ static inline unsigned int ft_colour_of(unsigned long pfn)
 	return pfn & (ft_colour_total - 1);
 }
 
-/* The first page of an aligned block has the block's lowest colour, so this serves for both. */
-static inline bool ft_colour_is_reserved(const struct page *page)
-{
-	return ft_colour_of(page_to_pfn(page)) < ft_colour_reserved;
-}
-
 /* colour_pool.c. Only creating and destroying may sleep. */
 int ft_pool_create(void);
 void ft_pool_destroy(void);
+bool ft_pool_is_stray(const struct page *page);
 bool ft_pool_add(struct page *page);
 struct page *ft_pool_lend(struct ft_owner *owner);
 bool ft_pool_is_lent_to(unsigned long pfn, const struct ft_owner *owner);
 void ft_pool_disown(unsigned long pfn);
 bool ft_pool_reclaim(unsigned long *cursor);
-bool ft_pool_next_stray(unsigned long *pfn);
+struct page *ft_pool_next_stray(unsigned long *pfn);
 struct ft_pool_count ft_pool_count(const unsigned long *colours);
-void ft_pool_wipe(struct page *page);
 
 /* colour_gather.c */
 bool ft_gather_can_spare(unsigned long pages);
@@ -126,7 +120,7 @@ void ft_fault_exit(void);
 int ft_fault_start(void);
 void ft_fault_stop(void);
 void ft_fault_check_missed(void);
-void ft_fault_check_armed(void);
+bool ft_fault_is_armed(void);
 
 /* colour_remap.c */
 bool ft_remap_covers(const struct vm_area_struct *vma);

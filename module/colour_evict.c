@@ -88,14 +88,35 @@ static struct page *ft_evict_destination(int node, gfp_t flags)
 	return page;
 }
 
-/* Returns the flags that the folio's replacement needs, or 0 if it cannot move now. */
-static gfp_t ft_evict_assess(struct folio *folio)
+/*
+ * A module can neither split nor migrate a large folio. A clean one of a file
+ * can be dropped, as reclaim would, and the watch catches it as it is freed.
+ * The folio is locked, so nothing can map or dirty it once it is unmapped.
+ */
+static void ft_evict_drop(struct folio *folio)
+{
+	struct address_space *mapping = folio_mapping(folio);
+
+	if (!mapping || folio_test_anon(folio) || folio_test_swapbacked(folio) ||
+	    folio_test_unevictable(folio) || mapping_unevictable(mapping) ||
+	    folio_test_dirty(folio) || folio_test_writeback(folio))
+		return;
+	unmap_mapping_pages(mapping, folio->index, folio_nr_pages(folio), false);
+	if (!folio_test_dirty(folio) && filemap_release_folio(folio, GFP_KERNEL) &&
+	    folio_ref_count(folio) == folio_nr_pages(folio) + 1)
+		generic_error_remove_folio(mapping, folio);
+}
+
+/* Returns the flags that the folio's replacement needs, or 0 if it is not to be migrated now. */
+static gfp_t ft_evict_prepare(struct folio *folio)
 {
 	gfp_t flags = 0;
 
 	if (!folio_test_lru(folio) || !folio_trylock(folio))
 		return 0;
-	if (ft_evict_is_possible(folio))
+	if (folio_test_large(folio))
+		ft_evict_drop(folio);
+	else if (ft_evict_is_possible(folio))
 		flags = folio_test_anon(folio)
 				? GFP_HIGHUSER_MOVABLE
 				: GFP_USER | (mapping_gfp_mask(folio->mapping) & GFP_ZONEMASK);
@@ -113,7 +134,7 @@ void ft_evict(struct page *page)
 
 	if (&folio->page != page || !folio_test_lru(folio) || !folio_try_get(folio))
 		return;
-	flags = page_folio(page) == folio ? ft_evict_assess(folio) : 0;
+	flags = page_folio(page) == folio ? ft_evict_prepare(folio) : 0;
 	if (flags && ft_gather_can_spare(1))
 		replacement = ft_evict_destination(page_to_nid(page), flags);
 	if (!replacement) {

@@ -95,7 +95,7 @@ static int ft_fault_after_allocation(struct kretprobe_instance *instance, struct
 }
 
 /* Writing to debugfs can disarm every kprobe, and no count shows it. This one then falls silent. */
-static bool ft_canary_sang;
+static atomic_t ft_canary_calls;
 
 static noinline void ft_fault_canary(void)
 {
@@ -104,7 +104,7 @@ static noinline void ft_fault_canary(void)
 
 static int ft_fault_on_canary(struct kprobe *probe, struct pt_regs *regs)
 {
-	WRITE_ONCE(ft_canary_sang, true);
+	atomic_inc(&ft_canary_calls);
 	return 0;
 }
 
@@ -147,12 +147,12 @@ void ft_fault_check_missed(void)
 	WRITE_ONCE(seen, missed);
 }
 
-void ft_fault_check_armed(void)
+bool ft_fault_is_armed(void)
 {
-	WRITE_ONCE(ft_canary_sang, false);
+	int before = atomic_read(&ft_canary_calls);
+
 	ft_fault_canary();
-	if (!READ_ONCE(ft_canary_sang))
-		ft_process_fail(NULL, "kprobes are disarmed");
+	return atomic_read(&ft_canary_calls) != before;
 }
 
 int ft_fault_start(void)
@@ -166,7 +166,6 @@ int ft_fault_start(void)
 	return error;
 }
 
-/* A return handler may yet run, for a call that sleeps. With no process, it finds no owner. */
 void ft_fault_stop(void)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(ft_probes); i++)

@@ -58,6 +58,12 @@ static bool ft_gather_search(struct zone *zone, gfp_t mobility, unsigned int ord
 	LIST_HEAD(useless);
 
 	for (unsigned long seen = 0; seen < depth && !found;) {
+		/* Only a search for no page in particular is long, and that one may sleep. */
+		if (!wanted) {
+			cond_resched();
+			if (!ft_gather_can_spare(BIT(order)))
+				break;
+		}
 		block = ft_gather_allocate(zone, mobility, order);
 		if (!block)
 			break;
@@ -68,12 +74,6 @@ static bool ft_gather_search(struct zone *zone, gfp_t mobility, unsigned int ord
 		} else {
 			list_add(&block->lru, &useless);
 			seen += BIT(order);
-		}
-		/* Only a search for no page in particular is long, and that one may sleep. */
-		if (!wanted) {
-			cond_resched();
-			if (!ft_gather_can_spare(BIT(order)))
-				break;
 		}
 	}
 	list_for_each_entry_safe(block, next, &useless, lru) {

@@ -91,6 +91,8 @@ static int ft_owner_choose(kuid_t user, unsigned long *colours)
 		return -EOPNOTSUPP;
 	if (!ft_colour_reserved)
 		return -ENODEV;
+	if (!ft_fault_is_armed())
+		return -EOPNOTSUPP;
 	if (ft_watch_sees_huge_pool())
 		return -EXDEV;
 	ft_owner_reap();

@@ -21,9 +21,10 @@ struct ft_shelf {
 /* Never taken in an interrupt. The bitmaps, by frame number, may be read without it. */
 static DEFINE_SPINLOCK(ft_pool_lock);
 static struct ft_shelf ft_shelves[FT_MAX_COLOURS / 2];
-static unsigned long *ft_ours, *ft_lent;
+static unsigned long *ft_stray, *ft_lent;
 static unsigned long ft_pfn_limit;
 
+/* Every page begins as a stray. Memory that comes online later is left alone. */
 int ft_pool_create(void)
 {
 	size_t words;
@@ -32,45 +33,63 @@ int ft_pool_create(void)
 	ft_pfn_limit = 0;
 	for_each_online_node(node) ft_pfn_limit = max(ft_pfn_limit, node_end_pfn(node));
 	words = BITS_TO_LONGS(ft_pfn_limit);
-	ft_ours =
+	ft_stray =
 		kvcalloc(2 * words, sizeof(long), GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
-	if (!ft_ours)
+	if (!ft_stray)
 		return -ENOMEM;
-	ft_lent = ft_ours + words;
-	for (unsigned int colour = 0; colour < ft_colour_reserved; colour++)
+	ft_lent = ft_stray + words;
+	for (unsigned int colour = 0; colour < ft_colour_reserved; colour++) {
 		INIT_LIST_HEAD(&ft_shelves[colour].pages);
+		for (unsigned long pfn = colour; pfn < ft_pfn_limit; pfn += ft_colour_total) {
+			if (!pfn_to_online_page(pfn))
+				continue;
+			__set_bit(pfn, ft_stray);
+			ft_shelves[colour].count.stray++;
+		}
+		cond_resched();
+	}
 	return 0;
 }
 
 void ft_pool_destroy(void)
 {
+	struct page *page, *next;
 	unsigned long pfn;
 
-	for_each_set_bit(pfn, ft_ours, ft_pfn_limit) {
-		struct page *page = pfn_to_page(pfn);
-
-		if (!test_bit(pfn, ft_lent))
-			list_del(&page->lru);
-		put_page(page);
+	for_each_set_bit(pfn, ft_lent, ft_pfn_limit) {
+		put_page(pfn_to_page(pfn));
 		cond_resched();
 	}
+	for (unsigned int colour = 0; colour < ft_colour_reserved; colour++) {
+		list_for_each_entry_safe(page, next, &ft_shelves[colour].pages, lru) {
+			list_del(&page->lru);
+			__free_page(page);
+			cond_resched();
+		}
+	}
 	memset(ft_shelves, 0, sizeof(ft_shelves));
-	kvfree(ft_ours);
+	kvfree(ft_stray);
 }
 
-/* Takes over a page fresh from the allocator, if it is of a reserved colour. */
+bool ft_pool_is_stray(const struct page *page)
+{
+	return page_to_pfn(page) < ft_pfn_limit && test_bit(page_to_pfn(page), ft_stray);
+}
+
+/* Takes over a page fresh from the allocator, if it is a stray. */
 bool ft_pool_add(struct page *page)
 {
 	unsigned long pfn = page_to_pfn(page);
 	struct ft_shelf *shelf;
 
-	if (!ft_colour_is_reserved(page) || pfn >= ft_pfn_limit)
+	if (!ft_pool_is_stray(page))
 		return false;
 	shelf = &ft_shelves[ft_colour_of(pfn)];
 	spin_lock(&ft_pool_lock);
 	list_add(&page->lru, &shelf->pages);
 	shelf->count.held++;
-	set_bit(pfn, ft_ours);
+	shelf->count.stray--;
+	clear_bit(pfn, ft_stray);
 	spin_unlock(&ft_pool_lock);
 	return true;
 }
@@ -130,14 +149,10 @@ bool ft_pool_is_lent_to(unsigned long pfn, const struct ft_owner *owner)
 	       test_bit(ft_colour_of(pfn), owner->colours);
 }
 
-/* Leaves neither the page's data nor its lines in the cache for the colour's next owner. */
-void ft_pool_wipe(struct page *page)
-{
-	clear_highpage(page);
-	clflush_cache_range(page_address(page), PAGE_SIZE);
-}
-
-/* Makes a lent page a stray. With @dead_only, only one that its borrower has let go of. */
+/*
+ * Makes a lent page a stray, with no line left in the cache for the colour's
+ * next owner. With @dead_only, only one that its borrower has let go of.
+ */
 static bool ft_pool_end_loan(unsigned long pfn, bool dead_only)
 {
 	struct page *page = pfn_to_page(pfn);
@@ -147,9 +162,11 @@ static bool ft_pool_end_loan(unsigned long pfn, bool dead_only)
 	ended = test_bit(pfn, ft_lent) && (!dead_only || page_count(page) == 1);
 	if (ended) {
 		if (dead_only)
-			ft_pool_wipe(page);
+			clear_highpage(page);
+		clflush_cache_range(page_address(page), PAGE_SIZE);
 		clear_bit(pfn, ft_lent);
-		clear_bit(pfn, ft_ours);
+		set_bit(pfn, ft_stray);
+		ft_shelves[ft_colour_of(pfn)].count.stray++;
 		ft_shelves[ft_colour_of(pfn)].count.lent--;
 	}
 	spin_unlock(&ft_pool_lock);
@@ -158,7 +175,7 @@ static bool ft_pool_end_loan(unsigned long pfn, bool dead_only)
 	return ended;
 }
 
-/* Lets a page move, if it is lent. The caller wipes it afterwards. */
+/* Lets go of a page that is still in use, if it is lent, so that it can move. */
 void ft_pool_disown(unsigned long pfn)
 {
 	if (pfn < ft_pfn_limit)
@@ -194,16 +211,18 @@ bool ft_pool_reclaim(unsigned long *cursor)
 	return false;
 }
 
-/* Advances @pfn to the next frame of a reserved colour that is not ours. It may be a hole. */
-bool ft_pool_next_stray(unsigned long *pfn)
+/* Advances @pfn to the next stray, and gives its page; NULL if there is none. */
+struct page *ft_pool_next_stray(unsigned long *pfn)
 {
-	for (; *pfn < ft_pfn_limit; ++*pfn) {
-		if (ft_colour_of(*pfn) >= ft_colour_reserved)
-			*pfn |= ft_colour_total - 1;
-		else if (!test_bit(*pfn, ft_ours))
-			return true;
+	struct page *page;
+
+	for_each_set_bit_from(*pfn, ft_stray, ft_pfn_limit)
+	{
+		page = pfn_to_online_page(*pfn);
+		if (page)
+			return page;
 	}
-	return false;
+	return NULL;
 }
 
 struct ft_pool_count ft_pool_count(const unsigned long *colours)
@@ -214,6 +233,7 @@ struct ft_pool_count ft_pool_count(const unsigned long *colours)
 	spin_lock(&ft_pool_lock);
 	for_each_set_bit(colour, colours, ARRAY_SIZE(ft_shelves)) {
 		sum.held += ft_shelves[colour].count.held;
+		sum.stray += ft_shelves[colour].count.stray;
 		sum.lent += ft_shelves[colour].count.lent;
 	}
 	spin_unlock(&ft_pool_lock);

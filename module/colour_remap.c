@@ -146,7 +146,7 @@ static int ft_remap_migrate(struct ft_sweep *sweep, unsigned long first, unsigne
 	/* The old pages may hold keys, and are about to be anyone's. */
 	for (unsigned long i = 0; i < migration.npages; i++)
 		if (migration.dst[i] && migration.src[i] & MIGRATE_PFN_MIGRATE)
-			ft_pool_wipe(migrate_pfn_to_page(migration.src[i]));
+			clear_highpage(migrate_pfn_to_page(migration.src[i]));
 	migrate_vma_finalize(&migration);
 	return error;
 }
@@ -209,7 +209,7 @@ static bool ft_remap_wants(const struct ft_sweep *sweep)
 	preempt_disable();
 	wanted = ft_remap_covers(sweep->vma) && ft_colour_borrower(sweep->vma) == sweep->borrower;
 	preempt_enable();
-	/* Without these, it has never had a page. Programs reserve terabytes that way. */
+	/* An inaccessible one with no anon_vma has never had a page. Programs reserve terabytes. */
 	return wanted && (sweep->vma->anon_vma || !vma_is_anonymous(sweep->vma) ||
 			  vma_is_accessible(sweep->vma));
 }

@@ -34,7 +34,6 @@ static struct delayed_work ft_round;
 static struct irq_work ft_round_kick;
 static unsigned long ft_hurried; /* bit 0: the next round has been brought forward */
 static bool ft_stray_allocated;
-static unsigned long ft_outstanding;
 static atomic_long_t ft_stray_allocations;
 
 /* Any context. The allocator's callers may hold locks that queueing work would take. */
@@ -49,12 +48,13 @@ static void ft_watch_kick_round(struct irq_work *kick)
 	mod_delayed_work(ft_watch_queue, &ft_round, FT_ROUND_HURRIED);
 }
 
+/* The first page of a block has its lowest colour, so here and below it stands for the block. */
 static void ft_watch_on_alloc(void *data, struct page *page, unsigned int order, gfp_t flags,
 			      int migratetype)
 {
 	ft_fault_check_missed();
 	/* Gathering's own allocations are the ones that may not reclaim. */
-	if (!page || !ft_colour_is_reserved(page) || !(flags & __GFP_RECLAIM) ||
+	if (!page || !ft_pool_is_stray(page) || !(flags & __GFP_RECLAIM) ||
 	    !(flags & __GFP_MOVABLE))
 		return;
 	atomic_long_inc(&ft_stray_allocations);
@@ -66,7 +66,7 @@ static void ft_watch_on_free(void *data, struct page *page, unsigned int order)
 {
 	struct ft_freed *freed;
 
-	if (!ft_colour_is_reserved(page))
+	if (!ft_pool_is_stray(page))
 		return;
 	freed = get_cpu_ptr(&ft_freed);
 	WRITE_ONCE(freed->blocks[freed->next++ % FT_FREED_SLOTS],
@@ -97,30 +97,23 @@ static void ft_watch_catch_freed(struct work_struct *work)
 /* A huge page begins with colour 0, so its first page is always a stray. */
 bool ft_watch_sees_huge_pool(void)
 {
-	for (unsigned long pfn = 0; ft_pool_next_stray(&pfn); pfn = ALIGN(pfn + 1, PTRS_PER_PTE)) {
-		struct page *page = pfn_to_online_page(pfn);
+	struct page *page;
 
-		if (page && PageHuge(page))
+	for (unsigned long pfn = 0; (page = ft_pool_next_stray(&pfn));
+	     pfn = ALIGN(pfn + 1, PTRS_PER_PTE))
+		if (PageHuge(page))
 			return true;
-	}
 	return false;
 }
 
 static void ft_watch_evict_strays(void)
 {
-	unsigned long outstanding = 0;
+	struct page *page;
 
-	for (unsigned long pfn = 0; ft_pool_next_stray(&pfn); pfn++) {
-		struct page *page = pfn_to_online_page(pfn);
-		unsigned long next = pfn;
-
-		if (!page)
-			continue;
+	for (unsigned long pfn = 0; (page = ft_pool_next_stray(&pfn)); pfn++) {
 		ft_evict(page);
-		outstanding += ft_pool_next_stray(&next) && next == pfn;
 		cond_resched();
 	}
-	WRITE_ONCE(ft_outstanding, outstanding);
 }
 
 static void ft_watch_round(struct work_struct *work)
@@ -129,7 +122,8 @@ static void ft_watch_round(struct work_struct *work)
 	queue_delayed_work(ft_watch_queue, &ft_round, FT_ROUND_PERIOD);
 	clear_bit(0, &ft_hurried);
 
-	ft_fault_check_armed();
+	if (!ft_fault_is_armed())
+		ft_process_fail(NULL, "kprobes are disarmed");
 	if (ft_watch_sees_huge_pool())
 		ft_process_fail(NULL, "a huge-page pool was made");
 	/* The holder may be waiting for this round to end. */
@@ -161,7 +155,6 @@ static void ft_watch_quiesce(size_t hooks)
 		cancel_work_sync(&per_cpu(ft_freed, cpu).work);
 	}
 	destroy_workqueue(ft_watch_queue);
-	WRITE_ONCE(ft_outstanding, 0);
 }
 
 /* Returns after the first round, so that reserving ends with the strays moved. */
@@ -210,7 +203,6 @@ bool ft_watch_init(void)
 
 void ft_watch_status(struct ft_report *report)
 {
-	ft_report_value(report, "colours.pages_outstanding", READ_ONCE(ft_outstanding));
 	ft_report_value(report, "colours.stray_allocations",
 			atomic_long_read(&ft_stray_allocations));
 }

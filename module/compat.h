@@ -23,6 +23,11 @@
 #include <asm/cpuid/api.h>
 #endif
 
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 8, 0)
+#define generic_error_remove_folio(mapping, folio) \
+	generic_error_remove_page(mapping, &(folio)->page)
+#endif
+
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 10, 0)
 #define FT_VMA_ALLOC_FOLIO "vma_alloc_folio"
 #else

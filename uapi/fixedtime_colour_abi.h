@@ -11,7 +11,7 @@
 /*
  * Each ioctl here can fail with:
  *
- *   EOPNOTSUPP  the feature is off
+ *   EOPNOTSUPP  the feature is off, or kprobes are disarmed
  *   ENODEV      no colour is reserved
  *   EUSERS      every reserved colour belongs to another user
  *   EXDEV       a huge-page pool exists; it spans every colour

@@ -29,10 +29,11 @@ static const char *problem(int code)
 	}
 }
 
-int ft_colour_query(struct ft_link *link, struct fixedtime_colour_query *query)
+int ft_colour_check(struct ft_link *link)
 {
-	*query = (struct fixedtime_colour_query){ .size = sizeof(*query) };
-	if (ioctl(link->fd.number, FIXEDTIME_IOC_COLOUR_QUERY, query))
+	struct fixedtime_colour_query query = { .size = sizeof(query) };
+
+	if (ioctl(link->fd.number, FIXEDTIME_IOC_COLOUR_QUERY, &query))
 		return ft_fail(ENOTSUP, "%s", problem(errno));
 	return 0;
 }
@@ -69,6 +70,7 @@ int ft_colour_remap(struct ft_link *link)
 static int map_region(struct ft_link *link, size_t size, void **out)
 {
 	struct fixedtime_colour_region request = { .size = sizeof(request), .length = size };
+	int code;
 
 	if (!link->page->counters)
 		return ft_fail(ENOTSUP, "%s", ft_link_problem(link));
@@ -76,12 +78,11 @@ static int map_region(struct ft_link *link, size_t size, void **out)
 		*out = (void *)(uintptr_t)request.address; /* NOLINT(performance-no-int-to-ptr) */
 		return 0;
 	}
-	if (errno == EAGAIN || errno == EPERM)
+	code = errno;
+	if (code == EAGAIN || code == EPERM)
 		return ft_fail(
 			ENOMEM,
 			"RLIMIT_MEMLOCK is too small; raise it with \"ulimit -l\", or LimitMEMLOCK in the unit");
-	int code = errno;
-
 	return ft_fail(code == ENOSPC || code == ENOMEM ? ENOMEM : ENOTSUP, "%s", problem(code));
 }
 

@@ -7,10 +7,18 @@
 
 #include "link.h"
 
-/* Whether this user could have colours now, and what they offer. Takes none. */
-int ft_colour_query(struct ft_link *link, struct fixedtime_colour_query *query);
+/* Whether this user could have colours now. Takes none. */
+int ft_colour_check(struct ft_link *link);
 
 /* Moves every private page onto them. Quick if another thread has done so. */
 int ft_colour_remap(struct ft_link *link);
+
+/*
+ * For "fixedtime doctor". Caches the @kept pages, reads the @swept ones, and
+ * returns the nanoseconds that loading each kept line again then takes in all.
+ * With @flush, the kept lines are flushed first. Overwrites the kept pages.
+ */
+uint64_t ft_probe_reload(char *const *kept, size_t kept_count, char *const *swept,
+			 size_t swept_count, bool flush);
 
 #endif

@@ -15,7 +15,6 @@
 
 int ft_exclusive_check(struct ft_link *link)
 {
-	struct fixedtime_colour_query colours;
 	struct rlimit lockable = { 0 };
 	char text[16];
 	int error;
@@ -35,7 +34,7 @@ int ft_exclusive_check(struct ft_link *link)
 			"RLIMIT_MEMLOCK is only %llu KiB; set LimitMEMLOCK=infinity in the unit, or memlock unlimited in limits.conf",
 			(unsigned long long)lockable.rlim_cur / 1024);
 	error = ft_pin_check();
-	return error ? error : ft_colour_query(link, &colours);
+	return error ? error : ft_colour_check(link);
 }
 
 /*

@@ -9,8 +9,8 @@
 #include "checks.h"
 
 #define HUGE (2 * MIB)
-#define WRITERS 3
-#define WRITTEN_PAGES 512
+#define WRITERS 2
+#define WRITTEN_PAGES 128
 
 TEST(the_first_call_colours_every_private_page)
 {

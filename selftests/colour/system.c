@@ -1,10 +1,18 @@
 // SPDX-License-Identifier: MIT
 /* Colouring and the rest of the machine. Each test begins and ends with no colour reserved. */
 #include <fcntl.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "admin/admin.h"
 #include "checks.h"
 
+/* More than the scattered free pages, which may all be of other colours. */
+#define SPAN (16 * MIB)
+/* MemAvailable is an estimate, and moves as the page cache does. */
+#define SLACK (5 * MIB)
 #define POOL "/proc/sys/vm/nr_hugepages"
 
 /* Sets reserve_colours; the command itself takes too long to start under emulation. */
@@ -17,6 +25,32 @@ static int reserve(unsigned int count)
 	error = ft_admin_set(admin, "reserve_colours", count);
 	ft_admin_close(admin);
 	return error;
+}
+
+static void note_held(const struct ft_admin_entry *entry, void *pages)
+{
+	if (!strcmp(entry->name, "colours.pages_held"))
+		*(size_t *)pages = entry->value;
+}
+
+static size_t bytes_held(void)
+{
+	struct ft_admin *admin;
+	size_t pages = 0;
+
+	EXPECT(!ft_admin_open(&admin) && !ft_admin_status(admin, note_held, &pages));
+	ft_admin_close(admin);
+	return pages * PAGE;
+}
+
+/* The vDSO is a part of the kernel's image, so it can be on any colour, and cannot move. */
+static size_t reserved_pages(void)
+{
+	const void *vdso =
+		(void *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(performance-no-int-to-ptr) */
+	size_t in_vdso = census_of(vdso, 2 * PAGE).reserved;
+
+	return census_of_private().reserved - in_vdso;
 }
 
 static size_t meminfo(const char *key)
@@ -34,10 +68,10 @@ static size_t available(void)
 
 TEST(an_ordinary_process_that_fills_memory_ends_with_no_reserved_page)
 {
-	struct census early, transient, settled;
+	struct census early;
 	char *first = touch(8 * MIB);
 	int file = memfd_create("filled", 0);
-	size_t size;
+	size_t size, transient, settled;
 	char *shared;
 
 	early = census_of(first, 8 * MIB);
@@ -47,21 +81,58 @@ TEST(an_ordinary_process_that_fills_memory_ends_with_no_reserved_page)
 	shared = mmap(NULL, size / 4 & ~(PAGE - 1), PROT_READ | PROT_WRITE,
 		      MAP_SHARED | MAP_POPULATE, file, 0);
 	touch(size / 4 * 3);
-	transient = census_of_private();
+	transient = reserved_pages();
 	sleep(1);
-	settled = census_of_private();
+	settled = reserved_pages();
 	printf("filled %zu MiB: %zu reserved pages at once, %zu after a second\n", size / MIB,
-	       transient.reserved, settled.reserved);
-	EXPECT(settled.pages >= size / 4 * 3 / PAGE && settled.reserved == 0);
+	       transient, settled);
+	EXPECT(census_of_private().pages >= size / 4 * 3 / PAGE && settled == 0);
 	EXPECT(shared != MAP_FAILED && census_of(shared, size / 4 & ~(PAGE - 1)).reserved == 0);
 	for (size_t at = 0; at < 8 * MIB; at += PAGE)
 		EXPECT(first[at] == 1);
 	EXPECT(!reserve(0));
 }
 
+/* References from a pipe keep pages where they are, until the returned end is closed. */
+static int pin(void *memory, size_t size)
+{
+	int ends[2];
+
+	EXPECT(!pipe(ends) && fcntl(ends[1], F_SETPIPE_SZ, size) > 0);
+	EXPECT(vmsplice(ends[1], &(struct iovec){ memory, size }, 1, 0) == (ssize_t)size);
+	EXPECT(!close(ends[1]));
+	return ends[0];
+}
+
+TEST(pages_that_could_not_move_at_first_are_moved_later_intact)
+{
+	const int kinds[] = { MAP_PRIVATE, MAP_SHARED };
+	size_t *words[2];
+	int pins[2];
+
+	for (int i = 0; i < 2; i++) {
+		words[i] =
+			mmap(NULL, SPAN, PROT_READ | PROT_WRITE, kinds[i] | MAP_ANONYMOUS, -1, 0);
+		EXPECT(!madvise(words[i], SPAN, MADV_NOHUGEPAGE));
+		for (size_t at = 0; at < SPAN / sizeof(size_t); at++)
+			words[i][at] = at;
+		pins[i] = pin(words[i], SPAN);
+	}
+	EXPECT(!reserve(4));
+	for (int i = 0; i < 2; i++)
+		EXPECT(census_of(words[i], SPAN).reserved > 0 && !close(pins[i]));
+	sleep(1);
+	for (int i = 0; i < 2; i++) {
+		for (size_t at = 0; at < SPAN / sizeof(size_t); at++)
+			EXPECT(words[i][at] == at);
+		EXPECT(census_of(words[i], SPAN).reserved == 0);
+	}
+	EXPECT(!reserve(0));
+}
+
 TEST(reserving_under_pressure_kills_nothing_and_releasing_gives_all_back)
 {
-	size_t share = meminfo("MemTotal:") / 8, before = available(), size, during;
+	size_t share = meminfo("MemTotal:") / 8, before = available(), size, during, held;
 	char *ballast;
 
 	/* Room for the colours, and little more. */
@@ -70,15 +141,16 @@ TEST(reserving_under_pressure_kills_nothing_and_releasing_gives_all_back)
 	before = available();
 	EXPECT(!reserve(4));
 	during = available();
+	held = bytes_held();
 	EXPECT(!reserve(0));
 	printf("available: %zu MiB, %zu reserved, %zu released\n", before / MIB, during / MIB,
 	       available() / MIB);
-	EXPECT(during < before - share * 3 / 4 && available() > before - share / 8);
+	EXPECT(held > share / 2 && during < before - held + SLACK && available() > before - SLACK);
 
 	/* No room: it refuses, and keeps nothing. */
 	touch(share & ~(PAGE - 1));
 	before = available();
-	EXPECT(reserve(4) == -ENOMEM && available() > before - share / 8);
+	EXPECT(reserve(4) == -ENOMEM && available() > before - SLACK);
 	EXPECT(read_figure("/proc/vmstat", "oom_kill ") == 0 && ballast[size - PAGE] == 1);
 }
 
@@ -99,4 +171,73 @@ TEST(exclusive_is_refused_with_no_colours_or_with_a_huge_page_pool)
 	}
 	expect_success_of(child);
 	EXPECT(!reserve(0));
+}
+
+static void reload(const char *parameters)
+{
+	int fd = open(getenv("FIXEDTIME_MODULE"), O_RDONLY);
+
+	EXPECT(!syscall(SYS_delete_module, "fixedtime", O_NONBLOCK));
+	EXPECT(!syscall(SYS_finit_module, fd, parameters, 0) && !close(fd));
+}
+
+/* The library keeps the device open, which would keep the module loaded. */
+static void in_child(void (*work)(void))
+{
+	pid_t child = fork();
+
+	if (!child) {
+		work();
+		_exit(0);
+	}
+	expect_success_of(child);
+}
+
+static void *keep_faulting(void *unused)
+{
+	while (!munmap(touch(MIB), MIB))
+		;
+	return unused;
+}
+
+static void fault_on_two_cpus_until_refused(void)
+{
+	pthread_t thread;
+	int error = 0;
+
+	EXPECT_CALL();
+	EXPECT(!pthread_create(&thread, NULL, keep_faulting, NULL));
+	for (int round = 0; round < 1000 && !error; round++) {
+		char *memory = touch(MIB);
+		bool coloured = census_of(memory, MIB).reserved == MIB / PAGE;
+
+		error = call_exclusive();
+		EXPECT((coloured || error) && !munmap(memory, MIB));
+	}
+	EXPECT_ERROR(error, EIO, "can no longer protect");
+}
+
+TEST(a_missed_probe_fails_the_next_call_and_unloading_gives_all_back)
+{
+	size_t share = meminfo("MemTotal:") / 8, before = available();
+
+	reload("reserve_colours=4 colour_probes=1");
+	EXPECT(bytes_held() > share / 2 && available() < before - bytes_held() + SLACK);
+	in_child(fault_on_two_cpus_until_refused);
+	reload("");
+	EXPECT(available() > before - SLACK);
+}
+
+static void expect_isolation_only(void)
+{
+	timed_call(CREATE("lower", .budget_ns = MS, .require = FIXED_TIME_LEVEL_ISOLATION), 0);
+	EXPECT_ERROR(call_exclusive(), ENOTSUP, "colouring is off");
+}
+
+TEST(a_missing_hook_turns_off_colouring_alone)
+{
+	reload("without=vma_alloc_folio");
+	EXPECT(reserve(4) == -EOPNOTSUPP);
+	in_child(expect_isolation_only);
+	reload("");
 }

@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: MIT
+"""Page colouring in guests: the C tests, nginx, and the command as an administrator uses it."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import servers
+from support import PROGRAMS, ROOT, fixedtime, run
+
+KERNELS = ["6.12", *(pytest.param(k, marks=pytest.mark.slow) for k in ["6.1", "newest", "debug"])]
+SUITES = ["process", "regions", "owners", "system"]
+# Long enough to build the debug kernel first.
+PATIENCE = 7200
+
+
+def in_guest(script, *options):
+    run("make", "-s", "-C", ROOT, "colour-tests", timeout=PATIENCE)
+    command = [ROOT / "scripts/vm", *options, "--", "bash", "-ec", script]
+    output = run(*command, timeout=PATIENCE).stdout
+    print(output)
+    return output
+
+
+def small_guest(kernel):
+    """Filling memory is slow under emulation. The debug kernel needs more for itself."""
+    memory = 384 if kernel == "debug" else 256
+    return ["--kernel", kernel, "--memory", memory, "--param", "reserve_colours=4"]
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_pages_stay_on_colour_and_off_everyone_else(kernel):
+    output = in_guest(f"selftests/colour/run {' '.join(SUITES)}", *small_guest(kernel))
+    tests = [name for suite in SUITES for name in run(PROGRAMS / f"colour-{suite}").stdout.split()]
+    assert tests and re.findall(r"^ok (\w+)$", output, re.MULTILINE) == tests
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_nginx_workers_serve_tls_while_coloured(kernel):
+    script = f"PYTHONPATH=selftests python3 selftests/colour/serve_tls.py {servers.nginx_root()}"
+    options = ["--kernel", kernel, "--memory", 512, "--param", "reserve_colours=4"]
+    report = json.loads(in_guest(script, *options))
+    assert set(report["statuses"]) == {200} and len(report["workers"]) == 2
+    for worker in report["workers"]:
+        assert worker["pages"] > 1000 and worker["colours"] == [0, 1, 2, 3]
+
+
+ADMINISTER = r"""
+printf '[powm]\nhook = libgmp.so.10:__gmpz_powm\nbudget = 50ms\nrequire = exclusive\n' >/tmp/p.ini
+fixedtime colours reserve 17 2>&1 || echo "status $?"
+fixedtime colours reserve 4
+fixedtime run --policy /tmp/p.ini -- build/examples/powm 2 >/dev/null
+echo ---; fixedtime status --json
+echo ---; fixedtime doctor --json
+echo ---; fixedtime colours release
+"""
+
+
+@pytest.mark.guest
+def test_in_the_default_guest_reserving_and_requiring_exclusive_simply_work():
+    said, status, doctor, released = in_guest(ADMINISTER).split("---\n")
+    assert "give 1 to 16\nstatus 2" in said
+    assert "MiB of memory" in said and "Huge pages" in said and "Go on?" not in said
+
+    colours = json.loads(status)["module"]["colours"]
+    assert (colours["total"], colours["reserved"]) == (32, [0, 1, 2, 3])
+    assert colours["pages_held"] > 4 * colours["pages_outstanding"] > 0
+    assert (colours["pages_lent"], colours["owned"], colours["failures"]) == (0, [], 0)
+    assert "shared mappings" in colours["not_covered"]
+
+    # Emulation has no cache, so placement holds and isolation must not be claimed.
+    checks = {check["name"]: check for check in json.loads(doctor)["checks"]}
+    assert json.loads(doctor)["level"] == "exclusive" and checks["cache colours"]["ok"]
+    assert not checks["L3 isolation"]["ok"] and "not claimed" in checks["L3 isolation"]["detail"]
+    assert "Released 4 colours" in released
+
+
+def test_without_the_module_the_command_names_the_mend():
+    if Path("/sys/module/fixedtime").exists():
+        pytest.skip("the module is loaded on this machine")
+    assert "modprobe fixedtime" in fixedtime("colours", "reserve", 4, status=2).stderr
