@@ -14,10 +14,18 @@
 /* The allocator keeps a list for each. */
 static const gfp_t ft_mobilities[] = { __GFP_MOVABLE, 0, __GFP_RECLAIMABLE };
 
-#define ft_for_each_zone(zone, node)                                                        \
-	for_each_online_node(node) for (zone = NODE_DATA(node)->node_zones;                 \
-					zone <= &NODE_DATA(node)->node_zones[ZONE_MOVABLE]; \
-					zone++)
+/* The next zone that has memory; after NULL, the first. The kernel's iterator is not exported. */
+static struct zone *ft_next_zone(struct zone *zone)
+{
+	int node = zone ? zone_to_nid(zone) : first_online_node;
+	int index = zone ? zone_idx(zone) + 1 : 0;
+
+	for (; node < MAX_NUMNODES; node = next_online_node(node), index = 0)
+		for (; index <= ZONE_MOVABLE; index++)
+			if (managed_zone(&NODE_DATA(node)->node_zones[index]))
+				return &NODE_DATA(node)->node_zones[index];
+	return NULL;
+}
 
 bool ft_gather_can_spare(unsigned long pages)
 {
@@ -94,11 +102,15 @@ void ft_gather_freed(struct page *page, unsigned int order, unsigned int depth)
 /* Every free block as long as the cycle of colours holds reserved pages. */
 void ft_gather_large_blocks(void)
 {
-	struct zone *zone;
-	int node;
-
-	ft_for_each_zone(zone, node) if (managed_zone(zone))
+	for (struct zone *zone = ft_next_zone(NULL); zone; zone = ft_next_zone(zone))
 		ft_gather_search(zone, 0, ilog2(ft_colour_total), 1, NULL);
+}
+
+static void ft_gather_small_blocks(struct zone *zone)
+{
+	for (int order = ilog2(ft_colour_total) - 1; order >= 0; order--)
+		for (size_t i = 0; i < ARRAY_SIZE(ft_mobilities); i++)
+			ft_gather_search(zone, ft_mobilities[i], order, FT_SEARCH_PAGES, NULL);
 }
 
 /* Empties each pageblock that holds only movable pages, and so gets all that it has. */
@@ -125,20 +137,14 @@ static int ft_gather_pageblocks(struct zone *zone)
 /* Pageblocks come first: one that holds a page of ours can no longer be emptied. */
 int ft_gather_all(void)
 {
-	struct zone *zone;
-	int node, error;
+	for (struct zone *zone = ft_next_zone(NULL); zone; zone = ft_next_zone(zone)) {
+		int error = ft_gather_pageblocks(zone);
 
-	ft_for_each_zone(zone, node)
-	{
-		error = managed_zone(zone) ? ft_gather_pageblocks(zone) : 0;
 		if (error)
 			return error;
 	}
 	ft_gather_large_blocks();
-	ft_for_each_zone(zone, node) for (int order = ilog2(ft_colour_total) - 1;
-					  managed_zone(zone) && order >= 0;
-					  order--) for (size_t i = 0; i < ARRAY_SIZE(ft_mobilities);
-							i++)
-		ft_gather_search(zone, ft_mobilities[i], order, FT_SEARCH_PAGES, NULL);
+	for (struct zone *zone = ft_next_zone(NULL); zone; zone = ft_next_zone(zone))
+		ft_gather_small_blocks(zone);
 	return 0;
 }

@@ -84,7 +84,7 @@ static struct ft_owner *ft_owner_find(kuid_t user)
 /* The colours that @user has, or else would get. */
 static int ft_owner_choose(kuid_t user, unsigned long *colours)
 {
-	unsigned int colour, wanted = READ_ONCE(colours_per_user);
+	unsigned int wanted = READ_ONCE(colours_per_user);
 	struct ft_owner *owner;
 
 	if (!(ft_features & FIXEDTIME_FEATURE_COLOURS))
@@ -102,11 +102,11 @@ static int ft_owner_choose(kuid_t user, unsigned long *colours)
 		return 0;
 	}
 	bitmap_zero(colours, FT_MAX_COLOURS);
-	for_each_clear_bit(colour, ft_owned, ft_colour_reserved)
-	{
-		__set_bit(colour, colours);
-		if (!--wanted)
-			break;
+	for (unsigned int colour = 0; colour < ft_colour_reserved && wanted; colour++) {
+		if (!test_bit(colour, ft_owned)) {
+			__set_bit(colour, colours);
+			wanted--;
+		}
 	}
 	return bitmap_empty(colours, FT_MAX_COLOURS) ? -EUSERS : 0;
 }

@@ -28,10 +28,10 @@ static unsigned long ft_pfn_limit;
 int ft_pool_create(void)
 {
 	size_t words;
-	int node;
 
 	ft_pfn_limit = 0;
-	for_each_online_node(node) ft_pfn_limit = max(ft_pfn_limit, node_end_pfn(node));
+	for (int node = first_online_node; node < MAX_NUMNODES; node = next_online_node(node))
+		ft_pfn_limit = max(ft_pfn_limit, node_end_pfn(node));
 	words = BITS_TO_LONGS(ft_pfn_limit);
 	ft_stray =
 		kvcalloc(2 * words, sizeof(long), GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
@@ -97,14 +97,14 @@ bool ft_pool_add(struct page *page)
 static struct page *ft_pool_take(struct ft_owner *owner)
 {
 	struct page *page = NULL;
-	unsigned int colour;
 
 	spin_lock(&ft_pool_lock);
-	for_each_set_bit_wrap(colour, owner->colours, ft_colour_reserved, owner->next)
-	{
+	for (unsigned int i = 0; i < ft_colour_reserved; i++) {
+		unsigned int colour = (owner->next + i) % ft_colour_reserved;
 		struct ft_shelf *shelf = &ft_shelves[colour];
 
-		page = list_first_entry_or_null(&shelf->pages, struct page, lru);
+		if (test_bit(colour, owner->colours))
+			page = list_first_entry_or_null(&shelf->pages, struct page, lru);
 		if (!page)
 			continue;
 		list_del(&page->lru);
@@ -112,7 +112,7 @@ static struct page *ft_pool_take(struct ft_owner *owner)
 		set_bit(page_to_pfn(page), ft_lent);
 		shelf->count.held--;
 		shelf->count.lent++;
-		owner->next = (colour + 1) % ft_colour_reserved;
+		owner->next = colour + 1;
 		break;
 	}
 	spin_unlock(&ft_pool_lock);
@@ -122,8 +122,8 @@ static struct page *ft_pool_take(struct ft_owner *owner)
 /* A zeroed page with a reference for the caller, who charges it as any other; or NULL. */
 struct page *ft_pool_lend(struct ft_owner *owner)
 {
-	/* Both are hints, which races do not harm. */
-	static unsigned long hand, loans;
+	static unsigned long hand; /* only a hint, which races do not harm */
+	static atomic_t loans;
 	unsigned long cursor = READ_ONCE(hand);
 	struct page *page = ft_pool_take(owner);
 
@@ -136,7 +136,7 @@ struct page *ft_pool_lend(struct ft_owner *owner)
 		WRITE_ONCE(hand, cursor);
 		page = ft_pool_take(owner);
 	}
-	if (!(data_race(++loans) % FT_LOANS_PER_HURRY))
+	if (!(atomic_inc_return(&loans) % FT_LOANS_PER_HURRY))
 		ft_watch_hurry();
 	if (page)
 		clear_highpage(page);
@@ -189,10 +189,8 @@ void ft_pool_disown(unsigned long pfn)
  */
 bool ft_pool_reclaim(unsigned long *cursor)
 {
-	unsigned long pfn = *cursor;
-
-	for_each_set_bit_from(pfn, ft_lent, ft_pfn_limit)
-	{
+	for (unsigned long pfn = *cursor;
+	     (pfn = find_next_bit(ft_lent, ft_pfn_limit, pfn)) < ft_pfn_limit; pfn++) {
 		struct page *page = pfn_to_page(pfn);
 
 		/* The swap cache would keep it until we let go. */
@@ -214,11 +212,9 @@ bool ft_pool_reclaim(unsigned long *cursor)
 /* Advances @pfn to the next stray, and gives its page; NULL if there is none. */
 struct page *ft_pool_next_stray(unsigned long *pfn)
 {
-	struct page *page;
+	for (; (*pfn = find_next_bit(ft_stray, ft_pfn_limit, *pfn)) < ft_pfn_limit; ++*pfn) {
+		struct page *page = pfn_to_online_page(*pfn);
 
-	for_each_set_bit_from(*pfn, ft_stray, ft_pfn_limit)
-	{
-		page = pfn_to_online_page(*pfn);
 		if (page)
 			return page;
 	}

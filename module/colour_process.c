@@ -104,8 +104,8 @@ static void ft_process_set_owner(struct ft_process *process, struct ft_owner *ow
 /* Also waits for faults that began before the probes knew the process, as it locks each VMA. */
 static int ft_process_forbid_huge_pages(struct mm_struct *mm)
 {
-	struct vm_area_struct *vma;
 	VMA_ITERATOR(iterator, mm, 0);
+	struct vm_area_struct *vma;
 
 	if (mmap_write_lock_killable(mm))
 		return -EINTR;
@@ -171,14 +171,14 @@ static void ft_process_break(struct ft_process *process, const char *cause)
 		return;
 	atomic_long_inc(&ft_process_failures);
 	pr_notice_ratelimited("a process has lost its colouring: %s\n", cause);
-	for_each_process_thread(leader, task)
-	{
-		struct ft_thread *thread;
+	/* clang-format off */
+	for_each_process_thread(leader, task) {
+		struct ft_thread *thread = ft_thread_find(task);
 
-		thread = READ_ONCE(task->mm) == process->mm ? ft_thread_find(task) : NULL;
-		if (thread)
+		if (thread && READ_ONCE(task->mm) == process->mm)
 			ft_thread_break(thread);
 	}
+	/* clang-format on */
 }
 
 /* Fails the process of @mm, or with NULL all of them. Any context but an NMI. */
@@ -200,12 +200,11 @@ void ft_process_fail(const struct mm_struct *mm, const char *cause)
 void ft_process_reap(bool living_too)
 {
 	struct ft_process *process;
-	struct hlist_node *next;
 	int bucket;
 
+	rcu_read_lock();
 	spin_lock(&ft_processes_lock);
-	hash_for_each_safe(ft_processes, bucket, next, process, node)
-	{
+	hash_for_each_rcu(ft_processes, bucket, process, node) {
 		if (!living_too && atomic_read(&process->mm->mm_users))
 			continue;
 		hash_del_rcu(&process->node);
@@ -215,6 +214,7 @@ void ft_process_reap(bool living_too)
 		kfree_rcu(process, rcu);
 	}
 	spin_unlock(&ft_processes_lock);
+	rcu_read_unlock();
 }
 
 void ft_process_status(struct ft_report *report)

@@ -50,6 +50,8 @@ static size_t reserved_pages(void)
 		(void *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(performance-no-int-to-ptr) */
 	size_t in_vdso = census_of(vdso, 2 * PAGE).reserved;
 
+	if (in_vdso)
+		printf("%zu reserved pages are the vDSO's\n", in_vdso);
 	return census_of_private().reserved - in_vdso;
 }
 
@@ -175,7 +177,8 @@ TEST(exclusive_is_refused_with_no_colours_or_with_a_huge_page_pool)
 
 static void reload(const char *parameters)
 {
-	int fd = open(getenv("FIXEDTIME_MODULE"), O_RDONLY);
+	const char *module = getenv("FIXEDTIME_MODULE");
+	int fd = module ? open(module, O_RDONLY) : -1;
 
 	EXPECT(!syscall(SYS_delete_module, "fixedtime", O_NONBLOCK));
 	EXPECT(!syscall(SYS_finit_module, fd, parameters, 0) && !close(fd));
