@@ -117,8 +117,8 @@ static void ft_account_resume(struct ft_thread *thread)
  * task. Both cleanses fall between a thread's two timestamps, so that they
  * count as time away.
  */
-static void ft_account_on_switch(void *data, bool preempt, struct task_struct *prev,
-				 struct task_struct *next, unsigned int prev_state)
+static noinline void ft_account_switch(bool preempt, struct task_struct *prev,
+				       struct task_struct *next, unsigned int prev_state)
 {
 	struct ft_thread *thread = ft_thread_find(prev);
 
@@ -130,16 +130,25 @@ static void ft_account_on_switch(void *data, bool preempt, struct task_struct *p
 		ft_account_resume(thread);
 }
 
+/* Every switch on the machine pays for this test, and few get past it. */
+static void ft_account_on_switch(void *data, bool preempt, struct task_struct *prev,
+				 struct task_struct *next, unsigned int prev_state)
+{
+	if (__this_cpu_read(ft_tainted) ||
+	    (READ_ONCE(ft_threads_attached) && (ft_thread_find(prev) || ft_thread_find(next))))
+		ft_account_switch(preempt, prev, next, prev_state);
+}
+
 static struct ft_tracepoint ft_switch_hook = { "sched_switch", ft_account_on_switch };
 static struct ft_tracepoint ft_fault_hook = { "page_fault_user", ft_account_on_fault };
 
+/* Not irq_work_entry: a CPU mostly sends that to itself, so it may follow the secret. */
 static struct ft_tracepoint ft_interrupt_hooks[] = {
 	{ "irq_handler_entry", ft_account_on_irq },
 	{ "local_timer_entry", ft_account_on_vector },
 	{ "reschedule_entry", ft_account_on_vector, !IS_ENABLED(CONFIG_SMP) },
 	{ "call_function_entry", ft_account_on_vector, !IS_ENABLED(CONFIG_SMP) },
 	{ "call_function_single_entry", ft_account_on_vector, !IS_ENABLED(CONFIG_SMP) },
-	{ "irq_work_entry", ft_account_on_vector },
 	{ "x86_platform_ipi_entry", ft_account_on_vector, true },
 	{ "spurious_apic_entry", ft_account_on_vector, true },
 	{ "error_apic_entry", ft_account_on_vector, true },

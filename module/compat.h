@@ -14,11 +14,6 @@
 #define vm_flags_clear(vma, flags) ((vma)->vm_flags &= ~(flags))
 #endif
 
-/* New in 6.8, and backported to some stable kernels. Include <net/genetlink.h> first. */
-#if defined(__NET_GENERIC_NETLINK_H) && !defined(GENL_MCAST_CAP_NET_ADMIN)
-#define GENL_MCAST_CAP_NET_ADMIN GENL_UNS_ADMIN_PERM
-#endif
-
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)
 #include <asm/cpuid/api.h>
 #endif

@@ -50,7 +50,7 @@ struct ft_setting {
  * @exit: called in reverse order, with no descriptor open
  * @ioctl: returns -ENOIOCTLCMD for a command of another part
  * @mmap: returns -ENOIOCTLCMD for an offset of another part. mmap_lock is held.
- * @attach: the caller is about to be attached, unless this or a later part refuses
+ * @attach: the caller asks to be attached; it may sleep, and refuse. No lock is held.
  * @release: the descriptor has closed, attached or not. Any task may be running this.
  * @status: adds entries to "fixedtime status"
  * @settings: ends with NULL

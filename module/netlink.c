@@ -19,6 +19,14 @@ struct ft_report {
 
 static struct genl_family ft_family;
 
+/*
+ * The ports that events go to. A multicast group would not do: on Linux 6.1
+ * anyone may join it before the module loads, and stays a member afterwards.
+ */
+static u32 ft_listeners[32];
+static unsigned int ft_listener_count;
+static DEFINE_MUTEX(ft_listeners_lock);
+
 static struct nlattr *ft_entry_start(struct ft_report *report, const char *name)
 {
 	struct nlattr *entry = nla_nest_start(report->message, FIXEDTIME_A_ENTRY);
@@ -105,23 +113,72 @@ static int ft_netlink_reply(struct genl_info *info, ft_describe_t *describe)
 	return IS_ERR(reply) ? PTR_ERR(reply) : genlmsg_reply(reply, info);
 }
 
-/* The first network namespace only: in any other, CAP_NET_ADMIN is there for the taking. */
 bool ft_netlink_has_listeners(void)
 {
-	return genl_has_listeners(&ft_family, &init_net, 0);
+	return READ_ONCE(ft_listener_count);
 }
 
 int ft_netlink_broadcast(ft_describe_t *describe, const void *data)
 {
-	struct sk_buff *message =
-		ft_netlink_compose(FT_EVENT_SIZE, 0, 0, FIXEDTIME_CMD_EVENT, describe, data);
+	int error = 0;
 
-	if (IS_ERR(message))
-		return PTR_ERR(message);
-	/* A listener that has left needs nothing, and one that lags hears ENOBUFS. */
-	genlmsg_multicast(&ft_family, message, 0, 0, GFP_KERNEL);
-	return 0;
+	mutex_lock(&ft_listeners_lock);
+	for (unsigned int i = 0; i < ft_listener_count; i++) {
+		struct sk_buff *message = ft_netlink_compose(FT_EVENT_SIZE, 0, 0,
+							     FIXEDTIME_CMD_EVENT, describe, data);
+
+		/* This does not wait for a listener that lags. */
+		if (IS_ERR(message) || genlmsg_unicast(&init_net, message, ft_listeners[i]))
+			error = -ENOBUFS;
+	}
+	mutex_unlock(&ft_listeners_lock);
+	return error;
 }
+
+/* Call with the lock held. */
+static void ft_netlink_forget(u32 port)
+{
+	for (unsigned int i = 0; i < ft_listener_count; i++) {
+		if (ft_listeners[i] == port) {
+			ft_listeners[i] = ft_listeners[ft_listener_count - 1];
+			WRITE_ONCE(ft_listener_count, ft_listener_count - 1);
+			return;
+		}
+	}
+}
+
+static int ft_netlink_subscribe(struct sk_buff *request, struct genl_info *info)
+{
+	int error = 0;
+
+	mutex_lock(&ft_listeners_lock);
+	ft_netlink_forget(info->snd_portid);
+	if (ft_listener_count < ARRAY_SIZE(ft_listeners)) {
+		ft_listeners[ft_listener_count] = info->snd_portid;
+		WRITE_ONCE(ft_listener_count, ft_listener_count + 1);
+	} else {
+		GENL_SET_ERR_MSG(info, "too many processes listen for events; end one");
+		error = -EUSERS;
+	}
+	mutex_unlock(&ft_listeners_lock);
+	return error;
+}
+
+/* Anyone may take the port of a socket that has closed. */
+static int ft_netlink_on_close(struct notifier_block *block, unsigned long action, void *data)
+{
+	const struct netlink_notify *closed = data;
+
+	if (action == NETLINK_URELEASE && closed->protocol == NETLINK_GENERIC &&
+	    net_eq(closed->net, &init_net)) {
+		mutex_lock(&ft_listeners_lock);
+		ft_netlink_forget(closed->portid);
+		mutex_unlock(&ft_listeners_lock);
+	}
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block ft_close_notifier = { .notifier_call = ft_netlink_on_close };
 
 /* The module's settings, counted across its parts; NULL past the last. */
 static const struct ft_setting *ft_setting_at(size_t index)
@@ -203,6 +260,7 @@ static const struct nla_policy ft_set_policy[] = {
 static const struct genl_ops ft_operations[] = {
 	{ .cmd = FIXEDTIME_CMD_STATUS, .doit = ft_netlink_status, .flags = GENL_ADMIN_PERM },
 	{ .cmd = FIXEDTIME_CMD_SETTINGS, .doit = ft_netlink_settings, .flags = GENL_ADMIN_PERM },
+	{ .cmd = FIXEDTIME_CMD_SUBSCRIBE, .doit = ft_netlink_subscribe, .flags = GENL_ADMIN_PERM },
 	{
 		.cmd = FIXEDTIME_CMD_SET,
 		.doit = ft_netlink_set,
@@ -210,10 +268,6 @@ static const struct genl_ops ft_operations[] = {
 		.policy = ft_set_policy,
 		.maxattr = ARRAY_SIZE(ft_set_policy) - 1,
 	},
-};
-
-static const struct genl_multicast_group ft_groups[] = {
-	{ .name = FIXEDTIME_GENL_EVENTS, .flags = GENL_MCAST_CAP_NET_ADMIN },
 };
 
 /* Parallel, so that a slow setting does not hold the lock of all generic netlink. */
@@ -224,15 +278,18 @@ static struct genl_family ft_family __ro_after_init = {
 	.parallel_ops = true,
 	.ops = ft_operations,
 	.n_ops = ARRAY_SIZE(ft_operations),
-	.mcgrps = ft_groups,
-	.n_mcgrps = ARRAY_SIZE(ft_groups),
 };
 
 static int ft_netlink_init(void)
 {
-	int error = genl_register_family(&ft_family);
+	int error = netlink_register_notifier(&ft_close_notifier);
 
-	if (!error)
+	if (error)
+		return error;
+	error = genl_register_family(&ft_family);
+	if (error)
+		netlink_unregister_notifier(&ft_close_notifier);
+	else
 		ft_event_start();
 	return error;
 }
@@ -241,6 +298,7 @@ static void ft_netlink_exit(void)
 {
 	ft_event_stop();
 	genl_unregister_family(&ft_family);
+	netlink_unregister_notifier(&ft_close_notifier);
 }
 
 const struct ft_subsystem ft_netlink_subsystem = {

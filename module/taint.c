@@ -16,14 +16,12 @@ enum ft_cause { FT_CAUSE_LAZY, FT_CAUSE_IMMEDIATE, FT_CAUSE_REQUESTED, FT_CAUSE_
 
 /**
  * struct ft_core - touched only by its own CPU, with interrupts off
- * @tainted: it holds traces of an interval
- * @owner: who may see them; invalid, and so nobody, if two users left some
+ * @owner: who may see its traces; invalid, and so nobody, if two users left some
  * @payer: who is charged for removing them
  * @cleanses: by cause
  * @throttles: naps that it has imposed
  */
 struct ft_core {
-	bool tainted;
 	struct ft_user owner;
 	kuid_t payer;
 	u64 cleanses[FT_CAUSE_COUNT];
@@ -31,6 +29,7 @@ struct ft_core {
 };
 
 static DEFINE_PER_CPU(struct ft_core, ft_cores);
+DEFINE_PER_CPU(bool, ft_tainted);
 
 static struct ft_user ft_user_of(const struct task_struct *task)
 {
@@ -48,9 +47,9 @@ static void ft_taint_mark(struct ft_user user, kuid_t payer)
 {
 	struct ft_core *core = this_cpu_ptr(&ft_cores);
 
-	if (core->tainted && !ft_user_equal(core->owner, user))
+	if (__this_cpu_read(ft_tainted) && !ft_user_equal(core->owner, user))
 		user = (struct ft_user){ INVALID_UID, INVALID_UID };
-	core->tainted = true;
+	__this_cpu_write(ft_tainted, true);
 	core->owner = user;
 	core->payer = payer;
 }
@@ -60,7 +59,7 @@ static void ft_taint_cleanse(enum ft_cause cause)
 	struct ft_core *core = this_cpu_ptr(&ft_cores);
 
 	ft_cleanse();
-	core->tainted = false;
+	__this_cpu_write(ft_tainted, false);
 	WRITE_ONCE(core->cleanses[cause], core->cleanses[cause] + 1);
 
 	/* The scheduler bills a switch to the next task, but an ioctl to its caller. */
@@ -74,7 +73,7 @@ void ft_taint_admit(const struct task_struct *task)
 	struct ft_core *core = this_cpu_ptr(&ft_cores);
 
 	/* Idle and kernel threads observe nothing for anyone, so the taint outlives them. */
-	if (core->tainted && !(task->flags & PF_KTHREAD) &&
+	if (__this_cpu_read(ft_tainted) && !(task->flags & PF_KTHREAD) &&
 	    !ft_user_equal(core->owner, ft_user_of(task)))
 		ft_taint_cleanse(FT_CAUSE_LAZY);
 }
@@ -178,7 +177,7 @@ static int ft_taint_ioctl(struct ft_thread *thread, unsigned int command, void _
 
 static void ft_taint_cleanse_here(void *unused)
 {
-	if (this_cpu_read(ft_cores.tainted))
+	if (__this_cpu_read(ft_tainted))
 		ft_taint_cleanse(FT_CAUSE_REQUESTED);
 }
 

@@ -3,6 +3,7 @@
 #ifndef FT_TAINT_H
 #define FT_TAINT_H
 
+#include <linux/percpu-defs.h>
 #include <linux/uidgid.h>
 
 struct ft_thread;
@@ -24,6 +25,9 @@ struct ft_taint {
 	u64 entries;
 	bool inside;
 };
+
+/* The core holds traces of an interval. Apart from the rest, as every switch reads it. */
+DECLARE_PER_CPU(bool, ft_tainted);
 
 /* All with interrupts off, on the CPU that runs the thread or is about to. */
 void ft_taint_start(struct ft_thread *thread);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Binds descriptors to threads, and shares two pages with each. */
 #include <linux/binfmts.h>
-#include <linux/hashtable.h>
 #include <linux/mm.h>
 #include <linux/sched/task.h>
 #include <linux/slab.h>
@@ -16,19 +15,9 @@
 static_assert(PAGE_SIZE == FIXEDTIME_PAGE_SIZE);
 
 /* Read under RCU. The lock is raw because a tracepoint takes it. */
-static DEFINE_HASHTABLE(ft_threads, 12);
+DEFINE_HASHTABLE(ft_threads, FT_THREAD_BITS);
+unsigned int ft_threads_attached;
 static DEFINE_RAW_SPINLOCK(ft_threads_lock);
-static unsigned int ft_threads_attached;
-
-struct ft_thread *ft_thread_find(const struct task_struct *task)
-{
-	struct ft_thread *thread;
-
-	hash_for_each_possible_rcu(ft_threads, thread, node, (unsigned long)task, !preemptible())
-		if (thread->task == task)
-			return thread;
-	return NULL;
-}
 
 int ft_thread_check_caller(const struct ft_thread *thread)
 {
@@ -64,7 +53,6 @@ struct ft_thread *ft_thread_create(void)
 	if (!thread)
 		return ERR_PTR(error);
 	refcount_set(&thread->references, 1);
-	mutex_init(&thread->lock);
 	thread->exclusive_cpu = -1;
 	thread->payer = ft_quota_payer();
 	thread->counters = (void *)get_zeroed_page(GFP_KERNEL_ACCOUNT);
@@ -97,12 +85,12 @@ static int ft_thread_publish(struct ft_thread *thread)
 	int error = -EBUSY;
 
 	raw_spin_lock_irq(&ft_threads_lock);
-	if (!ft_thread_find(current)) {
+	if (!thread->task && !ft_thread_find(current)) {
 		ft_taint_start(thread);
 		thread->cpu = smp_processor_id();
 		WRITE_ONCE(thread->task, get_task_struct(current));
 		hash_add_rcu(ft_threads, &thread->node, (unsigned long)current);
-		ft_threads_attached++;
+		WRITE_ONCE(ft_threads_attached, ft_threads_attached + 1);
 		error = 0;
 	}
 	raw_spin_unlock_irq(&ft_threads_lock);
@@ -116,7 +104,7 @@ static void ft_thread_unpublish(struct ft_thread *thread)
 	raw_spin_lock_irqsave(&ft_threads_lock, flags);
 	if (hash_hashed(&thread->node)) {
 		hash_del_rcu(&thread->node);
-		ft_threads_attached--;
+		WRITE_ONCE(ft_threads_attached, ft_threads_attached - 1);
 	}
 	raw_spin_unlock_irqrestore(&ft_threads_lock, flags);
 }
@@ -173,16 +161,10 @@ static int ft_thread_ioctl(struct ft_thread *thread, unsigned int command, void 
 	if ((ft_features & FT_NEEDED_FEATURES) != FT_NEEDED_FEATURES)
 		return -EOPNOTSUPP;
 
-	if (mutex_lock_killable(&thread->lock))
-		return -EINTR;
-	error = thread->task ? -EBUSY : 0;
 	for (size_t i = 0; ft_subsystems[i] && !error; i++)
 		if (ft_subsystems[i]->attach)
 			error = ft_subsystems[i]->attach(thread);
-	if (!error)
-		error = ft_thread_publish(thread);
-	mutex_unlock(&thread->lock);
-	return error;
+	return error ?: ft_thread_publish(thread);
 }
 
 static int ft_thread_mmap(struct ft_thread *thread, struct vm_area_struct *vma)

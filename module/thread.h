@@ -3,7 +3,7 @@
 #ifndef FT_THREAD_H
 #define FT_THREAD_H
 
-#include <linux/mutex.h>
+#include <linux/hashtable.h>
 #include <linux/refcount.h>
 
 #include "fixedtime.h"
@@ -17,7 +17,6 @@
  * @counters: the page that the kernel writes
  * @control: the page that the thread writes; never trusted
  * @payer: whose quotas this descriptor uses
- * @lock: serialises attach
  * @references: one for the descriptor, and one for each queued nap
  * @rcu: drops the descriptor's reference once no hook can still see it
  * @exclusive: what the exclusive ioctl holds, or NULL
@@ -39,7 +38,6 @@ struct ft_thread {
 	struct fixedtime_counters *counters;
 	const struct fixedtime_control *control;
 	kuid_t payer;
-	struct mutex lock; /* see above */
 	refcount_t references;
 	struct rcu_head rcu;
 	struct ft_exclusive *exclusive;
@@ -59,8 +57,21 @@ void ft_thread_detach(struct ft_thread *thread);
 void ft_thread_destroy(struct ft_thread *thread);
 void ft_thread_put(struct ft_thread *thread);
 
+#define FT_THREAD_BITS 12
+
+extern DECLARE_HASHTABLE(ft_threads, FT_THREAD_BITS);
+extern unsigned int ft_threads_attached;
+
 /* Call with preemption off; the result is valid until it is on again. Safe in an NMI. */
-struct ft_thread *ft_thread_find(const struct task_struct *task);
+static __always_inline struct ft_thread *ft_thread_find(const struct task_struct *task)
+{
+	struct ft_thread *thread;
+
+	hash_for_each_possible_rcu(ft_threads, thread, node, (unsigned long)task, !preemptible())
+		if (thread->task == task)
+			return thread;
+	return NULL;
+}
 
 /* 0 for the attached thread, -EPERM for any other, -ENXIO if none is attached. */
 int ft_thread_check_caller(const struct ft_thread *thread);

@@ -5,7 +5,6 @@
 
 #define FIXEDTIME_GENL_NAME "fixedtime"
 #define FIXEDTIME_GENL_VERSION 1
-#define FIXEDTIME_GENL_EVENTS "events" /* the multicast group */
 
 /*
  * Every message from the kernel is a run of FIXEDTIME_A_ENTRY. Entries name
@@ -17,6 +16,7 @@ enum fixedtime_command {
 	FIXEDTIME_CMD_SETTINGS,
 	FIXEDTIME_CMD_SET, /* takes a bare NAME and VALUE */
 	FIXEDTIME_CMD_EVENT, /* from the kernel only */
+	FIXEDTIME_CMD_SUBSCRIBE, /* sends events to this socket until it closes */
 };
 
 enum fixedtime_attribute {

@@ -213,19 +213,15 @@ const char *ft_admin_error(const struct ft_admin *admin)
 
 int ft_admin_subscribe(struct ft_admin *admin)
 {
-	int result =
-		genl_ctrl_resolve_grp(admin->socket, FIXEDTIME_GENL_NAME, FIXEDTIME_GENL_EVENTS);
-	int size = EVENT_BUFFER_SIZE, fd;
+	int fd = nl_socket_get_fd(admin->socket), size = EVENT_BUFFER_SIZE, error;
 
-	if (result >= 0)
-		result = nl_socket_add_membership(admin->socket, result);
-	if (result < 0)
-		return to_errno(result);
-	nl_socket_disable_seq_check(admin->socket);
-	fd = nl_socket_get_fd(admin->socket);
-	/* With the default buffer a burst would only end in -ENOBUFS sooner. */
+	/* With the default buffer, more of a burst would be dropped. */
 	setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size));
-	return fd;
+	/* An event may overtake the acknowledgement. */
+	nl_socket_disable_seq_check(admin->socket);
+	start_exchange(admin, NULL, NULL);
+	error = request(admin, FIXEDTIME_CMD_SUBSCRIBE, NULL, 0);
+	return error ? error : fd;
 }
 
 int ft_admin_receive(struct ft_admin *admin, ft_admin_visit *visit, void *data)

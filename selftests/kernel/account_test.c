@@ -10,6 +10,9 @@
 
 #include "harness.h"
 
+/* Parts of other rows, rows that are not interrupts, and those that a CPU sends itself. */
+#define NOT_COUNTED "TLB PMI MCP RTR IWI"
+
 struct interrupts {
 	long devices, timer, calls, others, nmis;
 };
@@ -33,7 +36,7 @@ static struct interrupts read_interrupts(void)
 			sum.calls += count;
 		else if (!strcmp(label, "NMI"))
 			sum.nmis += count;
-		else if (!strstr("TLB PMI MCP RTR", label)) /* counted above, or not interrupts */
+		else if (!strstr(NOT_COUNTED, label))
 			sum.others += count;
 	}
 	fclose(file);

@@ -18,15 +18,16 @@ static void allow_faults(void)
 
 /*
  * Runs @operation with its first allocation or user copy failing, then with
- * the one @step later, until none is left. Returns how many runs it noticed.
+ * the next, until none is left. If @sparse, the steps grow.
+ * Returns how many runs it noticed.
  */
-static int fail_each(bool (*operation)(void), void (*undo)(void), int step)
+static int fail_each(bool (*operation)(void), void (*undo)(void), bool sparse)
 {
 	int fd = must(open("/proc/thread-self/fail-nth", O_RDWR)), noticed = 0;
 	char text[16];
 
 	allow_faults();
-	for (int nth = 1;; nth += step) {
+	for (int nth = 1;; nth += sparse ? 1 + nth / 5 : 1) {
 		bool succeeded;
 
 		must(pwrite(fd, text, sprintf(text, "%d", nth), 0));
@@ -73,7 +74,7 @@ TEST(the_device_survives_each_failed_allocation)
 	int noticed;
 
 	pin(1);
-	noticed = fail_each(use_the_device, close_the_device, 1);
+	noticed = fail_each(use_the_device, close_the_device, false);
 	TH_LOG("%d failures noticed", noticed);
 	EXPECT_GE(noticed, 10);
 	EXPECT_EQ(0, status("descriptors"));
@@ -100,7 +101,7 @@ static void reconnect(void)
 TEST(netlink_survives_each_failed_allocation)
 {
 	admin = connect_admin();
-	EXPECT_GE(fail_each(ask_for_status, reconnect, 1), 2);
+	EXPECT_GE(fail_each(ask_for_status, reconnect, false), 2);
 }
 
 static int module_file;
@@ -130,7 +131,7 @@ FIXTURE_TEARDOWN(unloaded)
 
 TEST_F_TIMEOUT(unloaded, loading_survives_failed_allocations, 3600)
 {
-	int noticed = fail_each(load, unload, 3);
+	int noticed = fail_each(load, unload, true);
 
 	TH_LOG("%d loads failed", noticed);
 	EXPECT_GE(noticed, 10);

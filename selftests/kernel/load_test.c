@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Loading and unloading, with hook points missing. */
+#include <linux/netlink.h>
+#include <sys/socket.h>
+
 #include "harness.h"
 
 #define ISOLATION (FIXEDTIME_FEATURE_COUNTERS | FIXEDTIME_FEATURE_CLEANSE)
@@ -46,6 +49,34 @@ TEST_F(unloaded, without_the_scheduler_hook_nothing_is_promised)
 	ASSERT_EQ(0, load_module("without=sched_switch"));
 	EXPECT_EQ(0, info().features & ISOLATION);
 	EXPECT_EQ(0, join(spawn(_exit(!isolation_is_refused()))));
+}
+
+/* Linux 6.1 checks no permission on a multicast group until its family registers. */
+TEST_F(unloaded, subscribing_before_the_load_gets_a_user_no_events)
+{
+	struct listener listener;
+	struct event event;
+	struct link link;
+	char message[8192];
+	int early;
+
+	become(new_user());
+	early = must(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK, NETLINK_GENERIC));
+	must(bind(early, (void *)&(struct sockaddr_nl){ .nl_family = AF_NETLINK },
+		  sizeof(struct sockaddr_nl)));
+	for (int group = 1; group <= 64; group++)
+		setsockopt(early, SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, &group, sizeof(group));
+	become(0);
+
+	ASSERT_EQ(0, load_module(""));
+	listener = listen_for_events();
+	link = attach();
+	strcpy((char *)link.control->name, "private");
+	link.control->overtimes++;
+	detach(&link);
+	ASSERT_TRUE(next_event(&listener, 10000, &event));
+	for (ssize_t size; (size = recv(early, message, sizeof(message), 0)) > 0;)
+		EXPECT_EQ(NULL, memmem(message, size, "private", strlen("private")));
 }
 
 TEST(an_open_descriptor_keeps_the_module)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Seeded random requests, mappings and control pages. RANDOM_SEED and RANDOM_SECONDS steer it. */
+/* Seeded random requests, mappings and control pages. docs/testing-kernels.md has the knobs. */
 #include <pthread.h>
 #include <sys/resource.h>
 
@@ -12,7 +12,7 @@
 #define COLOUR_COMMANDS 0x20
 
 struct tally {
-	_Atomic long requests, accepted[CORE_COMMANDS], mapped;
+	_Atomic long requests, accepted[CORE_COMMANDS], coloured, mapped;
 };
 
 static struct tally *tally;
@@ -62,7 +62,7 @@ static bool request(int fd)
 						sizeof(struct fixedtime_keystream),
 						sizeof(struct fixedtime_exclusive) };
 	uint32_t number = below(4)   ? below(CORE_COMMANDS)
-			  : below(4) ? COLOUR_COMMANDS + below(4)
+			  : below(4) ? COLOUR_COMMANDS + below(3)
 				     : below(0x100);
 	uint64_t words[PAGE / 8 + 1] = { 0 };
 	struct fixedtime_request header;
@@ -80,6 +80,7 @@ static bool request(int fd)
 	if (number < COLOUR_COMMANDS && !is_documented(error))
 		errx(1, "ioctl %u failed with %s", number, strerror(-error));
 	tally->requests++;
+	tally->coloured += !error && number >= COLOUR_COMMANDS;
 	if (!error && number < CORE_COMMANDS)
 		tally->accepted[number]++;
 	return !error && FIXEDTIME_IOC(number) == FIXEDTIME_IOC_ATTACH;
@@ -178,6 +179,7 @@ FIXTURE_SETUP(brisk)
 	self->hold_cap = change_setting("hold_cap_us", 1000);
 	self->spin_cap = change_setting("spin_cap_us", 1000);
 	change_setting("cleanse_pad_us", 10);
+	change_setting("reserve_colours", knob("RANDOM_COLOURS", 0));
 }
 
 FIXTURE_TEARDOWN(brisk)
@@ -185,6 +187,7 @@ FIXTURE_TEARDOWN(brisk)
 	change_setting("hold_cap_us", self->hold_cap);
 	change_setting("spin_cap_us", self->spin_cap);
 	change_setting("cleanse_pad_us", 0);
+	change_setting("reserve_colours", 0);
 }
 
 /* scripts/vm fails the run if the kernel logs a warning. */
@@ -202,8 +205,8 @@ TEST_F_TIMEOUT(brisk, random_requests_get_documented_answers_and_harm_nothing, 8
 		if (now_ns() < end)
 			nap_ns(2 * (now_ns() - start));
 	}
-	TH_LOG("%ld rounds, %ld requests, %ld mappings", number - first, tally->requests,
-	       tally->mapped);
+	TH_LOG("%ld rounds, %ld requests, %ld of colouring accepted, %ld mappings", number - first,
+	       tally->requests, tally->coloured, tally->mapped);
 	for (int command = 0; command < CORE_COMMANDS; command++)
 		EXPECT_GT(tally->accepted[command], 0);
 	EXPECT_GT(tally->mapped, 0);

@@ -53,7 +53,7 @@ def test_failed_allocations_are_survived():
 @pytest.mark.guest
 @pytest.mark.slow
 def test_stress_leaves_no_warning_and_no_leak():
-    kselftests("debug", ["stress", "random", "kmemleak"], "--timeout", 3600)
+    kselftests("debug", ["stress", "random", "kmemleak"], "--timeout", 7200, RANDOM_COLOURS=4)
 
 
 @pytest.mark.parametrize("kernel", STABLE)

@@ -60,7 +60,10 @@ def run(args: argparse.Namespace) -> int:
         for event in events:
             if event:
                 if (fresh := event.get("dropped", dropped) - dropped) > 0:
-                    print(f"fixedtime: {fresh} events were over a user's quota", file=sys.stderr)
+                    print(
+                        f"fixedtime: {fresh} events were dropped: over a quota, or read too late",
+                        file=sys.stderr,
+                    )
                     dropped += fresh
                 print(json.dumps(event) if args.json else describe(event), flush=True)
                 left -= 1
