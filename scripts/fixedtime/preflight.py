@@ -29,15 +29,32 @@ class Target:
     build_id: str
 
 
-def dry_run(program: Path, env: Mapping[str, str], load: str | None = None) -> list[Target]:
-    if load:
-        env = {**env, "FIXEDTIME_DRY_RUN_LOAD": load}
+def start(program: Path, env: Mapping[str, str]) -> subprocess.CompletedProcess[bytes]:
     try:
-        result = subprocess.run(
+        return subprocess.run(
             [program], env=env, input=b"", capture_output=True, timeout=DRY_RUN_SECONDS
         )
     except subprocess.TimeoutExpired:
         raise UserError(f"{program} hung while its hooks were tried; check LD_PRELOAD") from None
+
+
+def check_helper_loads(program: Path, env: Mapping[str, str]) -> None:
+    """The loader skips a preload that it cannot map, and the dry run would then be a real one."""
+    helper = env["LD_PRELOAD"].rpartition(":")[2]
+    listing = start(program, {**env, "LD_TRACE_LOADED_OBJECTS": "1"})
+    if os.fsencode(f"{helper} (0x") not in listing.stdout:
+        raise UserError(
+            f"{program} cannot load {helper}; check the file's mode, and any AppArmor or SELinux "
+            f"profile of the program ({listing.stderr.decode(errors='replace').strip()})"
+        )
+
+
+def dry_run(program: Path, env: Mapping[str, str], load: str | None = None) -> list[Target]:
+    if load:
+        env = {**env, "FIXEDTIME_DRY_RUN_LOAD": load}
+    else:
+        check_helper_loads(program, env)
+    result = start(program, env)
     fields = [os.fsdecode(field) for field in result.stdout.split(b"\0")[:-1]]
     if result.returncode or not fields:
         message = result.stderr.decode(errors="replace").strip()

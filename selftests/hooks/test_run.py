@@ -7,6 +7,8 @@ import signal
 
 import pytest
 
+from fixedtime import preflight
+from fixedtime.errors import UserError
 from hooking import (
     CALLER,
     HOOKS,
@@ -77,6 +79,15 @@ def test_the_checks_run_none_of_the_programs_code(tmp_path):
     assert not mark.exists()
     run_with(policy, program)
     assert mark.exists()
+
+
+def test_a_program_that_cannot_load_the_helper_is_not_run_by_the_checks(tmp_path):
+    source = f"""#include <fcntl.h>
+        __attribute__((constructor)) void early(void) {{ creat("{tmp_path}/mark", 0600); }}"""
+    program = compile_program(tmp_path, source=source)
+    with pytest.raises(UserError, match="cannot load .*denied.so"):
+        preflight.dry_run(program, {"LD_PRELOAD": f"{tmp_path}/denied.so"})
+    assert not (tmp_path / "mark").exists()
 
 
 def test_a_plug_in_is_checked_before_it_is_loaded(tmp_path):
