@@ -22,7 +22,6 @@ from support import PROGRAMS, ROOT, write_policy
 ROW = np.dtype([("method", "u1"), ("class", "u1"), ("late", "u1"), ("unused", "u1"), ("ns", "f4")])
 SMOKE_SHARE = 0.02
 TIMEOUT_S = 900
-SILENTLY = ("sh", "-c", 'exec "$@" >/dev/null', "sh")
 
 Rows = NDArray[np.void]
 Command = Sequence[object]
@@ -96,13 +95,24 @@ def built(name: str) -> Path:
     return path
 
 
+def muffled(command: Command, log: Path | None = None) -> list[str]:
+    """Drops the output of a command that inherits our streams. Its errors may go to a log."""
+    script = 'exec "$@" >/dev/null' + (' 2>"$0"' if log else "")
+    return ["sh", "-c", script, *map(str, (log or "sh", *command))]
+
+
 def profile(command: Command, policy: Path, seconds: float | None = None) -> Rows:
     """The samples that `fixedtime profile` would take. A server is stopped after `seconds`."""
     words = list(map(str, command))
     environment = launch.environment(policy, words, need_budgets=False)
     # The helper must not load into the shell, which has none of the hooked code.
     preload = ["env", f"LD_PRELOAD={environment.pop('LD_PRELOAD', '')}"]
-    return recording.record([*SILENTLY, *preload, *words], environment, seconds).samples.copy()
+    log = policy.with_suffix(".log")
+    try:
+        recorded = recording.record(muffled([*preload, *words], log), environment, seconds)
+    except UserError:
+        raise UserError(f"{words[0]} failed while profiled:\n{log.read_text()}") from None
+    return recorded.samples.copy()
 
 
 def budget_ns(samples: Rows, rate: float, margin: float = 0) -> int:

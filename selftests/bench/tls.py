@@ -14,7 +14,7 @@ import numpy as np
 import servers
 from bench.latency import Comparison
 from bench.results import Line, Result, Target, labelled, single
-from bench.sampling import SILENTLY, Command, Rows, Setting, budget_ns, built, profile, rows
+from bench.sampling import Command, Rows, Setting, budget_ns, built, muffled, profile, rows
 from support import FIXEDTIME
 
 PROFILE_S = 2.5
@@ -82,7 +82,7 @@ def _handshakes(
                     if method in rates
                     else []
                 )
-                stack.enter_context(servers.running([*SILENTLY, *run, *site.command], site.port))
+                stack.enter_context(servers.running(muffled([*run, *site.command]), site.port))
             ports = [site.port for site in sites.values()]
             runs.append(rows([built("bench-handshakes"), setting.seconds(COMPARE_S), *ports]))
             for method, policy in policies.items():
