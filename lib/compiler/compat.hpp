@@ -5,6 +5,7 @@
 
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/Transforms/Scalar/SROA.h>
 
 namespace fixedtime
 {
@@ -23,6 +24,15 @@ inline Function *va_intrinsic(Module &module, Intrinsic::ID id)
 	if (Intrinsic::isOverloaded(id))
 		types.push_back(PointerType::getUnqual(Type::getInt8Ty(module.getContext())));
 	return Intrinsic::getDeclaration(&module, id, types);
+}
+
+inline SROAPass sroa_pass()
+{
+#if LLVM_VERSION_MAJOR >= 16
+	return SROAPass(SROAOptions::PreserveCFG);
+#else
+	return SROAPass();
+#endif
 }
 
 /* Withdraws what the const and pure attributes promised. */

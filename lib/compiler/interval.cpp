@@ -17,6 +17,7 @@
 namespace fixedtime
 {
 static constexpr size_t LONGEST_NAME = 63;
+static constexpr unsigned CALL_WORDS = 2; /* struct fixed_time_plugin_call */
 static constexpr unsigned VA_LIST_WORDS = 3;
 
 static std::string take_text(char *text)
@@ -72,6 +73,11 @@ static bool can_wrap(Function &work, const std::string &name)
 		auto *call = dyn_cast<CallBase>(&instruction);
 		const Function *callee = call ? call->getCalledFunction() : nullptr;
 
+		if (callee && callee->doesNotReturn() && callee->getName().contains("longjmp") &&
+		    !work.callsFunctionThatReturnsTwice()) {
+			refuse(*call, "this longjmp would leave the interval unpadded; return an error value");
+			return false;
+		}
 		if (callee && callee->getIntrinsicID() == Intrinsic::coro_id) {
 			refuse(work,
 			       "FIXED_TIME cannot span a coroutine's suspensions; put it on a function that the coroutine calls");
@@ -152,13 +158,14 @@ static void call_inside_interval(Function &wrapper, Function &work, const std::s
 	auto *interval = new GlobalVariable(module, pointer, false, GlobalValue::InternalLinkage,
 					    Constant::getNullValue(pointer),
 					    wrapper.getName() + ".interval");
-	Value *identity[] = { builder.CreatePointerCast(interval, enter->getArg(0)->getType()),
-			      builder.CreateGlobalStringPtr(name) };
+	Value *call = builder.CreatePointerCast(
+		builder.CreateAlloca(pointer, builder.getInt32(CALL_WORDS)), enter->getArg(0)->getType());
+	Value *text = builder.CreateGlobalStringPtr(name);
 	SmallVector<Value *, 8> arguments(make_pointer_range(wrapper.args()));
 
 	if (work.isVarArg())
 		arguments.push_back(forward_va_list(builder, work));
-	builder.CreateCall(enter, identity);
+	builder.CreateCall(enter, { call, text, builder.CreatePointerCast(interval, enter->getArg(2)->getType()) });
 
 	InvokeInst *result = builder.CreateInvoke(&work, returned, unwound, arguments);
 
@@ -166,7 +173,7 @@ static void call_inside_interval(Function &wrapper, Function &work, const std::s
 	result->setAttributes(work.getAttributes().removeFnAttributes(context));
 
 	builder.SetInsertPoint(returned);
-	builder.CreateCall(leave, identity);
+	builder.CreateCall(leave, { call, text });
 	builder.CreateRet(result->getType()->isVoidTy() ? nullptr : result);
 
 	builder.SetInsertPoint(unwound);
@@ -177,7 +184,7 @@ static void call_inside_interval(Function &wrapper, Function &work, const std::s
 		"__gcc_personality_v0", FunctionType::get(builder.getInt32Ty(), true));
 
 	exception->setCleanup(true);
-	builder.CreateCall(leave, identity);
+	builder.CreateCall(leave, { call, text });
 	builder.CreateResume(exception);
 	wrapper.setPersonalityFn(cast<Constant>(cleanups.getCallee()));
 }

@@ -5,19 +5,41 @@
 
 #include "interval.hpp"
 #include "marks.hpp"
+#include "prepare.hpp"
+#include "select.hpp"
+#include "trace.hpp"
 
 namespace fixedtime
 {
 /* Runs before the optimiser, while the code still has the shape of its source. */
 struct ApplyMarks : PassInfoMixin<ApplyMarks> {
-	PreservedAnalyses run(Module &module, ModuleAnalysisManager &)
+	PreservedAnalyses run(Module &module, ModuleAnalysisManager &outer)
 	{
 		Marks marks = take_marks(module);
+		auto &analyses = outer.getResult<FunctionAnalysisManagerModuleProxy>(module).getManager();
 
+		/* All inlining comes first, so that no body is converted twice. */
+		marks.traces.remove_if([&](Function *one) { return !inline_callees(*one, marks); });
 		for (Function *function : marks.traces)
-			refuse(*function, "FIXED_TIME_CONSTANT_TRACE is not supported");
+			convert_to_constant_trace(*function, marks, analyses);
 		for (Function *function : marks.intervals)
 			wrap_in_interval(*function);
+		return PreservedAnalyses::none();
+	}
+
+	static bool isRequired()
+	{
+		return true;
+	}
+};
+
+/* Runs after the optimiser, which makes new selects out of arithmetic. */
+struct HardenChoices : PassInfoMixin<HardenChoices> {
+	PreservedAnalyses run(Module &module, ModuleAnalysisManager &)
+	{
+		for (Function &function : module)
+			if (function.hasFnAttribute(CONVERTED))
+				harden_choices(function);
 		return PreservedAnalyses::none();
 	}
 
@@ -31,6 +53,8 @@ static void add_passes(PassBuilder &builder)
 {
 	builder.registerPipelineStartEPCallback(
 		[](ModulePassManager &passes, OptimizationLevel) { passes.addPass(ApplyMarks()); });
+	builder.registerOptimizerLastEPCallback(
+[](ModulePassManager &passes, OptimizationLevel) { passes.addPass(HardenChoices()); });
 }
 } // namespace fixedtime
 

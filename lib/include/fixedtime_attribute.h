@@ -40,38 +40,46 @@
 /* The plugin removes this line, so a build in which it did not run fails. */
 __asm__(".error \"the fixedtime plugin did not run; build with clang $(pkg-config --cflags --libs fixedtime-clang)\"");
 
-/* The plugin calls these around each FIXED_TIME function. Programs do not. */
-static void fixed_time_plugin_enter(struct fixed_time_interval **interval,
-				    const char *name) __asm__("fixed_time_plugin_enter");
-static void fixed_time_plugin_leave(struct fixed_time_interval **interval,
-				    const char *name) __asm__("fixed_time_plugin_leave");
+/* What the plugin keeps on the stack of a FIXED_TIME function. Programs use none of the rest. */
+struct fixed_time_plugin_call {
+	struct fixed_time_interval *interval;
+	struct fixed_time_plugin_call *outer;
+};
 
-static void fixed_time_plugin_check(int error, const char *name, const char *hint)
+static void fixed_time_plugin_enter(struct fixed_time_plugin_call *call, const char *name, struct fixed_time_interval **cached) __asm__("fixed_time_plugin_enter");
+static void fixed_time_plugin_leave(struct fixed_time_plugin_call *call, const char *name) __asm__("fixed_time_plugin_leave");
+
+static __thread struct fixed_time_plugin_call *fixed_time_plugin_innermost;
+
+static void fixed_time_plugin_die(const char *name, const char *cause)
 {
-	if (error) {
-		fprintf(stderr, "fixedtime: FIXED_TIME function %s: %s%s\n", name,
-			fixed_time_error(), hint);
-		__builtin_abort();
-	}
+	fprintf(stderr, "fixedtime: FIXED_TIME function %s: %s\n", name, cause);
+	__builtin_abort();
 }
 
-__attribute__((used)) static void fixed_time_plugin_enter(struct fixed_time_interval **interval,
-							  const char *name)
+__attribute__((used)) static void fixed_time_plugin_enter(struct fixed_time_plugin_call *call, const char *name, struct fixed_time_interval **cached)
 {
-	struct fixed_time_interval *found = __atomic_load_n(interval, __ATOMIC_ACQUIRE);
+	/* Else this call would only nest in the abandoned interval, and never be padded. */
+	if (fixed_time_plugin_innermost == call)
+		fixed_time_plugin_die(name, "longjmp left an earlier call unpadded; return an error value");
 
-	if (!found) {
-		fixed_time_plugin_check(fixed_time_lookup(name, &found), name, "");
-		__atomic_store_n(interval, found, __ATOMIC_RELEASE);
+	call->interval = __atomic_load_n(cached, __ATOMIC_ACQUIRE);
+	if (!call->interval) {
+		if (fixed_time_lookup(name, &call->interval))
+			fixed_time_plugin_die(name, fixed_time_error());
+		__atomic_store_n(cached, call->interval, __ATOMIC_RELEASE);
 	}
-	fixed_time_plugin_check(fixed_time_begin(found), name, "");
+	call->outer = fixed_time_plugin_innermost;
+	fixed_time_plugin_innermost = call;
+	if (fixed_time_begin(call->interval))
+		fixed_time_plugin_die(name, fixed_time_error());
 }
 
-__attribute__((used)) static void fixed_time_plugin_leave(struct fixed_time_interval **interval,
-							  const char *name)
+__attribute__((used)) static void fixed_time_plugin_leave(struct fixed_time_plugin_call *call, const char *name)
 {
-	fixed_time_plugin_check(fixed_time_end(__atomic_load_n(interval, __ATOMIC_RELAXED)), name,
-				"; end what the function begins, and do not longjmp out of one");
+	fixed_time_plugin_innermost = call->outer;
+	if (fixed_time_end(call->interval))
+		fixed_time_plugin_die(name, fixed_time_error());
 }
 
 #endif

@@ -1,11 +1,27 @@
 # SPDX-License-Identifier: MIT
-# The sampling programs of the plugin's leakage tests.
+# The programs and libraries of the plugin's tests.
 
-PLUGIN_CC = clang-$(LLVM_MAJOR) $(FT_CPPFLAGS) $(WARNINGS) \
-	$$(PKG_CONFIG_PATH=$(dir $(PLUGIN_PC)) pkg-config --cflags fixedtime-clang)
+WORKLOAD_SOURCES := $(wildcard examples/constant-trace/*.c)
+WORKLOAD_CC = clang-$(LLVM_MAJOR) $(FT_CPPFLAGS) $(WARNINGS)
+PLUGIN_FLAGS = $$(PKG_CONFIG_PATH=$(dir $(PLUGIN_PC)) pkg-config --cflags fixedtime-clang)
 
 $(BUILD)/selftests/leakage-attribute: selftests/compiler/sample_attribute.c $(PLUGIN_PC) $(CORE)
 	@mkdir -p $(@D)
-	$(PLUGIN_CC) -O3 $< $(LINK_CORE) -o $@
+	$(WORKLOAD_CC) $(PLUGIN_FLAGS) -O3 $< $(LINK_CORE) -o $@
 
-SELFTESTS += $(BUILD)/selftests/leakage-attribute
+$(BUILD)/selftests/workloads-%.so: $(WORKLOAD_SOURCES) examples/constant-trace/workloads.h \
+		$(PLUGIN_PC) $(CORE)
+	@mkdir -p $(@D)
+	$(WORKLOAD_CC) $(if $(filter converted,$*),$(PLUGIN_FLAGS)) -O2 -fPIC -shared \
+		$(WORKLOAD_SOURCES) $(LINK_CORE) -o $@
+
+$(BUILD)/selftests/leakage-workload: $(call objects,selftests/compiler/sample_workload.c) $(CORE)
+	@mkdir -p $(@D)
+	$(CC) $(FT_LDFLAGS) $< $(LINK_CORE) -o $@
+
+$(BUILD)/selftests/memcheck-calls: $(call objects,selftests/compiler/memcheck_calls.c)
+	@mkdir -p $(@D)
+	$(CC) $(FT_LDFLAGS) $< -o $@
+
+SELFTESTS += $(addprefix $(BUILD)/selftests/,leakage-attribute leakage-workload memcheck-calls \
+	workloads-plain.so workloads-converted.so)

@@ -53,11 +53,28 @@ def test_the_interval_comes_from_the_policy_and_the_work_never_runs_without_it(p
     assert not result.stdout and "FIXED_TIME function sign" in result.stderr
 
 
+def test_a_call_after_a_longjmp_out_of_the_function_aborts(tmp_path):
+    (tmp_path / "jump.c").write_text("""#include <fixedtime.h>
+        #include <setjmp.h>
+        static jmp_buf back;
+        static int jumps;
+        static void fail(void) { if (!jumps++) longjmp(back, 1); }
+        FIXED_TIME void sign(void) { fail(); }
+        int main(void) { setjmp(back); sign(); }""")
+    clang("-O2", "jump.c", cwd=tmp_path)
+    env = {"FIXEDTIME_POLICY": write_policy(tmp_path, "[sign]\nbudget = 1ms\n")}
+    assert "longjmp left" in run(tmp_path / "a.out", env=env, status=-signal.SIGABRT).stderr
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [
         ("FIXED_TIME int variable;", "belong on a function"),
         ("FIXED_TIME _Noreturn void f(void) { for (;;); }", "a function that returns"),
+        (
+            "_Noreturn void longjmp(void *, int); FIXED_TIME void f(void *b) { longjmp(b, 1); }",
+            "leave the interval unpadded",
+        ),
         (f"FIXED_TIME void {'f' * 64}(void) {{}}", "over 63 bytes"),
     ],
 )

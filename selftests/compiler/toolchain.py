@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
-"""Compiles test programs with the plugin, by the flags that users get from pkg-config."""
+"""Compiles test code by the flags that users get from pkg-config, and checks what comes out."""
 
 import functools
 import os
 from pathlib import Path
 
-from support import BUILD, run
+from fixedtime.audit import verify
+from fixedtime.audit.image import Image
+from support import BUILD, PROGRAMS, run
 
 HERE = Path(__file__).parent
 LEVELS = ["-O0", "-O1", "-O2", "-O3"]
@@ -32,3 +34,25 @@ def compile_error(folder, source, *flags, name="refused.c"):
     """What the compiler says about `source`, which starts at line 2."""
     (folder / name).write_text(f"#include <fixedtime.h>\n{source}\n")
     return clang("-c", *flags, name, cwd=folder, status=1).stderr
+
+
+def audit(path, functions, *secrets):
+    """The report on each function."""
+    image, specs = Image(str(path)), [verify.Secret.parse(text) for text in secrets]
+    return {name: verify.verify(image, name, specs) for name in functions}
+
+
+def verdicts(reports):
+    """Those that are not a pass, with the first finding of each."""
+    return {
+        name: (report.verdict, report.findings[0].reason, report.findings[0].instruction.text)
+        for name, report in reports.items()
+        if report.verdict != verify.PASS
+    }
+
+
+def memcheck(library, functions):
+    """The functions in which memcheck sees a secret decide a branch or an address."""
+    command = ["valgrind", "-q", "--error-limit=no", "--read-inline-info=no"]
+    counts = run(*command, PROGRAMS / "memcheck-calls", library, *functions).stdout.split()
+    return {name for name, count in zip(functions, counts, strict=True) if int(count)}

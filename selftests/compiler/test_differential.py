@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: MIT
+"""On random programs the conversion keeps behaviour, and the audit agrees with memcheck."""
+
+import ctypes
+import random
+
+import pytest
+
+from compiler import programs
+from compiler.toolchain import LEVELS, audit, clang, memcheck, verdicts
+from fixedtime.audit.verify import LEAK
+from support import ROOT, run
+
+CALLS = 200
+
+
+def behaviour(library, name):
+    function, numbers, results = ctypes.CDLL(str(library))[name], random.Random(name), []
+    for _ in range(CALLS):
+        out = (ctypes.c_uint32 * 16)()
+        secret = ctypes.c_uint32(numbers.getrandbits(numbers.choice([3, 32])))
+        results.append((function(numbers.randbytes(16), secret, numbers.randrange(8), out), *out))
+    return results
+
+
+def check(folder, level, seeds):
+    source, plain, converted = folder / "random.c", folder / "plain.so", folder / "converted.so"
+    source.write_text(programs.source(seeds))
+    names = [f"f{seed}" for seed in seeds]
+    common = [level, "-w", "-fPIC", "-shared", source, "-o"]
+    run("gcc", f"-I{ROOT}/lib/include", *common, plain)
+    clang(*common, converted)
+
+    assert [name for name in names if behaviour(plain, name) != behaviour(converted, name)] == []
+    assert verdicts(audit(converted, names, "*arg1", "arg2")) == {}
+    assert memcheck(converted, names) == set()
+
+    leaky = memcheck(plain, names)
+    assert len(leaky) > len(names) / 2
+    reports = audit(plain, leaky, "*arg1", "arg2")
+    assert {name for name, report in reports.items() if report.verdict == LEAK} == leaky
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_conversion_keeps_behaviour_and_removes_every_leak(tmp_path, level):
+    first = 100 * LEVELS.index(level)
+    check(tmp_path, level, range(first, first + 12))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(1000, 1400, 50))
+def test_the_same_holds_for_many_more_programs(tmp_path, first):
+    check(tmp_path, LEVELS[first // 50 % 4], range(first, first + 50))
