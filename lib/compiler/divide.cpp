@@ -30,17 +30,21 @@ void divide_by_multiplying(Instruction &division)
 	Value *dividend = division.getOperand(0);
 	Value *sign = is_signed ? builder.CreateAShr(dividend, bits - 1)
 				: Constant::getNullValue(dividend->getType());
-	auto with_sign = [&](Value *n) { return builder.CreateSub(builder.CreateXor(n, sign), sign); };
+	auto with_sign = [&](Value *n) {
+		return builder.CreateSub(builder.CreateXor(n, sign), sign);
+	};
 
 	/* m has one bit more than w; multiply by the rest, and add n for that bit. */
 	Value *wide = builder.CreateZExt(with_sign(dividend), builder.getIntNTy(2 * bits));
 	Value *high = builder.CreateLShr(
 		builder.CreateMul(wide, builder.getInt(factor.trunc(bits).zext(2 * bits))), bits);
-	Value *result = with_sign(builder.CreateTrunc(
-		builder.CreateLShr(builder.CreateAdd(high, wide), shift - bits), division.getType()));
+	Value *result = with_sign(
+		builder.CreateTrunc(builder.CreateLShr(builder.CreateAdd(high, wide), shift - bits),
+				    division.getType()));
 
 	if (opcode == Instruction::URem || opcode == Instruction::SRem)
-		result = builder.CreateSub(dividend, builder.CreateMul(result, division.getOperand(1)));
+		result = builder.CreateSub(dividend,
+					   builder.CreateMul(result, division.getOperand(1)));
 	division.replaceAllUsesWith(result);
 	division.eraseFromParent();
 }
@@ -51,9 +55,10 @@ void defuse_division(Instruction &division)
 	Type *type = division.getType();
 	Value *divisor = division.getOperand(1), *traps = builder.CreateIsNull(divisor);
 
-	if (division.getOpcode() == Instruction::SDiv || division.getOpcode() == Instruction::SRem) {
-		Value *lowest =
-			ConstantInt::get(type, APInt::getSignedMinValue(type->getScalarSizeInBits()));
+	if (division.getOpcode() == Instruction::SDiv ||
+	    division.getOpcode() == Instruction::SRem) {
+		Value *lowest = ConstantInt::get(
+			type, APInt::getSignedMinValue(type->getScalarSizeInBits()));
 		Value *overflows = builder.CreateAnd(
 			builder.CreateICmpEQ(division.getOperand(0), lowest),
 			builder.CreateICmpEQ(divisor, Constant::getAllOnesValue(type)));
@@ -62,4 +67,4 @@ void defuse_division(Instruction &division)
 	}
 	division.setOperand(1, builder.CreateSelect(traps, ConstantInt::get(type, 1), divisor));
 }
-}
+} // namespace fixedtime

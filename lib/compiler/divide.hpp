@@ -16,6 +16,6 @@ void divide_by_multiplying(Instruction &division);
 
 /* For a public division, which a secret condition may have kept from trapping. */
 void defuse_division(Instruction &division);
-}
+} // namespace fixedtime
 
 #endif

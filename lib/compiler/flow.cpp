@@ -57,4 +57,4 @@ const Instruction *Flow::irreducible_jump() const
 				return block->getTerminator();
 	return nullptr;
 }
-}
+} // namespace fixedtime

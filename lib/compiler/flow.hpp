@@ -31,9 +31,9 @@ struct Flow {
 	std::vector<BasicBlock *> order;
 	DenseMap<const BasicBlock *, unsigned> position;
 
-    private:
+      private:
 	void append(const Loop *loop, ArrayRef<BasicBlock *> topological);
 };
-}
+} // namespace fixedtime
 
 #endif

@@ -75,7 +75,8 @@ static bool can_wrap(Function &work, const std::string &name)
 
 		if (callee && callee->doesNotReturn() && callee->getName().contains("longjmp") &&
 		    !work.callsFunctionThatReturnsTwice()) {
-			refuse(*call, "this longjmp would leave the interval unpadded; return an error value");
+			refuse(*call,
+			       "this longjmp would leave the interval unpadded; return an error value");
 			return false;
 		}
 		if (callee && callee->getIntrinsicID() == Intrinsic::coro_id) {
@@ -159,13 +160,16 @@ static void call_inside_interval(Function &wrapper, Function &work, const std::s
 					    Constant::getNullValue(pointer),
 					    wrapper.getName() + ".interval");
 	Value *call = builder.CreatePointerCast(
-		builder.CreateAlloca(pointer, builder.getInt32(CALL_WORDS)), enter->getArg(0)->getType());
+		builder.CreateAlloca(pointer, builder.getInt32(CALL_WORDS)),
+		enter->getArg(0)->getType());
 	Value *text = builder.CreateGlobalStringPtr(name);
 	SmallVector<Value *, 8> arguments(make_pointer_range(wrapper.args()));
 
 	if (work.isVarArg())
 		arguments.push_back(forward_va_list(builder, work));
-	builder.CreateCall(enter, { call, text, builder.CreatePointerCast(interval, enter->getArg(2)->getType()) });
+	builder.CreateCall(
+		enter,
+		{ call, text, builder.CreatePointerCast(interval, enter->getArg(2)->getType()) });
 
 	InvokeInst *result = builder.CreateInvoke(&work, returned, unwound, arguments);
 

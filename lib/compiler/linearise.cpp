@@ -33,14 +33,14 @@ namespace
 {
 class Lineariser
 {
-    public:
+      public:
 	Lineariser(const Flow &flow, const Secrets &secrets) : flow(flow), secrets(secrets)
 	{
 	}
 
 	StoreConditions run();
 
-    private:
+      private:
 	using Positions = std::set<unsigned>;
 
 	struct Block {
@@ -88,7 +88,8 @@ void Lineariser::find_waiting()
 
 			ways_on.emplace_back(); /* past the block's gate, when it is not due */
 			for (Positions &due : ways_on) {
-				due.insert(state(block).waiting.begin(), state(block).waiting.end());
+				due.insert(state(block).waiting.begin(),
+					   state(block).waiting.end());
 				for (unsigned later : due)
 					if (later != *due.begin())
 						grew |= blocks[*due.begin()]
@@ -125,10 +126,9 @@ void Lineariser::take_edge(IRBuilder<> &builder, BasicBlock *from, BasicBlock *t
 
 	builder.CreateStore(builder.getTrue(), target.due);
 	if (secrets.is_predicated(to))
-		builder.CreateStore(
-			builder.CreateOr(taken,
-					 builder.CreateLoad(builder.getInt1Ty(), target.active)),
-			target.active);
+		builder.CreateStore(builder.CreateOr(taken, builder.CreateLoad(builder.getInt1Ty(),
+									       target.active)),
+				    target.active);
 	for (auto [phi, slot] : target.phis) {
 		Value *value = phi->getIncomingValueForBlock(from);
 
@@ -163,7 +163,8 @@ void Lineariser::rewrite_branch(BranchInst &branch, Value *active)
 	}
 	for (unsigned i = 0; i < branch.getNumSuccessors(); i++) {
 		BasicBlock *to = branch.getSuccessor(i);
-		IRBuilder<> builder(BasicBlock::Create(to->getContext(), "edge", &flow.function, to));
+		IRBuilder<> builder(
+			BasicBlock::Create(to->getContext(), "edge", &flow.function, to));
 
 		take_edge(builder, from, to, active);
 		builder.CreateBr(way_to(to));
@@ -177,9 +178,14 @@ StoreConditions Lineariser::run()
 	StoreConditions conditions;
 
 	for (BasicBlock *block : flow.order) {
-		blocks.push_back({ {}, new_slot(flow.function, flag), new_slot(flow.function, flag), nullptr, {} });
+		blocks.push_back({ {},
+				   new_slot(flow.function, flag),
+				   new_slot(flow.function, flag),
+				   nullptr,
+				   {} });
 		for (PHINode &phi : block->phis())
-			blocks.back().phis.emplace_back(&phi, new_slot(flow.function, phi.getType()));
+			blocks.back().phis.emplace_back(&phi,
+							new_slot(flow.function, phi.getType()));
 	}
 	find_waiting();
 
@@ -210,7 +216,7 @@ StoreConditions Lineariser::run()
 	}
 	return conditions;
 }
-}
+} // namespace
 
 /* A gate leads round its block, whose values then no longer dominate their uses. */
 void restore_dominance(Function &function)
@@ -225,7 +231,10 @@ void restore_dominance(Function &function)
 				continue;
 			if (!slot) {
 				slot = new_slot(function, value.getType());
-				IRBuilder<>(isa<PHINode>(value) ? value.getParent()->getFirstNonPHI() : value.getNextNode()).CreateStore(&value, slot);
+				IRBuilder<>(isa<PHINode>(value)
+						    ? value.getParent()->getFirstNonPHI()
+						    : value.getNextNode())
+					.CreateStore(&value, slot);
 			}
 			use.set(IRBuilder<>(cast<Instruction>(use.getUser()))
 					.CreateLoad(value.getType(), slot));
@@ -237,4 +246,4 @@ StoreConditions linearise(const Flow &flow, const Secrets &secrets)
 {
 	return Lineariser(flow, secrets).run();
 }
-}
+} // namespace fixedtime

@@ -16,6 +16,6 @@ using StoreConditions = DenseMap<const StoreInst *, Value *>;
  */
 StoreConditions linearise(const Flow &flow, const Secrets &secrets);
 void restore_dominance(Function &function);
-}
+} // namespace fixedtime
 
 #endif

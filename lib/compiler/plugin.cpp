@@ -16,7 +16,8 @@ struct ApplyMarks : PassInfoMixin<ApplyMarks> {
 	PreservedAnalyses run(Module &module, ModuleAnalysisManager &outer)
 	{
 		Marks marks = take_marks(module);
-		auto &analyses = outer.getResult<FunctionAnalysisManagerModuleProxy>(module).getManager();
+		auto &analyses =
+			outer.getResult<FunctionAnalysisManagerModuleProxy>(module).getManager();
 
 		/* All inlining comes first, so that no body is converted twice. */
 		marks.traces.remove_if([&](Function *one) { return !inline_callees(*one, marks); });
@@ -53,8 +54,9 @@ static void add_passes(PassBuilder &builder)
 {
 	builder.registerPipelineStartEPCallback(
 		[](ModulePassManager &passes, OptimizationLevel) { passes.addPass(ApplyMarks()); });
-	builder.registerOptimizerLastEPCallback(
-[](ModulePassManager &passes, OptimizationLevel) { passes.addPass(HardenChoices()); });
+	builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, OptimizationLevel) {
+		passes.addPass(HardenChoices());
+	});
 }
 } // namespace fixedtime
 

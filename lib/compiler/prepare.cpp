@@ -29,7 +29,8 @@ static bool inline_call(CallBase &call, const Marks &marks, SmallVector<Function
 		return false;
 	}
 	if (marks.intervals.count(callee)) {
-		refuse(call, "a constant trace cannot open an interval; put FIXED_TIME on the caller");
+		refuse(call,
+		       "a constant trace cannot open an interval; put FIXED_TIME on the caller");
 		return false;
 	}
 	callers.push_back(callee);
@@ -51,7 +52,8 @@ bool inline_callees(Function &function, const Marks &marks)
 	for (Instruction &instruction : instructions(function))
 		if (auto *call = dyn_cast<CallBase>(&instruction))
 			calls.push_back(call);
-	return all_of(calls, [&](CallBase *call) { return inline_call(*call, marks, { &function }); });
+	return all_of(calls,
+		      [&](CallBase *call) { return inline_call(*call, marks, { &function }); });
 }
 
 bool expand_block_operation(const Flow &flow, const Secrets &secrets)
@@ -101,7 +103,8 @@ ends_of_indexing_tail(BasicBlock *first, const Flow &flow, const Secrets &secret
 		for (BasicBlock *next : successors(block)) {
 			if (flow.position.lookup(next) < flow.position.lookup(first))
 				return {};
-			if (!is_contained(tail, next) && !is_contained(ends, std::pair(block, next)))
+			if (!is_contained(tail, next) &&
+			    !is_contained(ends, std::pair(block, next)))
 				ends.emplace_back(block, next);
 		}
 		for (Instruction &instruction : *block)
@@ -124,7 +127,8 @@ bool absorb_way_out(const Flow &flow, const Secrets &secrets)
 		const Loop *loop = inside ? flow.loops.getLoopFor(inside) : nullptr;
 
 		if (!loop || loop->contains(first) || !secrets.is_join(first) ||
-		    all_of(first->phis(), [&](PHINode &phi) { return secrets.has(phi.getOperand(0)); }))
+		    all_of(first->phis(),
+			   [&](PHINode &phi) { return secrets.has(phi.getOperand(0)); }))
 			continue;
 
 		Instruction *branch = inside->getTerminator();
@@ -137,7 +141,8 @@ bool absorb_way_out(const Flow &flow, const Secrets &secrets)
 		auto split = [](BasicBlock *from, BasicBlock *to) {
 			return SplitBlockPredecessors(to, from, ".absorbed");
 		};
-		BasicBlock *stay = split(inside, branch->getSuccessor(branch->getSuccessor(0) == first));
+		BasicBlock *stay =
+			split(inside, branch->getSuccessor(branch->getSuccessor(0) == first));
 
 		FoldSingleEntryPHINodes(first);
 		for (auto [from, to] : ends) {
@@ -217,4 +222,4 @@ bool infer_bound(Flow &flow, const Secrets &secrets, FunctionAnalysisManager &an
 	}
 	return false;
 }
-}
+} // namespace fixedtime

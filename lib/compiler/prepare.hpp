@@ -24,6 +24,6 @@ bool has_public_bound(const Loop &loop, const Flow &flow, const Secrets &secrets
 
 /* Adds a public bound to one loop that needs it and has an evident one. False if there is none. */
 bool infer_bound(Flow &flow, const Secrets &secrets, FunctionAnalysisManager &analyses);
-}
+} // namespace fixedtime
 
 #endif

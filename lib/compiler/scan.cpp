@@ -119,7 +119,8 @@ Value *repeat(IRBuilder<> &builder, Value *end, uint64_t step, Value *value,
 	inside->getTerminator()->setSuccessor(0, test);
 	builder.SetInsertPoint(inside->getTerminator());
 	index->addIncoming(ConstantInt::get(end->getType(), 0), before);
-	index->addIncoming(builder.CreateAdd(tested, ConstantInt::get(end->getType(), step)), inside);
+	index->addIncoming(builder.CreateAdd(tested, ConstantInt::get(end->getType(), step)),
+			   inside);
 	carried->addIncoming(value, before);
 	carried->addIncoming(body(tested, carried), inside);
 	builder.SetInsertPoint(rest);
@@ -135,9 +136,9 @@ static Value *address_in(IRBuilder<> &builder, const Table &table, Value *offset
 
 static Value *offset_in(IRBuilder<> &builder, const Table &table, Value *pointer)
 {
-	return conceal(builder,
-		       builder.CreateSub(builder.CreatePtrToInt(pointer, builder.getInt64Ty()),
-					 builder.CreatePtrToInt(table.start, builder.getInt64Ty())));
+	return conceal(builder, builder.CreateSub(
+					builder.CreatePtrToInt(pointer, builder.getInt64Ty()),
+					builder.CreatePtrToInt(table.start, builder.getInt64Ty())));
 }
 
 /* Masks all but the wanted 16 bytes of the table, and shifts the integer out of those. */
@@ -145,20 +146,21 @@ static Value *load_by_chunks(IRBuilder<> &builder, const Table &table, Value *of
 {
 	auto *lanes = FixedVectorType::get(builder.getInt32Ty(), 4);
 	auto in_each_lane = [&](Value *value) {
-		return builder.CreateVectorSplat(4, builder.CreateTrunc(value, builder.getInt32Ty()));
+		return builder.CreateVectorSplat(4,
+						 builder.CreateTrunc(value, builder.getInt32Ty()));
 	};
 	Value *wanted = conceal(builder, in_each_lane(builder.CreateAnd(offset, ~(CHUNK - 1))));
-	Value *chunk = repeat(
-		builder, builder.getInt64(table.size), CHUNK, Constant::getNullValue(lanes),
-		[&](Value *at, Value *found) {
-			Value *hit = builder.CreateICmpEQ(wanted, in_each_lane(at));
-			Value *mask = conceal(builder, builder.CreateSExt(hit, lanes));
-			Value *data = builder.CreateAlignedLoad(
-				lanes, address_in(builder, table, at, lanes), Align(1));
+	Value *chunk =
+		repeat(builder, builder.getInt64(table.size), CHUNK, Constant::getNullValue(lanes),
+		       [&](Value *at, Value *found) {
+			       Value *hit = builder.CreateICmpEQ(wanted, in_each_lane(at));
+			       Value *mask = conceal(builder, builder.CreateSExt(hit, lanes));
+			       Value *data = builder.CreateAlignedLoad(
+				       lanes, address_in(builder, table, at, lanes), Align(1));
 
-			return builder.CreateOr(found,
-						builder.CreateAnd(builder.CreateFreeze(data), mask));
-		});
+			       return builder.CreateOr(
+				       found, builder.CreateAnd(builder.CreateFreeze(data), mask));
+		       });
 	Value *halves = builder.CreateBitCast(chunk, FixedVectorType::get(builder.getInt64Ty(), 2));
 	Value *low = builder.CreateExtractElement(halves, uint64_t(0));
 	Value *high = builder.CreateExtractElement(halves, 1);
@@ -224,4 +226,4 @@ void scan_store(StoreInst &store, const Table *table, Value *condition)
 		rewrite(pointer, builder.getTrue(), nullptr);
 	store.eraseFromParent();
 }
-}
+} // namespace fixedtime

@@ -34,6 +34,6 @@ void scan_store(StoreInst &store, const Table *table, Value *condition);
  */
 Value *repeat(IRBuilder<> &builder, Value *end, uint64_t step, Value *value,
 	      function_ref<Value *(Value *, Value *)> body);
-}
+} // namespace fixedtime
 
 #endif

@@ -61,9 +61,8 @@ Secrets::Objects Secrets::objects_of(const Value *pointer) const
 
 bool Secrets::points_to_secret(const Value *pointer) const
 {
-	return any_of(objects_of(pointer), [&](const Value *object) {
-		return memory.count(object);
-	});
+	return any_of(objects_of(pointer),
+		      [&](const Value *object) { return memory.count(object); });
 }
 
 void Secrets::mark_memory(const Value *pointer)
@@ -117,7 +116,8 @@ void Secrets::follow_branch(const BranchInst &branch)
 void Secrets::follow(const Instruction &instruction)
 {
 	const BasicBlock *block = instruction.getParent();
-	bool secret = any_of(instruction.operands(), [&](const Value *value) { return has(value); });
+	bool secret =
+		any_of(instruction.operands(), [&](const Value *value) { return has(value); });
 
 	if (auto *branch = dyn_cast<BranchInst>(&instruction)) {
 		if (secret && values.insert(branch).second)
@@ -137,4 +137,4 @@ void Secrets::follow(const Instruction &instruction)
 		values.insert(&instruction);
 	}
 }
-}
+} // namespace fixedtime

@@ -9,7 +9,7 @@ namespace fixedtime
 {
 class Secrets
 {
-    public:
+      public:
 	/* Of a pointer among @parameters, it is the memory behind it that is secret. */
 	Secrets(const Flow &flow, const SmallPtrSetImpl<const Value *> &parameters);
 
@@ -36,7 +36,7 @@ class Secrets
 		return exits.lookup(loop);
 	}
 
-    private:
+      private:
 	using Objects = SmallVector<const Value *, 4>;
 
 	Objects objects_of(const Value *pointer) const;
@@ -50,6 +50,6 @@ class Secrets
 	SmallPtrSet<const BasicBlock *, 32> predicated, joins;
 	DenseMap<const Loop *, const Instruction *> exits;
 };
-}
+} // namespace fixedtime
 
 #endif

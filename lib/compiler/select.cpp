@@ -13,6 +13,8 @@
 
 namespace fixedtime
 {
+static constexpr StringLiteral OWN_ASSEMBLY = "fixedtime-assembly";
+
 /* Assembly without side effects, whose result has the type of its first input. */
 static Value *assemble(IRBuilder<> &builder, StringRef text, StringRef constraints,
 		       ArrayRef<Value *> inputs)
@@ -29,7 +31,13 @@ static Value *assemble(IRBuilder<> &builder, StringRef text, StringRef constrain
 	call->setDoesNotAccessMemory();
 	call->setDoesNotThrow();
 	call->addFnAttr(Attribute::WillReturn);
+	call->addFnAttr(Attribute::get(call->getContext(), OWN_ASSEMBLY));
 	return call;
+}
+
+bool is_own_assembly(const CallBase &call)
+{
+	return call.hasFnAttr(OWN_ASSEMBLY);
 }
 
 Value *conceal(IRBuilder<> &builder, Value *value)
@@ -55,7 +63,8 @@ static Value *choose_integer(IRBuilder<> &builder, Value *condition, Value *yes,
 				 { part(no), part(yes), condition }),
 			type);
 
-		result = shift ? builder.CreateOr(result, builder.CreateShl(chosen, shift)) : chosen;
+		result =
+			shift ? builder.CreateOr(result, builder.CreateShl(chosen, shift)) : chosen;
 	}
 	return result;
 }
@@ -113,10 +122,10 @@ static Value *harden_intrinsic(IRBuilder<> &builder, IntrinsicInst &call)
 		/* Without LZCNT, a count that is defined for zero tests for it with a branch. */
 		if (cast<Constant>(b)->isOneValue())
 			return nullptr;
-		return choose(builder, builder.CreateICmpEQ(a, zero),
-			      ConstantInt::get(a->getType(), a->getType()->getIntegerBitWidth()),
-			      builder.CreateBinaryIntrinsic(call.getIntrinsicID(), a,
-							    builder.getTrue()));
+		return choose(
+			builder, builder.CreateICmpEQ(a, zero),
+			ConstantInt::get(a->getType(), a->getType()->getIntegerBitWidth()),
+			builder.CreateBinaryIntrinsic(call.getIntrinsicID(), a, builder.getTrue()));
 	default:
 		return nullptr;
 	}
@@ -154,4 +163,4 @@ void harden_choices(Function &function)
 		}
 	}
 }
-}
+} // namespace fixedtime

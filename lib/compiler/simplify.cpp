@@ -78,7 +78,8 @@ static bool skip_known_test(BasicBlock &block)
 		BasicBlock *from = phi->getIncomingBlock(i);
 		BasicBlock *to = known ? test->getSuccessor(known->isZero()) : nullptr;
 
-		if (!to || is_contained(successors(from), to) || count(successors(from), &block) > 1)
+		if (!to || is_contained(successors(from), to) ||
+		    count(successors(from), &block) > 1)
 			continue;
 		for (PHINode &later : to->phis())
 			later.addIncoming(later.getIncomingValueForBlock(&block), from);
@@ -94,7 +95,8 @@ static void drop_impossible_default(BasicBlock &block)
 {
 	auto *cases = dyn_cast<SwitchInst>(block.getTerminator());
 
-	if (cases && cases->getNumCases() && isa<UnreachableInst>(cases->getDefaultDest()->front())) {
+	if (cases && cases->getNumCases() &&
+	    isa<UnreachableInst>(cases->getDefaultDest()->front())) {
 		cases->setDefaultDest(cases->case_begin()->getCaseSuccessor());
 		cases->removeCase(cases->case_begin());
 	}
@@ -125,4 +127,4 @@ void simplify(Function &function, FunctionAnalysisManager &analyses)
 	removeUnreachableBlocks(function);
 	analyses.invalidate(function, PreservedAnalyses::none());
 }
-}
+} // namespace fixedtime

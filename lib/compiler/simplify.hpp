@@ -9,6 +9,6 @@ namespace fixedtime
 {
 /* Leaves variables in registers, and only two-way branches. */
 void simplify(llvm::Function &function, llvm::FunctionAnalysisManager &analyses);
-}
+} // namespace fixedtime
 
 #endif

@@ -30,6 +30,8 @@ static std::string objection_to_call(const CallBase &call, bool secret, bool pre
 			return "a secret sets the length of this copy or fill, or governs a memmove; write a loop with a public bound";
 		return "";
 	}
+	if (is_own_assembly(call))
+		return "";
 	if (call.isInlineAsm())
 		return predicated || secret || call.arg_size()
 			       ? "inline assembly cannot be converted; write it in C"
@@ -48,7 +50,8 @@ static bool computes_in_floating_point(const Instruction &instruction)
 {
 	auto is_float = [](const Value *value) { return value->getType()->isFPOrFPVectorTy(); };
 
-	return !isa<LoadInst, StoreInst, PHINode, SelectInst, BitCastInst, ReturnInst>(instruction) &&
+	return !isa<LoadInst, StoreInst, PHINode, SelectInst, BitCastInst, ReturnInst>(
+		       instruction) &&
 	       (is_float(&instruction) || any_of(instruction.operands(), is_float));
 }
 
@@ -98,8 +101,11 @@ static bool has_plain_branches(Function &function)
 
 static bool can_convert(const Flow &flow, const Secrets &secrets)
 {
-	for (const BasicBlock *block : flow.order) {
-		for (const Instruction &instruction : *block) {
+	/* Terminators last: a trap makes the return objectionable too, but is the line to mend. */
+	for (bool terminators : { false, true }) {
+		for (const Instruction &instruction : instructions(flow.function)) {
+			if (instruction.isTerminator() != terminators)
+				continue;
 			if (std::string why = objection(instruction, secrets); !why.empty()) {
 				refuse(instruction, why);
 				return false;
@@ -182,11 +188,13 @@ void convert_to_constant_trace(Function &function, const Marks &marks,
 		Flow flow(function);
 
 		if (const Instruction *jump = flow.irreducible_jump())
-			return refuse(*jump, "this loop is entered in its middle; give it one entry");
+			return refuse(*jump,
+				      "this loop is entered in its middle; give it one entry");
 
 		Secrets secrets(flow, marks.secrets);
 
-		if (expand_block_operation(flow, secrets) || absorb_way_out(flow, secrets) || infer_bound(flow, secrets, analyses))
+		if (expand_block_operation(flow, secrets) || absorb_way_out(flow, secrets) ||
+		    infer_bound(flow, secrets, analyses))
 			continue;
 		if (!can_convert(flow, secrets))
 			return;
@@ -199,4 +207,4 @@ void convert_to_constant_trace(Function &function, const Marks &marks,
 	sroa_pass().run(function, analyses);
 	harden_choices(function);
 }
-}
+} // namespace fixedtime

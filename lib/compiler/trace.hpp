@@ -15,6 +15,6 @@ constexpr StringLiteral CONVERTED = "fixedtime-converted";
 /* Converts a function whose callees have been inlined, or reports why it cannot. */
 void convert_to_constant_trace(Function &function, const Marks &marks,
 			       FunctionAnalysisManager &analyses);
-}
+} // namespace fixedtime
 
 #endif

@@ -46,8 +46,11 @@ struct fixed_time_plugin_call {
 	struct fixed_time_plugin_call *outer;
 };
 
-static void fixed_time_plugin_enter(struct fixed_time_plugin_call *call, const char *name, struct fixed_time_interval **cached) __asm__("fixed_time_plugin_enter");
-static void fixed_time_plugin_leave(struct fixed_time_plugin_call *call, const char *name) __asm__("fixed_time_plugin_leave");
+static void
+fixed_time_plugin_enter(struct fixed_time_plugin_call *call, const char *name,
+			struct fixed_time_interval **cached) __asm__("fixed_time_plugin_enter");
+static void fixed_time_plugin_leave(struct fixed_time_plugin_call *call,
+				    const char *name) __asm__("fixed_time_plugin_leave");
 
 static __thread struct fixed_time_plugin_call *fixed_time_plugin_innermost;
 
@@ -57,11 +60,14 @@ static void fixed_time_plugin_die(const char *name, const char *cause)
 	__builtin_abort();
 }
 
-__attribute__((used)) static void fixed_time_plugin_enter(struct fixed_time_plugin_call *call, const char *name, struct fixed_time_interval **cached)
+__attribute__((used)) static void fixed_time_plugin_enter(struct fixed_time_plugin_call *call,
+							  const char *name,
+							  struct fixed_time_interval **cached)
 {
 	/* Else this call would only nest in the abandoned interval, and never be padded. */
 	if (fixed_time_plugin_innermost == call)
-		fixed_time_plugin_die(name, "longjmp left an earlier call unpadded; return an error value");
+		fixed_time_plugin_die(
+			name, "longjmp left an earlier call unpadded; return an error value");
 
 	call->interval = __atomic_load_n(cached, __ATOMIC_ACQUIRE);
 	if (!call->interval) {
@@ -75,7 +81,8 @@ __attribute__((used)) static void fixed_time_plugin_enter(struct fixed_time_plug
 		fixed_time_plugin_die(name, fixed_time_error());
 }
 
-__attribute__((used)) static void fixed_time_plugin_leave(struct fixed_time_plugin_call *call, const char *name)
+__attribute__((used)) static void fixed_time_plugin_leave(struct fixed_time_plugin_call *call,
+							  const char *name)
 {
 	fixed_time_plugin_innermost = call->outer;
 	if (fixed_time_end(call->interval))

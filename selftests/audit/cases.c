@@ -7,7 +7,7 @@
 #define UNUSED __attribute__((unused))
 #define APART __attribute__((noinline))
 #define AVX2 __attribute__((target("avx2")))
-#define CASE(name) \
+#define CASE(name)                                                                             \
 	uint32_t name(UNUSED const uint8_t *key, UNUSED uint32_t secret, UNUSED uint32_t open, \
 		      UNUSED uint32_t *out)
 

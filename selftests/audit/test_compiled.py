@@ -33,10 +33,12 @@ def test_each_case_gets_its_verdict_in_every_kind_of_file(tmp_path, compiler, le
         run(compiler, *flags, files[0], "-o", files[-1])
     for file in files:
         reports = audit(file, NAMES, "*arg1", "arg2")
-        wrong = {name: report for name, report in reports.items() if report.verdict != EXPECTED[name]}
+        wrong = {
+            name: report for name, report in reports.items() if report.verdict != EXPECTED[name]
+        }
         assert not wrong, file.name + "".join(
-            f"\n{name}: {report.verdict} {[(f.reason, f.instruction.text) for f in report.findings]}"
-            for name, report in wrong.items()
+            f"\n{name}: {got.verdict} {[(f.reason, f.instruction.text) for f in got.findings]}"
+            for name, got in wrong.items()
         )
 
 

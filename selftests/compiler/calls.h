@@ -66,7 +66,7 @@ static inline caller *caller_of(const char *name)
 		const char *name;
 		caller *call;
 	} workloads[] = {
-		{ "aes_cbc_encrypt", call_cbc }, { "aes_xts_encrypt", call_xts },
+		{ "aes_cbc_encrypt", call_cbc },  { "aes_xts_encrypt", call_xts },
 		{ "keymap_lookup", call_keymap }, { "rsa_power", call_rsa },
 		{ "sha512_short", call_sha512 },
 	};

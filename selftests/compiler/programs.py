@@ -68,16 +68,19 @@ class Writer:
             lambda: f"({self.public()} & {self.pick(1, 2)})",
         ]
         if depth:
-            forms.append(lambda: f"({self.condition(0)} {self.pick('&&', '||')} {self.condition(0)})")
+            forms.append(
+                lambda: f"({self.condition(0)} {self.pick('&&', '||')} {self.condition(0)})"
+            )
         return self.one_of(*forms)
 
     def loop(self, depth):
         i, bound = f"i{len(self.counters)}", self.pick("2", "5", "(open & 3)")
         self.counters.append(i)
         early = self.pick("", f" && {self.condition(0)}")
+        start, test = f"uint32_t {i} = 0", f"{i} < {bound}{early}"
         text = self.one_of(
-            lambda: f"for (uint32_t {i} = 0; {i} < {bound}{early}; {i}++) {self.block(depth)}",
-            lambda: f"{{ uint32_t {i} = 0; do {self.block(depth)} while (++{i} < {bound}{early}); }}",
+            lambda: f"for ({start}; {test}; {i}++) {self.block(depth)}",
+            lambda: f"{{ {start}; do {self.block(depth)} while (++{test}); }}",
         )
         self.counters.pop()
         return text
@@ -112,7 +115,9 @@ class Writer:
 def source(seeds):
     """C code that defines the function fSEED for each seed."""
     numbers = random.Random(0)
-    tables = (", ".join(str(numbers.getrandbits(n)) for _ in range(k)) for n, k in ((8, 64), (31, 21)))
+    tables = (
+        ", ".join(str(numbers.getrandbits(n)) for _ in range(k)) for n, k in ((8, 64), (31, 21))
+    )
     bodies = {seed: Writer(seed) for seed in seeds}
     functions = (FUNCTION % (f"f{seed}", w.block(3) + w.block(1)) for seed, w in bodies.items())
     return PRELUDE % tuple(tables) + "".join(functions)

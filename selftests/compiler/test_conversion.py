@@ -37,7 +37,9 @@ def test_cpp_templates_and_references_are_converted(tmp_path):
         #include <array>
         extern "C" FIXED_TIME_CONSTANT_TRACE
         bool same(FIXED_TIME_SECRET const std::array<int, 8> &a, const std::array<int, 8> &b)
-        { return std::equal(a.begin(), a.end(), b.begin(), [](int x, int y) { return x == y; }); }""")
+        {
+            return std::equal(a.begin(), a.end(), b.begin(), [](int x, int y) { return x == y; });
+        }""")
     clang("-O2", "-c", "a.cpp", cwd=tmp_path)
     assert verdicts(audit(tmp_path / "a.o", ["same"], "*arg1")) == {}
 

@@ -191,9 +191,16 @@ class Machine:
             return
         self.compared[place] = side
         for a, b, size in self.state.copies:
+            if place not in (a, b):
+                continue
             other = b if a == place else a
-            whole = not isinstance(other, Slot) or other.size == operand.size
-            if place in (a, b) and size >= operand.size and whole:
+            if isinstance(other, Slot) and other.size < operand.size:
+                # A narrower slot is the whole operand, if that has nothing above it.
+                same = size == other.size and values.fits(self.read(operand), size)
+            else:
+                whole = not isinstance(other, Slot) or other.size == operand.size
+                same = whole and size >= operand.size
+            if same:
                 self.compared[other] = side
 
     def taint_of(self, code: str) -> int:

@@ -107,7 +107,10 @@ class Region:
         for index in self._written(start, end):
             if index not in spared:
                 old, low, high = self.words[index], 8 * index, 8 * index + 8
-                hit = [(at, size, truncate(blend((was, value)), size)) for at, size, was in _slice(old, start, end)]
+                hit = [
+                    (at, size, truncate(blend((was, value)), size))
+                    for at, size, was in _slice(old, start, end)
+                ]
                 self.words[index] = (*_slice(old, low, start), *hit, *_slice(old, end, high))
         self.smears[start, end] = blend((value, self.smears.get((start, end), value)))
 

@@ -49,10 +49,10 @@ def _touch(cpu: Machine, place: Memory) -> None:
 
 @effect_of("mov", "movabs", "movzx", "movsx", "movsxd", "movnti")
 def _move(cpu: Machine, target: Operand, source: Operand) -> None:
-    if isinstance(source, Immediate) and source.value.anchor and target.size == 4:
-        # Code that is not position-independent keeps addresses in 32 bits.
-        if isinstance(target, Register):
-            return cpu.set(target.number, source.value)
+    # Code that is not position-independent keeps addresses in 32 bits.
+    address = source.value if isinstance(source, Immediate) and source.value.anchor else None
+    if address is not None and isinstance(target, Register) and target.size == 4:
+        return cpu.set(target.number, address)
     value = cpu.read(source, target.size if isinstance(source, Immediate) else 0)
     if cpu.instruction.mnemonic.startswith("movsx"):
         value = values.sign_extend(value, source.size)

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fixedtime.audit.memory import Merge, Region
-from fixedtime.audit.values import PUBLIC, UNKNOWN, Value, blend, concatenate, extract, fits, truncate
+from fixedtime.audit.values import (
+    PUBLIC,
+    UNKNOWN,
+    Value,
+    blend,
+    concatenate,
+    extract,
+    fits,
+    truncate,
+)
 
 RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15 = range(16)
 ARGUMENT_REGISTERS = (RDI, RSI, RDX, RCX, R8, R9)

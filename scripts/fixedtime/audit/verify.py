@@ -36,7 +36,7 @@ class Secret:
         match = re.fullmatch(r"arg([0-9]+)|\*arg([0-9]+)(?:\[([0-9]+):([0-9]+)\])?", text)
         if not match or not 1 <= int(match[1] or match[2]) <= MOST_ARGUMENTS:
             raise UserError(
-                f'--secret "{text}" names no argument; write argN for a value or \'*argN\' for '
+                f"--secret \"{text}\" names no argument; write argN for a value or '*argN' for "
                 f"what it points to, with N from 1 to {MOST_ARGUMENTS}"
             )
         if match[1]:
@@ -93,7 +93,10 @@ def _entry_state(image: Image, secrets: list[Secret], pointers: set[int]) -> Sta
     )
     state.registers[RSP] = values.pointer(STACK)
     for number in ARGUMENTS:
-        name, beyond = f"pointer{number}" if number in pointers else f"arg{number}", f"arg{number}->"
+        name, beyond = (
+            f"pointer{number}" if number in pointers else f"arg{number}",
+            f"arg{number}->",
+        )
         contents = _holding(values.blend([values.pointer(beyond)]))
         state.at_entry |= {name: Region(contents), beyond: Region(contents)}
         value = values.pointer(name)

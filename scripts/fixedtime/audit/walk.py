@@ -195,7 +195,9 @@ class Walker:
             self._send(call, target, cpu.state.copy())
             return self._send(call, jump.end, cpu.state)
         cpu.require_public(cpu.taint_of(code), "a branch")
-        sides = [side for side in ((code, target), (OPPOSITE[code], jump.end)) if cpu.may_hold(side[0])]
+        sides = [
+            side for side in ((code, target), (OPPOSITE[code], jump.end)) if cpu.may_hold(side[0])
+        ]
         states = [cpu.state, *(cpu.state.copy() for _ in sides[1:])]
         for (condition, address), state in zip(sides, states, strict=True):
             self._send(call, address, cpu.assume(condition, state) if len(sides) > 1 else state)

@@ -24,7 +24,7 @@ from fixedtime.errors import UserError
 
 SHOWN = 10
 ASSUMPTIONS = [
-    "other pointer arguments, and pointers found in memory, alias neither the secret nor one another",
+    "other pointer arguments, and pointers in memory, alias neither the secret nor one another",
     "the code is memory-safe, and no other thread changes its data",
     "calls reach the definitions in this file",
 ]
