@@ -33,7 +33,7 @@ def is_listening(port):
 def running(command, port):
     with subprocess.Popen([str(word) for word in command]) as server:
         try:
-            deadline = time.monotonic() + 30
+            deadline = time.monotonic() + 120  # an emulated guest is slow
             while not is_listening(port):
                 assert server.poll() is None, f"{command} exited with {server.returncode}"
                 assert time.monotonic() < deadline, f"{command} never listened"
