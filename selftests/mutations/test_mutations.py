@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: MIT
+"""Breaks a copy of the product on purpose, and checks that a test notices."""
+
+import shutil
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from support import ROOT, run
+
+
+class Mutation(NamedTuple):
+    file: str
+    sound: str
+    broken: str
+    test: str
+    complaint: str  # shows that the test failed for the intended reason
+
+
+MODEL = "selftests/cache/test_model.py::"
+MUTATIONS = {
+    "stages": Mutation(
+        "lib/core/pad.h",
+        "#define FT_STAGES 5",
+        "#define FT_STAGES 0",
+        "selftests/leakage/test_pad.py::test_the_pad_hides_the_length_of_a_loop[40]",
+        "fixedtime: expected no leak",
+    ),
+    "cleanse": Mutation(
+        "module/cleanse.c",
+        "\tft_cleanse_unpadded();\n\tsteps =",
+        "\tsteps =",
+        MODEL + "test_cleansing_closes_the_channel_between_users_of_one_core",
+        "AssertionError: module (modelled)",
+    ),
+    "extension": Mutation(
+        "lib/core/pad.c",
+        "if (pad->sleeps || !link->page->counters)",
+        "if (pad->sleeps || link->page)",
+        "selftests/kernel/test_module.py::test_deadlines_cleanses_and_holds_keep_exact_time[6.12]",
+        "FAIL  global.preemption_extends_the_deadline",
+    ),
+    "colour": Mutation(
+        "lib/core/exclusive.c",
+        "error = ft_colour_remap(link);",
+        "error = 0;",
+        MODEL + "test_colouring_closes_the_channel_between_cores",
+        "AssertionError: coloured (modelled)",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_each_mutation_still_fits_the_source(name):
+    mutation = MUTATIONS[name]
+    assert (ROOT / mutation.file).read_text().count(mutation.sound) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_a_test_fails_without(name, tmp_path):
+    mutation = MUTATIONS[name]
+    copy = tmp_path / "tree"
+    # The build comes too, with its times, so that only the broken part is made again.
+    shutil.copytree(ROOT, copy, symlinks=True, ignore=shutil.ignore_patterns(".git", "packages"))
+    source = copy / mutation.file
+    source.write_text(source.read_text().replace(mutation.sound, mutation.broken))
+    run("make", "-s", "-C", copy, "selftests", timeout=1800)
+
+    command = [sys.executable, "-m", "pytest", "--tb=short", mutation.test]
+    output = run(*command, cwd=copy, status=1, timeout=1800).stdout
+    print(output)
+    assert mutation.complaint in output
