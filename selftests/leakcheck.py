@@ -10,8 +10,27 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
+
 from fixedtime import report, timings
-from fixedtime.judge import Verdict, judge_timings
+from fixedtime.judge import Verdict, judge, judge_timings
+
+MOST_BATCHES = 12
+
+
+def gather(draw, bound_ns):
+    """Joins batches from `draw` until their spread is small enough to show the bound.
+
+    A noisy machine needs more samples. Only the width of the confidence interval
+    is read here, never its centre or the verdict, so a leak cannot be retried away.
+    """
+    batches = []
+    while True:
+        batches.append(draw())
+        classes, ns = map(np.concatenate, zip(*batches, strict=True))
+        shift = judge(classes, ns).shift
+        if len(batches) == MOST_BATCHES or (shift and shift.high_ns - shift.low_ns < bound_ns):
+            return classes, ns
 
 
 def examine(label, classes, ns, bound_ns=None, names=None):
@@ -34,6 +53,11 @@ def assert_detected(label, classes, ns, names=None):
 def assert_quiet(label, classes, ns, bound_ns=None, names=None):
     """Fails on "inconclusive" too."""
     return _expect(Verdict.NO_LEAK, label, examine(label, classes, ns, bound_ns, names))
+
+
+def assert_within(label, draw, bound_ns, names=None):
+    """assert_quiet, on as many batches as the bound needs."""
+    return assert_quiet(label, *gather(draw, bound_ns), bound_ns, names)
 
 
 def _expect(verdict, label, judgement):

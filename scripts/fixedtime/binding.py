@@ -95,12 +95,16 @@ class Interval(_native.Span):
         if is_lazy(function):
             raise TypeError(f"{name} {LAZY}")
 
-        @functools.wraps(function)
-        def protected(*args: Any, **kwargs: Any) -> Any:
-            result = self._call(function, args, kwargs)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            result = function(*args, **kwargs)
             if type(result) in LAZY_TYPES:
                 raise TypeError(f"the result of {name} {LAZY}")
             return result
+
+        # Bytecode that runs after the pad feels the state in which the work left the CPU.
+        @functools.wraps(function)
+        def protected(*args: Any, **kwargs: Any) -> Any:
+            return self._call(checked, args, kwargs)
 
         return cast(F, protected)
 

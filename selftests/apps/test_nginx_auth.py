@@ -11,7 +11,7 @@ import pytest
 
 from fixedtime import dropin, processes, timings
 from hooking import HOOKS
-from leakcheck import assert_detected, assert_quiet
+from leakcheck import assert_detected, assert_within
 from servers import curl, nginx_site, serving, total
 from support import fixedtime, write_policy
 
@@ -52,8 +52,8 @@ def log_in(site):
 @pytest.mark.timing
 def test_known_and_unknown_users_are_told_apart_before_and_not_after(tmp_path):
     assert_detected("unprotected", *sample(tmp_path, None, 1, 1500), names=USERS)
-    after = sample(tmp_path, login_policy(tmp_path), 3, 500)
-    assert_quiet("protected", *after, bound_ns=50_000, names=USERS)
+    policy = login_policy(tmp_path)
+    assert_within("protected", lambda: sample(tmp_path, policy, 3, 500), 50_000, USERS)
 
 
 @pytest.mark.timing

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.timing
 @pytest.mark.parametrize("way", ["scope", "guard", "call"])
 def test_c_and_cpp_hide_the_length_of_a_loop(tmp_path, way):
     env = {"FIXEDTIME_POLICY": write_policy(tmp_path, "[loop]\nbudget = 1us\n")}
-    assert_closed(sample("scope", "none", 5000), sample("scope", way, 50_000, env=env), 10)
+    assert_closed(sample("scope", "none", 5000), lambda: sample("scope", way, 50_000, env=env), 10)
 
 
 @pytest.mark.parametrize("way", ["decorator", "with"])
@@ -30,9 +30,10 @@ def test_python_cuts_the_leak_of_a_loop_to_under_50_ns(way):
     def loop(*arguments):
         return rows_of(PYTHON, HERE / "loop.py", *arguments, env=WITH_BINDING)
 
-    assert_cut(loop("none", 2000), loop(way, 15_000), 50)
+    assert_cut(loop("none", 2000), lambda: loop(way, 15_000), 50)
 
 
 def test_java_hides_the_length_of_a_loop():
     command = [*JAVA, "-cp", CLASS_PATH, "Binding"]
-    assert_closed(rows_of(*command, "none", 20_000), rows_of(*command, "protected", 30_000), 50)
+    unprotected = rows_of(*command, "none", 20_000)
+    assert_closed(unprotected, lambda: rows_of(*command, "protected", 30_000), 50)

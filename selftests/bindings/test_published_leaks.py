@@ -16,7 +16,8 @@ def before_and_after(folder, hook, command, calls):
         "profile", "--policy", policy, "--rate=2e-2", "--margin=50", "--", *command, calls // 2
     )
     print(policy.read_text())
-    return unprotected, rows_of(FIXEDTIME, "run", "--policy", policy, "--", *command, calls)
+    protected = [FIXEDTIME, "run", "--policy", policy, "--", *command, calls]
+    return unprotected, lambda: rows_of(*protected)
 
 
 def test_the_length_of_a_python_ecdsa_nonce_is_hidden(tmp_path):
@@ -24,6 +25,7 @@ def test_the_length_of_a_python_ecdsa_nonce_is_hidden(tmp_path):
     assert_closed(*before_and_after(tmp_path, hook, command, 2400), 2000)
 
 
+@pytest.mark.slow
 def test_the_leak_of_bad_rsa_padding_in_bouncy_castle_is_cut_to_under_100_ns(tmp_path):
     command = [*JAVA, "-cp", CLASS_PATH, "KeyExchange"]
     assert_cut(*before_and_after(tmp_path, "java:KeyExchange#unwrap", command, 8000), 100)

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from leakage.sampling import sample
-from leakcheck import assert_detected, assert_quiet, examine
+from leakcheck import assert_detected, assert_quiet, assert_within, examine, gather
 from support import PROGRAMS, fixedtime, write_policy
 
 pytestmark = pytest.mark.timing
@@ -32,7 +32,7 @@ def observe(tmp_path_factory):
 def test_the_sweep_hides_which_set_of_the_l1d_the_work_filled(observe):
     """The bound is fixed, since the control's gap shrinks when an SMT sibling is busy."""
     assert_detected("no sweep", *observe("plain", "probe-many", 4 * SAMPLES))
-    assert_quiet("sweep", *observe("eager", "probe-many", SAMPLES), 3 * ONE_MISS_NS)
+    assert_within("sweep", lambda: observe("eager", "probe-many", SAMPLES), 3 * ONE_MISS_NS)
 
 
 @pytest.mark.slow
@@ -44,8 +44,9 @@ def test_the_sweep_hides_which_of_two_lines_the_work_read(observe):
 def test_the_sweep_leaves_the_lines_that_the_work_read_no_nearer_than_the_l3(observe):
     """The L3 still knows which lines were used last, so a small gap may remain."""
     control = assert_detected("no sweep", *observe("plain", "reload", SAMPLES // 5))
-    swept = examine("sweep", *observe("eager", "reload", SAMPLES))
-    assert swept.bound_ns < control.shift.ns / 10
+    bound_ns = control.shift.ns / 10
+    swept = examine("sweep", *gather(lambda: observe("eager", "reload", SAMPLES), bound_ns / 2))
+    assert swept.bound_ns < bound_ns
 
 
 @pytest.mark.slow

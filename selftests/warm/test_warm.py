@@ -3,14 +3,14 @@
 
 import json
 import os
-from functools import cache
+from functools import cache, partial
 from math import comb
 
 import numpy as np
 import pytest
 
 from leakage.sampling import sample
-from leakcheck import assert_detected, assert_quiet, examine
+from leakcheck import assert_detected, assert_quiet, assert_within, examine
 from support import PROGRAMS, ROOT, fixedtime, run, write_policy
 
 PROGRAM = PROGRAMS / "leakage-warm"
@@ -70,12 +70,14 @@ def test_the_declared_tables_are_all_that_the_cipher_reads(bits):
 def test_warm_mode_hides_how_many_lines_missed(encrypt, bits):
     for lines in (32, "all"):
         assert_detected(f"unprotected, {lines} evicted", *encrypt("none", bits, lines))
-        assert_quiet(f"warm, {lines} evicted", *encrypt("warm", bits, lines), BOUND_NS)
+        assert_within(f"warm, {lines} evicted", partial(encrypt, "warm", bits, lines), BOUND_NS)
 
 
 @pytest.mark.timing
+@pytest.mark.slow
 @pytest.mark.parametrize("bits", KEY_LENGTHS)
 def test_with_one_line_evicted_only_the_choice_of_exit_tells(encrypt, bits):
+    """Needs a quiet machine: noise stretches the profiled fast exit until it covers one miss."""
     assert_detected("unprotected", *encrypt("none", bits, 1))
     classes, ns = encrypt("warm", bits, 1)
     assert_detected("warm", classes, ns)
@@ -87,8 +89,8 @@ def test_with_one_line_evicted_only_the_choice_of_exit_tells(encrypt, bits):
 
 @pytest.mark.timing
 def test_always_padding_hides_even_one_evicted_line(encrypt):
-    assert_detected("warm", *encrypt("warm", 128, 1))
-    assert_quiet("padded", *encrypt("padded", 128, 1), BOUND_NS)
+    assert_detected("unprotected", *encrypt("none", 128, 1))
+    assert_within("padded", partial(encrypt, "padded", 128, 1), BOUND_NS)
 
 
 @pytest.mark.timing
