@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Gets pages of the reserved colours out of the page allocator, which cannot be asked for one. */
 #include <linux/memory_hotplug.h>
+#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/sizes.h>
 
@@ -10,6 +11,8 @@
 #define FT_SEARCH_PAGES (SZ_8M / PAGE_SIZE)
 /* Gathering stops short of the last 1/32 of memory, so that it cannot bring the OOM killer. */
 #define FT_SPARE_FRACTION 32
+/* Compaction waits while a sixteenth of the LRU is isolated; this is twice that for a pageblock. */
+#define FT_SHORT_LRU_PAGES (32 * pageblock_nr_pages)
 
 /* The allocator keeps a list for each. */
 static const gfp_t ft_mobilities[] = { __GFP_MOVABLE, 0, __GFP_RECLAIMABLE };
@@ -113,6 +116,32 @@ static void ft_gather_small_blocks(struct zone *zone)
 			ft_gather_search(zone, ft_mobilities[i], order, FT_SEARCH_PAGES, NULL);
 }
 
+static unsigned long ft_lru_pages(const struct pglist_data *node)
+{
+	long pages = 0;
+
+	for (int lru = 0; lru <= LRU_ACTIVE_FILE; lru++)
+		pages += atomic_long_read(&node->vm_stat[NR_LRU_BASE + lru]);
+	return max(pages, 0L);
+}
+
+/*
+ * To place a huge page that it has isolated, the kernel may compact. With a
+ * short LRU, that waits forever for the same page to be put back. There is then
+ * little to reclaim, so forbid it, and the page is split.
+ */
+static int ft_gather_empty(struct zone *zone, unsigned long pfn)
+{
+	bool is_short = ft_lru_pages(zone->zone_pgdat) < FT_SHORT_LRU_PAGES;
+	unsigned int saved = is_short ? memalloc_noreclaim_save() : 0;
+	int error = alloc_contig_range(pfn, pfn + pageblock_nr_pages, ACR_FLAGS_NONE,
+				       GFP_KERNEL | __GFP_NOWARN);
+
+	if (is_short)
+		memalloc_noreclaim_restore(saved);
+	return error;
+}
+
 /* Empties each pageblock that holds only movable pages, and so gets all that it has. */
 static int ft_gather_pageblocks(struct zone *zone)
 {
@@ -126,8 +155,7 @@ static int ft_gather_pageblocks(struct zone *zone)
 		if (!ft_gather_can_spare(pageblock_nr_pages))
 			return -ENOMEM;
 		if (first && last && page_zone(first) == zone && page_zone(last) == zone &&
-		    !alloc_contig_range(pfn, pfn + pageblock_nr_pages, ACR_FLAGS_NONE,
-					GFP_KERNEL | __GFP_NOWARN))
+		    !ft_gather_empty(zone, pfn))
 			ft_gather_sift(pfn, pageblock_nr_pages);
 		cond_resched();
 	}

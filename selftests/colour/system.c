@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Colouring and the rest of the machine. Each test begins and ends with no colour reserved. */
 #include <fcntl.h>
+#include <linux/mman.h>
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
@@ -93,6 +94,22 @@ TEST(an_ordinary_process_that_fills_memory_ends_with_no_reserved_page)
 	for (size_t at = 0; at < 8 * MIB; at += PAGE)
 		EXPECT(first[at] == 1);
 	EXPECT(!reserve(0));
+}
+
+/* Reserving uses up the free huge pages, so this one finds no place and must be split. */
+TEST(a_huge_page_in_an_otherwise_empty_machine_is_split_and_moved)
+{
+	const size_t huge = 2 * MIB;
+	char *area =
+		mmap(NULL, 2 * huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *memory = area + huge - (uintptr_t)area % huge;
+
+	write_file("/proc/sys/vm/drop_caches", "1");
+	memset(memory, 1, huge);
+	EXPECT(!madvise(memory, huge, MADV_COLLAPSE));
+	alarm(120);
+	EXPECT(!reserve(4) && census_of(memory, huge).reserved == 0);
+	EXPECT(memory[0] == 1 && !memcmp(memory, memory + 1, huge - 1) && !reserve(0));
 }
 
 /* References from a pipe keep pages where they are, until the returned end is closed. */
