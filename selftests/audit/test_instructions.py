@@ -16,6 +16,8 @@ from support import run
 BRANCH = "jz 1f; nop; 1:"
 ON_CARRY = "jc 1f; nop; 1:"
 ON_EAX = f"test eax, eax; {BRANCH}"
+ON_SLOT = f"mov eax, [rsp-8]; {ON_EAX}"
+FILL = "xor eax, eax; 2: mov [rsp + rax - 16], sil; inc rax; cmp rax, rdx; jb 2b"
 ON_XMM0 = f"ptest xmm0, xmm0; {BRANCH}"
 
 CASES = [
@@ -71,6 +73,8 @@ CASES = [
     (PASS, "movdqu xmm0, [rdi]; aesenc xmm0, xmm0; pclmulqdq xmm0, xmm0, 0; movdqu [rdx], xmm0"),
     (LEAK, "vmovdqu ymm1, [rdi]; vpgatherdd ymm0, [rdx + 4*ymm1], ymm2"),
     (LEAK, "vmovdqu ymm1, [rdi]; vpmaskmovd [rdx], ymm1, ymm2"),
+    (PASS, f"and edx, 7; {FILL}; {ON_SLOT}"),
+    (LEAK, f"and edx, 15; {FILL}; {ON_SLOT}"),
     (INCONCLUSIVE, f"mov [rsp + rdx - 64], esi; mov eax, [rsp-8]; {ON_EAX}"),
     (INCONCLUSIVE, f"mov rax, [rdx]; mov [rax], esi; mov rax, [rdx+8]; mov eax, [rax]; {ON_EAX}"),
     (INCONCLUSIVE, "vpxord zmm0, zmm1, zmm2"),
@@ -135,6 +139,7 @@ def test_ranges_hold_every_concrete_result(size):
             (values.shift_right(a, count, size, signed=True), signed(x, size) >> count),
             (values.widen(a, b), x),
             (values.widen(a, b), y),
+            (values.widen(a, b, [0, x, y, top // 3]), y),
         ]:
             assert holds(value, number, size)
         assert holds(values.sign_extend(a, size), signed(x, size), 8)

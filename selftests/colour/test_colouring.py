@@ -39,6 +39,7 @@ def test_pages_stay_on_colour_and_off_everyone_else(kernel):
 
 
 @pytest.mark.guest
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_nginx_workers_serve_tls_while_coloured(kernel):
     script = f"PYTHONPATH=selftests python3 selftests/colour/serve_tls.py {servers.nginx_root()}"
@@ -61,6 +62,7 @@ echo ---; fixedtime colours release
 
 
 @pytest.mark.guest
+@pytest.mark.slow
 def test_in_the_default_guest_reserving_and_requiring_exclusive_simply_work():
     said, status, doctor, released = in_guest(ADMINISTER).split("---\n")
     assert "give 1 to 16\nstatus 2" in said

@@ -13,10 +13,9 @@ from support import ROOT, fixedtime, run
 VM = ROOT / "scripts/vm"
 PREPARE = ROOT / "selftests/kernel/prepare"
 STABLE = ["6.1", "6.12"]
-KERNELS = [
-    *STABLE,
-    *(pytest.param(name, marks=pytest.mark.slow) for name in ["newest", "rt", "debug"]),
-]
+SLOW = {
+    name: pytest.param(name, marks=pytest.mark.slow) for name in ["6.1", "newest", "rt", "debug"]
+}
 # Long enough to build the debug kernel first.
 PATIENCE = 7200
 
@@ -32,14 +31,14 @@ def kselftests(kernel, suites, *options, **knobs):
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", ["6.12", *SLOW.values()])
 def test_ioctls_counters_and_guards_hold_on_two_cpus(kernel):
     suites = ["ioctl", "exclusive", "account", "guard", "load", "stress", "random"]
     kselftests(kernel, suites, STRESS_RELOADS=2, STRESS_SECONDS=1, RANDOM_SECONDS=0)
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", [*STABLE, SLOW["newest"], SLOW["rt"], SLOW["debug"]])
 def test_deadlines_cleanses_and_holds_keep_exact_time(kernel):
     kselftests(kernel, ["deadline", "taint", "hold", "netlink"], "--icount")
 
@@ -56,7 +55,7 @@ def test_stress_leaves_no_warning_and_no_leak():
     kselftests("debug", ["stress", "random", "kmemleak"], "--timeout", 7200, RANDOM_COLOURS=4)
 
 
-@pytest.mark.parametrize("kernel", STABLE)
+@pytest.mark.parametrize("kernel", ["6.12", SLOW["6.1"]])
 def test_dkms_builds_the_module(kernel, tmp_path):
     release, headers = run(PREPARE, "headers", kernel, timeout=PATIENCE).stdout.split(maxsplit=1)
     version = (ROOT / "VERSION").read_text().strip()

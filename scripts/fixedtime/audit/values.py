@@ -117,8 +117,11 @@ def join(a: Value, b: Value) -> Value:
     return Value(PUBLIC, a.anchor, min(a.low, b.low), max(a.high, b.high), a.sources | b.sources)
 
 
-def widen(old: Value, new: Value) -> Value:
-    """Like join(), but a range that grows jumps to the next limit, so that loops settle."""
+def widen(old: Value, new: Value, likely: Iterable[int] = ()) -> Value:
+    """Like join(), but a range that grows jumps to the next limit, so that loops settle.
+
+    `likely` holds further limits to try.
+    """
     if old == new:
         return old
     both = join(old, new)
@@ -127,7 +130,7 @@ def widen(old: Value, new: Value) -> Value:
         low = 0 if low >= 0 and not both.anchor else MIN
     if high > old.high:
         limits = [MAX] if both.anchor else [(1 << 31) - 1, (1 << 32) - 1, MAX]
-        high = next(limit for limit in limits if limit >= high)
+        high = min(limit for limit in (*likely, *limits) if limit >= high)
     return both._replace(low=low, high=high)
 
 
@@ -205,6 +208,8 @@ def concatenate(parts: list[tuple[int, Value]]) -> Value:
     """The value made of (size, value) parts, the lowest first."""
     if len(parts) == 1:
         return parts[0][1]
+    if all(part == ZERO for _, part in parts[1:]):
+        return truncate(parts[0][1], parts[0][0])
     total = shift = 0
     for size, part in parts:
         total |= bounds(part, size)[0] << shift

@@ -8,11 +8,12 @@ until a further round changes nothing, which covers any number of rounds.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 from fixedtime.audit import library, scalar, values, vector
-from fixedtime.audit.conditions import FLAGS_READ, OPPOSITE
+from fixedtime.audit.conditions import FLAGS_READ, OPPOSITE, Comparison
 from fixedtime.audit.decode import EXTERNAL, UNREADABLE, Decoder, Instruction
 from fixedtime.audit.graph import DEAD_ENDS, Graph, Loop
 from fixedtime.audit.machine import CannotFollow, Machine
@@ -43,6 +44,7 @@ class Activation:
     return_address: Value
     waiting: dict[int, State] = field(default_factory=dict)
     last_sent: dict[int, int] = field(default_factory=dict)  # the step, for each address
+    compared: dict[int, Comparison] = field(default_factory=dict)  # the last, for each block
 
 
 class Walker:
@@ -91,6 +93,7 @@ class Walker:
     def _visit_loop(self, call: Activation, loop: Loop) -> None:
         exits = {to for block in loop.blocks for to in call.graph.edges[block]} - loop.blocks
         first_step, open_ended, settled = self.steps, 0, None
+        widen = None
         for rounds in count():
             round_start = self.steps
             self._visit(call, [loop.head, *loop.body])
@@ -98,8 +101,9 @@ class Walker:
                 return
             open_ended += any(call.last_sent.get(to, 0) > round_start for to in exits)
             if settled is not None:
+                widen = widen or partial(values.widen, likely=self._limits(call, loop))
                 widened = settled.copy()
-                widened.absorb(again, values.widen)
+                widened.absorb(again, widen)
                 if widened == settled:
                     del call.waiting[loop.head]
                     return
@@ -108,6 +112,16 @@ class Walker:
                 self.lacked_rounds, settled = True, again.copy()
             elif rounds and self.steps - first_step > self.effort.steps:
                 self.lacked_steps, settled = True, again.copy()
+
+    @staticmethod
+    def _limits(call: Activation, loop: Loop) -> set[int]:
+        """Where the tests that leave the loop suggest that its counters stop."""
+        tests = [
+            call.compared[block]
+            for block in loop.blocks & call.compared.keys()
+            if not loop.blocks.issuperset(call.graph.edges[block])
+        ]
+        return {max(test.a.high, test.b.high) - less for test in tests for less in (0, 1)}
 
     def _send(self, call: Activation, address: int, state: State | None) -> None:
         if state is None:
@@ -129,6 +143,8 @@ class Walker:
         try:
             for instruction in block[:-1]:
                 self._execute(instruction)
+            if cpu.comparison:
+                call.compared[address] = cpu.comparison
             self._transfer(call, block[-1])
         except CannotFollow as reason:
             cpu.note(str(reason))
