@@ -86,7 +86,8 @@ class Writer:
         return text
 
     def statement(self, depth):
-        jumps = ["goto done;", f"return {self.value(1)};"]
+        # A counter is secret once a secret ends its loop, so it may index only a sized array.
+        jumps = ["goto done;", f"return {self.value(1).replace('key[i', 'bytes[i')};"]
         jumps += ["break;", "continue;"] * 2 * bool(self.counters)
         forms = [
             lambda: f"{self.pick(*'abcd')} {self.pick('=', '+=', '^=')} {self.value()};",

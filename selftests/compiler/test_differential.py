@@ -12,8 +12,8 @@ from fixedtime.audit.verify import INCONCLUSIVE, LEAK
 from support import ROOT, run
 
 CALLS = 200
-# These write to a local array at a public remainder, whose range the audit cannot see.
-BEYOND_THE_AUDIT = {"f310"}
+# These reach a local array by a public index whose range the audit cannot see. Memcheck clears them.
+BEYOND_THE_AUDIT = {"f310", "f1254", "f1293"}
 
 
 def behaviour(library, name):
