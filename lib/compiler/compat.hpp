@@ -5,6 +5,7 @@
 
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
 #include <llvm/Transforms/Scalar/SROA.h>
 
 namespace fixedtime

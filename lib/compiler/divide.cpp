@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Division, whose time depends on its operands and which can trap. */
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
 
 #include "divide.hpp"
 
