@@ -33,7 +33,7 @@ def is_listening(port):
 def running(command, port):
     with subprocess.Popen([str(word) for word in command]) as server:
         try:
-            deadline = time.monotonic() + 120  # an emulated guest is slow
+            deadline = time.monotonic() + 600  # an emulated debug kernel is slow
             while not is_listening(port):
                 assert server.poll() is None, f"{command} exited with {server.returncode}"
                 assert time.monotonic() < deadline, f"{command} never listened"

@@ -11,4 +11,4 @@ $(COLOUR_TESTS:%=$(BUILD)/selftests/colour-%): $(BUILD)/selftests/colour-%: \
 SELFTESTS += $(COLOUR_TESTS:%=$(BUILD)/selftests/colour-%)
 
 .PHONY: colour-tests
-colour-tests: $(COLOUR_TESTS:%=$(BUILD)/selftests/colour-%)
+colour-tests: $(COLOUR_TESTS:%=$(BUILD)/selftests/colour-%) $(BUILD)/examples/powm

@@ -140,8 +140,10 @@ TEST(pages_that_could_not_move_at_first_are_moved_later_intact)
 	EXPECT(!reserve(4));
 	for (int i = 0; i < 2; i++)
 		EXPECT(census_of(words[i], SPAN).reserved > 0 && !close(pins[i]));
-	sleep(1);
 	for (int i = 0; i < 2; i++) {
+		/* A thousand moves take the debug kernel many seconds. */
+		for (int waited = 0; waited < 60 && census_of(words[i], SPAN).reserved; waited++)
+			sleep(1);
 		for (size_t at = 0; at < SPAN / sizeof(size_t); at++)
 			EXPECT(words[i][at] == at);
 		EXPECT(census_of(words[i], SPAN).reserved == 0);

@@ -110,6 +110,7 @@ cat /tmp/event
 
 @pytest.mark.guest
 def test_an_administrator_changes_settings_and_hears_of_overtimes():
+    run("make", "-s", "-C", ROOT, "build/examples/powm", timeout=PATIENCE)
     result = run(VM, "--param", "spin_cap_us=7", "--", "sh", "-c", ADMINISTER, timeout=PATIENCE)
     settings, refusal, untouched, denial, event = result.stdout.splitlines()
     assert json.loads(settings)["cleanse_share"]["value"] == 40
