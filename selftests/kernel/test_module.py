@@ -51,8 +51,16 @@ def test_failed_allocations_are_survived():
 
 @pytest.mark.guest
 @pytest.mark.slow
-def test_stress_leaves_no_warning_and_no_leak():
-    kselftests("debug", ["stress", "random", "kmemleak"], "--timeout", 7200, RANDOM_COLOURS=4)
+@pytest.mark.parametrize("kernel", ["6.12", "debug"])
+def test_stress_leaves_no_warning_and_no_leak(kernel):
+    suites = ["stress", "kmemleak"] if kernel == "debug" else ["stress"]
+    kselftests(kernel, suites, "--one-thread", "--timeout", PATIENCE)
+
+
+@pytest.mark.guest
+@pytest.mark.slow
+def test_ten_minutes_of_random_requests_harm_nothing():
+    kselftests("debug", ["random", "kmemleak"], "--timeout", PATIENCE, RANDOM_COLOURS=4)
 
 
 @pytest.mark.parametrize("kernel", ["6.12", SLOW["6.1"]])
