@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Any allocation or user copy may fail. Needs the debug kernel. */
+#include <limits.h>
 #include <sys/syscall.h>
 
 #include "harness.h"
@@ -16,32 +17,46 @@ static void allow_faults(void)
 	write_text("/sys/kernel/debug/fail_usercopy/verbose", "0");
 }
 
-/*
- * Runs @operation with its first allocation or user copy failing, then with
- * the next, until none is left. If @sparse, the steps grow.
- * Returns how many runs it noticed.
- */
-static int fail_each(bool (*operation)(void), void (*undo)(void), bool sparse)
+/* Runs @operation with its @nth allocation or user copy failing. Returns how many it fell short. */
+static int fail_nth(int nth, bool (*operation)(void), bool *succeeded)
 {
-	int fd = must(open("/proc/thread-self/fail-nth", O_RDWR)), noticed = 0;
+	int fd = must(open("/proc/thread-self/fail-nth", O_RDWR));
 	char text[16];
 
-	allow_faults();
-	for (int nth = 1;; nth += sparse ? 1 + nth / 5 : 1) {
-		bool succeeded;
+	must(pwrite(fd, text, sprintf(text, "%d", nth), 0));
+	*succeeded = operation();
+	memset(text, 0, sizeof(text));
+	while (pread(fd, text, sizeof(text) - 1, 0) < 0)
+		text[0] = '1'; /* the fault fell on this read, past the operation */
+	while (pwrite(fd, "0", 1, 0) < 0)
+		;
+	close(fd);
+	return atoi(text);
+}
 
-		must(pwrite(fd, text, sprintf(text, "%d", nth), 0));
-		succeeded = operation();
-		memset(text, 0, sizeof(text));
-		while (pread(fd, text, sizeof(text) - 1, 0) < 0)
-			text[0] = '1'; /* the fault fell on this read, past the operation */
-		while (pwrite(fd, "0", 1, 0) < 0)
-			;
+/* Fails one in every @step from the @first, until none is left. Returns how many it noticed. */
+static int fail_each(bool (*operation)(void), void (*undo)(void), int first, int step)
+{
+	int noticed = 0;
+
+	allow_faults();
+	for (int nth = first;; nth += step) {
+		bool succeeded;
+		int left = fail_nth(nth, operation, &succeeded);
+
 		undo();
 		noticed += !succeeded;
-		if (succeeded && atoi(text) > 1)
+		if (succeeded && left > 1)
 			return noticed;
 	}
+}
+
+static int count_allocations(bool (*operation)(void))
+{
+	bool succeeded;
+
+	allow_faults();
+	return INT_MAX - fail_nth(INT_MAX, operation, &succeeded);
 }
 
 static struct link held = { .fd = -1 };
@@ -74,7 +89,7 @@ TEST(the_device_survives_each_failed_allocation)
 	int noticed;
 
 	pin(1);
-	noticed = fail_each(use_the_device, close_the_device, false);
+	noticed = fail_each(use_the_device, close_the_device, 1, 1);
 	TH_LOG("%d failures noticed", noticed);
 	EXPECT_GE(noticed, 10);
 	EXPECT_EQ(0, status("descriptors"));
@@ -101,7 +116,7 @@ static void reconnect(void)
 TEST(netlink_survives_each_failed_allocation)
 {
 	admin = connect_admin();
-	EXPECT_GE(fail_each(ask_for_status, reconnect, false), 2);
+	EXPECT_GE(fail_each(ask_for_status, reconnect, 1, 1), 2);
 }
 
 static int module_file;
@@ -109,6 +124,14 @@ static int module_file;
 static bool load(void)
 {
 	return !syscall(SYS_finit_module, module_file, "", 0);
+}
+
+/* The loader reads the parameters last, and logs the one that it refuses. */
+static bool load_up_to_the_parameters(void)
+{
+	write_text("/proc/sys/kernel/printk", "3");
+	syscall(SYS_finit_module, module_file, "max_descriptors=none", 0);
+	return write_text("/proc/sys/kernel/printk", "5");
 }
 
 static void unload(void)
@@ -131,9 +154,13 @@ FIXTURE_TEARDOWN(unloaded)
 
 TEST_F_TIMEOUT(unloaded, loading_survives_failed_allocations, 3600)
 {
-	int noticed = fail_each(load, unload, true);
+	/* The loader itself warns if it cannot record a module's static keys, so start past that. */
+	int first = count_allocations(load_up_to_the_parameters) + 20;
+	int last = count_allocations(load), noticed;
 
-	TH_LOG("%d loads failed", noticed);
+	unload();
+	noticed = fail_each(load, unload, first, 1 + (last - first) / 40);
+	TH_LOG("%d loads failed, at allocations %d to %d", noticed, first, last);
 	EXPECT_GE(noticed, 10);
 }
 

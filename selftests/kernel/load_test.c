@@ -27,7 +27,9 @@ TEST_F(unloaded, a_missing_hook_costs_only_its_feature)
 			  FIXEDTIME_FEATURE_EXCLUSIVE,
 		  info().features & 0xffff);
 	EXPECT_EQ(0, info().signal_hold_cap_ns);
-	EXPECT_STREQ("page_fault_user get_signal chacha20", status_text("missing_hooks"));
+	EXPECT_STREQ(has_colouring() ? "page_fault_user get_signal chacha20"
+				     : "page_fault_user get_signal chacha20 page_colouring",
+		     status_text("missing_hooks"));
 	EXPECT_EQ(0, join(spawn(attach())));
 }
 

@@ -179,7 +179,8 @@ FIXTURE_SETUP(brisk)
 	self->hold_cap = change_setting("hold_cap_us", 1000);
 	self->spin_cap = change_setting("spin_cap_us", 1000);
 	change_setting("cleanse_pad_us", 10);
-	change_setting("reserve_colours", knob("RANDOM_COLOURS", 0));
+	if (has_colouring())
+		change_setting("reserve_colours", knob("RANDOM_COLOURS", 0));
 }
 
 FIXTURE_TEARDOWN(brisk)
@@ -187,7 +188,8 @@ FIXTURE_TEARDOWN(brisk)
 	change_setting("hold_cap_us", self->hold_cap);
 	change_setting("spin_cap_us", self->spin_cap);
 	change_setting("cleanse_pad_us", 0);
-	change_setting("reserve_colours", 0);
+	if (has_colouring())
+		change_setting("reserve_colours", 0);
 }
 
 /* scripts/vm fails the run if the kernel logs a warning. */

@@ -276,7 +276,13 @@ long knob(const char *name, long otherwise)
 
 bool debug_kernel(void)
 {
-	return !access(KMEMLEAK, F_OK);
+	return !access("/sys/kernel/debug/failslab", F_OK);
+}
+
+/* PREEMPT_RT rules it out. */
+bool has_colouring(void)
+{
+	return access("/sys/kernel/realtime", F_OK);
 }
 
 long read_field(const char *path, const char *label)

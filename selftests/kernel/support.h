@@ -116,6 +116,7 @@ void stop(pid_t pid);
 long knob(const char *name, long otherwise);
 
 bool debug_kernel(void);
+bool has_colouring(void);
 long read_number(const char *path);
 long read_field(const char *path, const char *label);
 int write_text(const char *path, const char *text);

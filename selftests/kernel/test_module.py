@@ -40,13 +40,15 @@ def test_ioctls_counters_and_guards_hold_on_two_cpus(kernel):
 @pytest.mark.guest
 @pytest.mark.parametrize("kernel", [*STABLE, SLOW["newest"], SLOW["rt"], SLOW["debug"]])
 def test_deadlines_cleanses_and_holds_keep_exact_time(kernel):
-    kselftests(kernel, ["deadline", "taint", "hold", "netlink"], "--icount")
+    # Kmemleak's stack traces would take longer than the holds.
+    options = ["--icount", "--append", "kmemleak=off", "--timeout", 3600]
+    kselftests(kernel, ["deadline", "taint", "hold", "netlink"], *options)
 
 
 @pytest.mark.guest
 @pytest.mark.slow
 def test_failed_allocations_are_survived():
-    kselftests("debug", ["fault", "kmemleak"], "--timeout", 3600)
+    kselftests("debug", ["fault", "kmemleak"], "--one-thread", "--timeout", 3600)
 
 
 @pytest.mark.guest
