@@ -159,7 +159,7 @@ TEST_F_TIMEOUT(unloaded, loading_survives_failed_allocations, 3600)
 	int last = count_allocations(load), noticed;
 
 	unload();
-	noticed = fail_each(load, unload, first, 1 + (last - first) / 40);
+	noticed = fail_each(load, unload, first, 1 + (last - first) / 80);
 	TH_LOG("%d loads failed, at allocations %d to %d", noticed, first, last);
 	EXPECT_GE(noticed, 10);
 }
