@@ -5,6 +5,7 @@
 #include <string>
 #include <unordered_set>
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): FIXED_TIME_KEEP needs a mutable object
 static bool is_valid(std::string guess)
 {
 	static const std::unordered_set<std::string> tokens = { "open sesame", "swordfish" };

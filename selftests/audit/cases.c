@@ -37,7 +37,8 @@ APART static void copy_words(uint32_t *to, const uint32_t *from, uint32_t count)
 		to[i] = from[i] + 1;
 }
 
-APART uint32_t look_up_last(int a, int b, int c, int d, int e, int f, int g, int h)
+APART uint32_t look_up_last(uint32_t a, uint32_t b, uint32_t c, uint32_t d, uint32_t e, uint32_t f,
+			    uint32_t g, uint32_t h)
 {
 	return a + b + c + d + e + f + g + table[h & 255];
 }

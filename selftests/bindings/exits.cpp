@@ -41,7 +41,7 @@ static void scopes()
 	padded([] { FIXED_TIME_SCOPE_LENGTH("test", 3); }, budget + 3ms);
 }
 
-int main()
+int main() // NOLINT(bugprone-exception-escape): an escape fails the test
 {
 	fixed_time_options options = {};
 

@@ -13,7 +13,7 @@ from fixedtime.audit.verify import INCONCLUSIVE, LEAK
 from support import ROOT, run
 
 CALLS = 200
-# These reach a local array by a public index whose range the audit cannot see. Memcheck clears them.
+# These reach a local array by a public index whose range the audit cannot see.
 BEYOND_THE_AUDIT = {"f310", "f1254", "f1293"}
 
 
