@@ -18,7 +18,7 @@ PATIENCE = 7200
 
 def in_guest(script, *options):
     run("make", "-s", "-C", ROOT, "colour-tests", timeout=PATIENCE)
-    command = [ROOT / "scripts/vm", *options, "--", "bash", "-ec", script]
+    command = [ROOT / "scripts/vm", *options, "--timeout", PATIENCE, "--", "bash", "-ec", script]
     output = run(*command, timeout=PATIENCE).stdout
     print(output)
     return output
