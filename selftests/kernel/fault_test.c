@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Any allocation or user copy may fail. Needs the debug kernel. */
 #include <limits.h>
+#include <sys/klog.h>
 #include <sys/syscall.h>
 
 #include "harness.h"
+
+#define READ_WHOLE_LOG 3
 
 static void allow_faults(void)
 {
@@ -126,12 +129,18 @@ static bool load(void)
 	return !syscall(SYS_finit_module, module_file, "", 0);
 }
 
-/* The loader reads the parameters last, and logs the one that it refuses. */
+/* The loader reads the parameters last. */
 static bool load_up_to_the_parameters(void)
 {
-	write_text("/proc/sys/kernel/printk", "3");
-	syscall(SYS_finit_module, module_file, "max_descriptors=none", 0);
-	return write_text("/proc/sys/kernel/printk", "5");
+	return !syscall(SYS_finit_module, module_file, "max_descriptors=none", 0);
+}
+
+static bool log_has_a_report(void)
+{
+	static char log[1 << 22];
+
+	must(klogctl(READ_WHOLE_LOG, log, sizeof(log) - 1));
+	return strstr(log, "WARNING:") || strstr(log, "BUG:") || strstr(log, "UBSAN:");
 }
 
 static void unload(void)
@@ -145,10 +154,14 @@ FIXTURE_SETUP(unloaded)
 {
 	module_file = must(open(getenv("FIXEDTIME_MODULE"), O_RDONLY));
 	ASSERT_EQ(0, unload_module());
+	/* The kernel logs some failed allocations, which scripts/vm would take for reports. */
+	write_text("/proc/sys/kernel/printk", "3");
 }
 
 FIXTURE_TEARDOWN(unloaded)
 {
+	write_text("/proc/sys/kernel/printk", "5");
+	EXPECT_FALSE(log_has_a_report());
 	EXPECT_EQ(0, load_module(""));
 }
 
