@@ -86,9 +86,10 @@ def shift(difference: Times, typical_ns: float, alpha: float) -> Estimate:
     Unlike a median, it resolves a fraction of a clock step.
     """
     centre = float(np.median(_thin(difference)))
-    middle, wide = _size_quantiles(difference - centre, [0.5, 0.9])
+    middle, wide, widest = _size_quantiles(difference - centre, [0.5, 0.7, 0.9])
+    # On a busy host a tenth of the pairs hold an overtime, so the widest is a last resort.
     # Where nothing varies, the clock's step may be as long as the time itself.
-    clip = max(4 * middle, 2 * wide) or typical_ns
+    clip = max(4 * middle, 2 * wide) or 2 * widest or typical_ns
     for _ in range(3):
         residual = np.clip(difference - centre, -clip, clip)
         inside = max(int(np.count_nonzero(np.abs(residual) < clip)), 1)

@@ -10,7 +10,7 @@ from servers import free_port, nginx_root
 from support import BUILD, ROOT, run
 
 # A failed step must not leave its server behind.
-PROLOGUE = "set -e; trap 'jobs -p | xargs -r kill' EXIT\n"
+PROLOGUE = "set -e; trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"
 
 
 @pytest.mark.timing

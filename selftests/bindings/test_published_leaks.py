@@ -6,7 +6,7 @@ import pytest
 from bindings.programs import CLASS_PATH, HERE, JAVA, PYTHON, assert_closed, assert_cut, rows_of
 from support import FIXEDTIME, fixedtime, write_policy
 
-pytestmark = pytest.mark.timing
+pytestmark = [pytest.mark.timing, pytest.mark.slow]
 
 
 def before_and_after(folder, hook, command, calls):
@@ -25,7 +25,6 @@ def test_the_length_of_a_python_ecdsa_nonce_is_hidden(tmp_path):
     assert_closed(*before_and_after(tmp_path, hook, command, 2400), 2000)
 
 
-@pytest.mark.slow
 def test_the_leak_of_bad_rsa_padding_in_bouncy_castle_is_cut_to_under_100_ns(tmp_path):
     command = [*JAVA, "-cp", CLASS_PATH, "KeyExchange"]
     assert_cut(*before_and_after(tmp_path, "java:KeyExchange#unwrap", command, 8000), 100)

@@ -34,6 +34,7 @@ def test_cleansing_closes_the_channel_between_users_of_one_core(tmp_path):
     seen["no module, same user, eager"].assert_chance()
 
 
+@pytest.mark.slow
 def test_colouring_closes_the_channel_between_cores(tmp_path):
     seen = run_guest(
         tmp_path,

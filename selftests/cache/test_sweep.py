@@ -41,6 +41,7 @@ def test_the_sweep_hides_which_of_two_lines_the_work_read(observe):
     assert_quiet("sweep", *observe("eager", "probe", 10 * SAMPLES), ONE_MISS_NS)
 
 
+@pytest.mark.slow
 def test_the_sweep_leaves_the_lines_that_the_work_read_no_nearer_than_the_l3(observe):
     """The L3 still knows which lines were used last, so a small gap may remain."""
     control = assert_detected("no sweep", *observe("plain", "reload", SAMPLES // 5))

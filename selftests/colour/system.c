@@ -61,12 +61,34 @@ static size_t meminfo(const char *key)
 	return read_figure("/proc/meminfo", key) * 1024;
 }
 
-/* Free pages on the lists of each CPU are not in MemFree; compaction drains those. */
+/* Free pages on the lists of each CPU are not in MemAvailable, and can be many. */
+static size_t bytes_on_cpu_lists(void)
+{
+	FILE *zones = fopen("/proc/zoneinfo", "r");
+	size_t pages = 0;
+	char line[256];
+
+	EXPECT(zones != NULL);
+	while (fgets(line, sizeof(line), zones)) {
+		const char *count = strstr(line, " count:");
+
+		if (count)
+			pages += strtoul(count + strlen(" count:"), NULL, 10);
+	}
+	fclose(zones);
+	return pages * PAGE;
+}
+
 static size_t available(void)
 {
 	write_file("/proc/sys/vm/compact_memory", "1");
 	write_file("/proc/sys/vm/stat_refresh", "1");
 	return meminfo("MemAvailable:");
+}
+
+static size_t unused(void)
+{
+	return available() + bytes_on_cpu_lists();
 }
 
 TEST(an_ordinary_process_that_fills_memory_ends_with_no_reserved_page)
@@ -159,19 +181,19 @@ TEST(reserving_under_pressure_kills_nothing_and_releasing_gives_all_back)
 	/* Room for the colours, and little more. */
 	size = (before - share * 3 / 2) & ~(PAGE - 1);
 	ballast = touch(size);
-	before = available();
+	before = unused();
 	EXPECT(!reserve(4));
-	during = available();
+	during = unused();
 	held = bytes_held();
 	EXPECT(!reserve(0));
 	printf("available: %zu MiB, %zu reserved, %zu released\n", before / MIB, during / MIB,
-	       available() / MIB);
-	EXPECT(held > share / 2 && during < before - held + SLACK && available() > before - SLACK);
+	       unused() / MIB);
+	EXPECT(held > share / 2 && during < before - held + SLACK && unused() > before - SLACK);
 
 	/* No room: it refuses, and keeps nothing. */
 	touch(share & ~(PAGE - 1));
-	before = available();
-	EXPECT(reserve(4) == -ENOMEM && available() > before - SLACK);
+	before = unused();
+	EXPECT(reserve(4) == -ENOMEM && unused() > before - SLACK);
 	EXPECT(read_figure("/proc/vmstat", "oom_kill ") == 0 && ballast[size - PAGE] == 1);
 }
 
@@ -215,11 +237,11 @@ static void in_child(void (*work)(void))
 	expect_success_of(child);
 }
 
-static void *keep_faulting(void *unused)
+static void *keep_faulting(void *nothing)
 {
 	while (!munmap(touch(MIB), MIB))
 		;
-	return unused;
+	return nothing;
 }
 
 static void fault_on_two_cpus_until_refused(void)
@@ -241,13 +263,15 @@ static void fault_on_two_cpus_until_refused(void)
 
 TEST(a_missed_probe_fails_the_next_call_and_unloading_gives_all_back)
 {
-	size_t share = meminfo("MemTotal:") / 8, before = available();
+	size_t share = meminfo("MemTotal:") / 8, before = unused();
 
 	reload("reserve_colours=4 colour_probes=1");
-	EXPECT(bytes_held() > share / 2 && available() < before - bytes_held() + SLACK);
+	EXPECT(bytes_held() > share / 2 && unused() < before - bytes_held() + SLACK);
 	in_child(fault_on_two_cpus_until_refused);
 	reload("");
-	EXPECT(available() > before - SLACK);
+	printf("unused: %zu KiB before loading, %zu after unloading\n", before / 1024,
+	       unused() / 1024);
+	EXPECT(unused() > before - SLACK);
 }
 
 static void expect_isolation_only(void)

@@ -112,7 +112,9 @@ def test_memcheck_agrees_with_the_audit():
 
 
 @pytest.mark.timing
-@pytest.mark.parametrize("name", SECRETS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "rsa_power")) for n in SECRETS]
+)
 def test_a_converted_workload_does_not_tell_its_secrets_apart(name):
     is_rsa = name == "rsa_power"
     few, many = (200, 200) if is_rsa else (10_000, 20_000)

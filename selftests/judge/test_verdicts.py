@@ -163,3 +163,11 @@ def test_doubtful_times_are_refused(text):
 def test_times_are_shown_in_a_fitting_unit():
     shown = [format_time(ns) for ns in (0.0123, 999.9, -16_240, 5e12)]
     assert shown == ["0.0123 ns", "1 µs", "-16.2 µs", "5000 s"]
+
+
+def test_frequent_overtimes_do_not_widen_the_bound_on_the_shift():
+    draw = np.random.default_rng(1)
+    classes = draw.integers(2, size=2000)
+    ns = 1e6 * (1 + (draw.random(2000) < 0.08)) + draw.normal(0, 100, 2000)
+    assert judge(classes, ns).bound_ns < 100
+    assert judge(classes, ns + 500 * classes).shift.ns == pytest.approx(500, abs=100)

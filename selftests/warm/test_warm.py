@@ -66,7 +66,9 @@ def test_the_declared_tables_are_all_that_the_cipher_reads(bits):
 
 
 @pytest.mark.timing
-@pytest.mark.parametrize("bits", KEY_LENGTHS)
+@pytest.mark.parametrize(
+    "bits", [128, *(pytest.param(n, marks=pytest.mark.slow) for n in (192, 256))]
+)
 def test_warm_mode_hides_how_many_lines_missed(encrypt, bits):
     for lines in (32, "all"):
         assert_detected(f"unprotected, {lines} evicted", *encrypt("none", bits, lines))
