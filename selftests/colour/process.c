@@ -113,18 +113,18 @@ TEST(compaction_ksm_and_huge_pages_leave_the_pages_alone)
 {
 	const char *scans = "/sys/kernel/mm/ksm/full_scans";
 	char *memory, *wide;
-	int ready[2];
 	uint64_t frame;
 	size_t first;
 	pid_t control;
 
 	/* An ordinary process shows that KSM does merge such pages meanwhile. */
-	EXPECT(!pipe(ready));
 	control = fork_with_pagemap();
 	if (!control) {
 		memory = touch_mergeable();
-		EXPECT(read(ready[0], &first, 1) == 1);
-		_exit(frame_of(memory) != frame_of(memory + PAGE));
+		alarm(300);
+		while (!frame_of(memory) || frame_of(memory) != frame_of(memory + PAGE))
+			usleep(10000);
+		_exit(0);
 	}
 	EXPECT_CALL();
 	memory = touch_mergeable();
@@ -133,13 +133,12 @@ TEST(compaction_ksm_and_huge_pages_leave_the_pages_alone)
 	EXPECT(!madvise(wide, 2 * HUGE, MADV_HUGEPAGE));
 	write_file("/sys/kernel/mm/ksm/pages_to_scan", "1000");
 	write_file("/sys/kernel/mm/ksm/run", "1");
+	expect_success_of(control);
 	for (first = read_figure(scans, ""); read_figure(scans, "") < first + 4;)
 		usleep(10000);
 	write_file("/sys/kernel/mm/ksm/run", "0");
 	write_file("/proc/sys/vm/compact_memory", "1");
 	EXPECT(all_coloured() && frame_of(memory) == frame && frame_of(memory + PAGE) != frame);
-	EXPECT(write(ready[1], "", 1) == 1);
-	expect_success_of(control);
 }
 
 static atomic_bool stop_writing;

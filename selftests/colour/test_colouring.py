@@ -10,8 +10,8 @@ import pytest
 import servers
 from support import PROGRAMS, ROOT, fixedtime, run
 
-KERNELS = ["6.12", *(pytest.param(k, marks=pytest.mark.slow) for k in ["6.1", "newest", "debug"])]
-SUITES = ["process", "regions", "owners", "system"]
+SLOW = pytest.mark.slow
+KERNELS = ["6.12", *(pytest.param(k, marks=SLOW) for k in ["6.1", "newest", "debug"])]
 # Long enough to build the debug kernel first.
 PATIENCE = 7200
 
@@ -32,9 +32,11 @@ def small_guest(kernel):
 
 @pytest.mark.guest
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_pages_stay_on_colour_and_off_everyone_else(kernel):
-    output = in_guest(f"selftests/colour/run {' '.join(SUITES)}", *small_guest(kernel))
-    tests = [name for suite in SUITES for name in run(PROGRAMS / f"colour-{suite}").stdout.split()]
+@pytest.mark.parametrize("suites", ["process regions", pytest.param("owners system", marks=SLOW)])
+def test_pages_stay_on_colour_and_off_everyone_else(kernel, suites):
+    output = in_guest(f"selftests/colour/run {suites}", *small_guest(kernel))
+    programs = [PROGRAMS / f"colour-{suite}" for suite in suites.split()]
+    tests = [name for program in programs for name in run(program).stdout.split()]
     assert tests and re.findall(r"^ok (\w+)$", output, re.MULTILINE) == tests
 
 
