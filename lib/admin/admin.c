@@ -31,22 +31,16 @@ static const struct nla_policy entry_policy[FIXEDTIME_A_COUNT] = {
 	[FIXEDTIME_A_MAX] = { .type = NLA_U64 },
 };
 
-/* libnl folds errno values into codes of its own. Only these few matter to a caller. */
+/*
+ * libnl folds errno values into a few codes of its own, and reports every failed
+ * look-up of a family as "not found". So clear errno before calling it, and
+ * believe a system call that failed. It retries those that were interrupted.
+ */
 static int to_errno(int libnl_error)
 {
-	switch (-libnl_error) {
-	case NLE_OBJ_NOTFOUND:
-		return -ENOENT;
-	case NLE_PERM:
-	case NLE_NOACCESS:
-		return -EPERM;
-	case NLE_NOMEM:
-		return errno == ENOBUFS ? -ENOBUFS : -ENOMEM;
-	case NLE_AF_NOSUPPORT:
-		return -EAFNOSUPPORT;
-	default:
-		return -EIO;
-	}
+	if (errno && errno != EINTR)
+		return -errno;
+	return libnl_error == -NLE_OBJ_NOTFOUND ? -ENOENT : -EIO;
 }
 
 static uint64_t number(const struct nlattr *attribute)
@@ -129,6 +123,7 @@ static void start_exchange(struct ft_admin *admin, ft_admin_visit *visit, void *
 	admin->finished = false;
 	admin->error = 0;
 	admin->message[0] = '\0';
+	errno = 0;
 }
 
 /* Sends @command, with a name and a value if @name is set, and reads up to its acknowledgement. */
@@ -161,14 +156,18 @@ int ft_admin_open(struct ft_admin **out)
 
 	if (!admin)
 		return -ENOMEM;
+	errno = 0;
 	admin->socket = nl_socket_alloc();
 	if (admin->socket)
 		result = genl_connect(admin->socket);
-	if (result >= 0)
+	if (result >= 0) {
+		errno = 0; /* it may have tried ports that were taken */
 		result = genl_ctrl_resolve(admin->socket, FIXEDTIME_GENL_NAME);
+	}
 	if (result < 0) {
+		result = to_errno(result);
 		ft_admin_close(admin);
-		return to_errno(result);
+		return result;
 	}
 	admin->family = result;
 

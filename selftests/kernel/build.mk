@@ -19,7 +19,7 @@ $(KSELFTESTS): $(BUILD)/%: $(BUILD)/obj/%.c.o $(call objects,selftests/kernel/su
 SELFTESTS += $(KSELFTESTS)
 
 .PHONY: kselftests
-kselftests: $(KSELFTESTS)
+kselftests: $(KSELFTESTS) $(BUILD)/examples/powm
 
 # scripts/vm builds and runs this.
 $(BUILD)/guest/tsc_khz: $(call objects,scripts/guest/tsc_khz.c)

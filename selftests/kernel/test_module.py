@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: MIT
 """Runs the kselftests and the administration commands in guests, and builds through DKMS."""
 
+import errno
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+from fixedtime import native
 from support import ROOT, fixedtime, run
 
 VM = ROOT / "scripts/vm"
@@ -120,7 +123,7 @@ cat /tmp/event
 
 @pytest.mark.guest
 def test_an_administrator_changes_settings_and_hears_of_overtimes():
-    run("make", "-s", "-C", ROOT, "build/examples/powm", timeout=PATIENCE)
+    run("make", "-s", "-C", ROOT, "kselftests", timeout=PATIENCE)
     result = run(VM, "--param", "spin_cap_us=7", "--", "sh", "-c", ADMINISTER, timeout=PATIENCE)
     settings, refusal, untouched, denial, event = result.stdout.splitlines()
     assert json.loads(settings)["cleanse_share"]["value"] == 40
@@ -137,3 +140,16 @@ def test_without_the_module_the_commands_name_the_mend(command):
     if Path("/sys/module/fixedtime").exists():
         pytest.skip("the module is loaded on this machine")
     assert "modprobe fixedtime" in fixedtime(command, status=2).stderr
+
+
+OUT_OF_DESCRIPTORS = """
+import ctypes, resource, sys
+admin = ctypes.CDLL(sys.argv[1])
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+print(admin.ft_admin_open(ctypes.byref(ctypes.c_void_p())))
+"""
+
+
+def test_a_failed_system_call_keeps_its_errno_through_libnl():
+    library = native.library_path("libfixedtime-admin.so.0")
+    assert int(run(sys.executable, "-c", OUT_OF_DESCRIPTORS, library).stdout) == -errno.EMFILE
