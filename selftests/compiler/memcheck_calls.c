@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Under memcheck: calls each function with its secrets undefined, and prints its error count. */
+/*
+ * Under memcheck: calls each function with its secrets undefined, and prints its error count and
+ * its address.
+ */
 #include <stdio.h>
 #include <valgrind/memcheck.h>
 
@@ -18,7 +21,7 @@ int main(int argc, char **argv)
 			secret.bytes[at] = 37 * at + 11;
 		VALGRIND_MAKE_MEM_UNDEFINED(&secret, sizeof(secret));
 		caller_of(argv[i])(function, &secret);
-		printf("%u\n", VALGRIND_COUNT_ERRORS - before);
+		printf("%u %p\n", VALGRIND_COUNT_ERRORS - before, function);
 	}
 	return 0;
 }

@@ -2,6 +2,7 @@
 """Writes seeded random C functions, free of undefined behaviour, for the conversion to chew on."""
 
 import random
+import re
 
 PRELUDE = """#include <fixedtime.h>
 #include <string.h>
@@ -26,6 +27,13 @@ memcpy(out + 12, local, sizeof(local));
 return a ^ b;
 }
 """
+# A jump whose condition is a constant. The block around it may lie outside its loop.
+ALWAYS_LEAVES = re.compile(r"^if \(\du & \d\) (break|goto|return)", re.MULTILINE)
+
+
+def after_loop(code):
+    """A counter is secret once a secret ends its loop, so it may index only a sized array."""
+    return code.replace("key[i", "bytes[i")
 
 
 class Writer:
@@ -86,8 +94,7 @@ class Writer:
         return text
 
     def statement(self, depth):
-        # A counter is secret once a secret ends its loop, so it may index only a sized array.
-        jumps = ["goto done;", f"return {self.value(1).replace('key[i', 'bytes[i')};"]
+        jumps = ["goto done;", f"return {after_loop(self.value(1))};"]
         jumps += ["break;", "continue;"] * 2 * bool(self.counters)
         forms = [
             lambda: f"{self.pick(*'abcd')} {self.pick('=', '+=', '^=')} {self.value()};",
@@ -110,7 +117,8 @@ class Writer:
 
     def block(self, depth):
         statements = [self.statement(depth) for _ in range(self.random.randint(1, 3))]
-        return "{\n" + "\n".join(statements) + "\n}"
+        text = "{\n" + "\n".join(statements) + "\n}"
+        return after_loop(text) if ALWAYS_LEAVES.search(text) else text
 
 
 def source(seeds):

@@ -8,11 +8,13 @@ import re
 import pytest
 
 from compiler import programs
-from compiler.toolchain import LEVELS, audit, clang, memcheck, verdicts
+from compiler.toolchain import LEVELS, audit, clang, memcheck, memcheck_instructions, verdicts
 from fixedtime.audit.verify import INCONCLUSIVE, LEAK
 from support import ROOT, run
 
 CALLS = 200
+# Valgrind emulates this instruction through memory, so it sees a secret address there.
+REGISTER_BT = re.compile(r"bt +%\w+,%\w+")
 # These reach a local array by a public index whose range the audit cannot see.
 BEYOND_THE_AUDIT = {"f310", "f1254", "f1293"}
 
@@ -24,11 +26,6 @@ def behaviour(library, name):
         secret = ctypes.c_uint32(numbers.getrandbits(numbers.choice([3, 32])))
         results.append((function(numbers.randbytes(16), secret, numbers.randrange(8), out), *out))
     return results
-
-
-def has_register_bt(library, name):
-    """Valgrind emulates this instruction through memory, so it sees a secret address there."""
-    return re.search(r"\tbt +%\w+,%", run("objdump", f"--disassemble={name}", library).stdout)
 
 
 def check(folder, level, seeds):
@@ -43,7 +40,9 @@ def check(folder, level, seeds):
     doubts = verdicts(audit(converted, names, "*arg1", "arg2"))
     assert doubts.keys() <= BEYOND_THE_AUDIT, doubts
     assert all(verdict == INCONCLUSIVE for verdict, *_ in doubts.values())
-    assert all(has_register_bt(converted, name) for name in memcheck(converted, names))
+    for name in memcheck(converted, names):
+        flagged = memcheck_instructions(converted, name)
+        assert flagged and all(map(REGISTER_BT.fullmatch, flagged)), (name, flagged)
 
     leaky = memcheck(plain, names)
     assert len(leaky) > len(names) / 2

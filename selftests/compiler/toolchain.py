@@ -3,6 +3,7 @@
 
 import functools
 import os
+import re
 from pathlib import Path
 
 from fixedtime.audit import verify
@@ -51,8 +52,22 @@ def verdicts(reports):
     }
 
 
+def run_memcheck(library, *functions):
+    command = ["valgrind", "-q", "--error-limit=no", "--read-inline-info=no"]
+    return run(*command, PROGRAMS / "memcheck-calls", library, *functions)
+
+
 def memcheck(library, functions):
     """The functions in which memcheck sees a secret decide a branch or an address."""
-    command = ["valgrind", "-q", "--error-limit=no", "--read-inline-info=no"]
-    counts = run(*command, PROGRAMS / "memcheck-calls", library, *functions).stdout.split()
+    counts = run_memcheck(library, *functions).stdout.split()[::2]
     return {name for name, count in zip(functions, counts, strict=True) if int(count)}
+
+
+def memcheck_instructions(library, function):
+    """The instructions at which it sees that; "elsewhere" for those of other functions."""
+    result = run_memcheck(library, function)
+    listing = run("objdump", "--no-show-raw-insn", f"--disassemble={function}", library).stdout
+    code = {int(at, 16): text for at, text in re.findall(r"^ +(\w+):\t(.*)", listing, re.M)}
+    base = int(result.stdout.split()[1], 16) - min(code)
+    places = re.findall(r"^==\d+== +at (0x\w+):", result.stderr, re.M)
+    return [code.get(int(at, 16) - base, "elsewhere") for at in places]
