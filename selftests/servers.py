@@ -30,10 +30,10 @@ def is_listening(port):
 
 
 @contextlib.contextmanager
-def running(command, port):
+def running(command, port, patience=60):
     with subprocess.Popen([str(word) for word in command]) as server:
         try:
-            deadline = time.monotonic() + 600  # an emulated debug kernel is slow
+            deadline = time.monotonic() + patience
             while not is_listening(port):
                 assert server.poll() is None, f"{command} exited with {server.returncode}"
                 assert time.monotonic() < deadline, f"{command} never listened"
@@ -86,9 +86,9 @@ def nginx_site(folder, daemon=False, key="ecdsa", workers=1):
     )
 
 
-def serving(site, policy=None, prefix=()):
+def serving(site, policy=None, prefix=(), **options):
     protect = [FIXEDTIME, "run", "--policy", policy, "--"] if policy else []
-    return running([*protect, *prefix, *site.command], site.port)
+    return running([*protect, *prefix, *site.command], site.port, **options)
 
 
 def total(policy, interval, counter="calls"):

@@ -15,6 +15,8 @@ from support import write_policy
 POLICY = "[sign]\npreset = openssl-sign\nbudget = 20ms\nrequire = exclusive\n"
 WORKERS = 2
 MOST_REQUESTS = 200
+# An emulated debug kernel is slow.
+PATIENCE = 600
 
 
 def colours_of(pid):
@@ -51,7 +53,7 @@ def main():
     configuration = folder / "nginx.conf"
     configuration.write_text(configuration.read_text().replace(" ssl;", " ssl reuseport;"))
     context = ssl.create_default_context(cafile=site.certificate)
-    with servers.serving(site, write_policy(folder, POLICY)) as master:
+    with servers.serving(site, write_policy(folder, POLICY), patience=PATIENCE) as master:
         statuses, workers = [], []
         while len(statuses) < 10 or len(workers) < WORKERS or not all(map(has_signed, workers)):
             assert len(statuses) < MOST_REQUESTS, "a worker never signed"

@@ -200,12 +200,8 @@ TEST_F_TIMEOUT(brisk, random_requests_get_documented_answers_and_harm_nothing, 8
 
 	tally = shared_memory(sizeof(*tally));
 	for (number = first; number < first + LEAST_ROUNDS || now_ns() < end; number++) {
-		int64_t start = now_ns();
-
 		if (join(spawn(play_round(number))) != (number % 2 ? SIGKILL : 0))
 			errx(1, "a round failed; RANDOM_SEED=%ld starts with it", number);
-		if (now_ns() < end)
-			nap_ns(2 * (now_ns() - start));
 	}
 	TH_LOG("%ld rounds, %ld requests, %ld of colouring accepted, %ld mappings", number - first,
 	       tally->requests, tally->coloured, tally->mapped);
