@@ -13,6 +13,8 @@ from support import PROGRAMS, ROOT, run
 
 ROUNDS = 450
 TRAINING = 130
+# Long enough to build the debug kernel first.
+PATIENCE = 7200
 PRELUDE = """
 set -ef
 install -m 644 selftests/cache/policy.ini /tmp/policy.ini
@@ -89,7 +91,8 @@ def run_guest(folder, *steps, options):
     # The pad hides nothing from a modelled clock, and a long one only earns the subject naps.
     options = [*options, "--plugin", plugin, "--param", "cleanse_pad_us=500"]
     script = PRELUDE + "\n".join(map(str, steps))
-    output = run(ROOT / "scripts/vm", *options, "--", "bash", "-c", script, timeout=1000).stdout
+    guest = [ROOT / "scripts/vm", *options, "--timeout", PATIENCE]
+    output = run(*guest, "--", "bash", "-c", script, timeout=PATIENCE).stdout
 
     cpuid, status, *choices = output.splitlines()
     geometry, *rows = times.read_text().splitlines()

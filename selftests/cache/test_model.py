@@ -35,12 +35,14 @@ def test_cleansing_closes_the_channel_between_users_of_one_core(tmp_path):
 
 
 @pytest.mark.slow
-def test_colouring_closes_the_channel_between_cores(tmp_path):
+@pytest.mark.parametrize("kernel", ["6.1", "6.12", "newest", "debug"])
+def test_colouring_closes_the_channel_between_cores(tmp_path, kernel):
+    memory = 384 if kernel == "debug" else 256
     seen = run_guest(
         tmp_path,
         Pair("cleansing alone", "plain", "bob", "other-core"),
         Pair("coloured", "exclusive", "bob", "other-core"),
-        options=["--memory", 256, "--param", "reserve_colours=4"],
+        options=["--kernel", kernel, "--memory", memory, "--param", "reserve_colours=4"],
     )
     seen["cleansing alone"].assert_told_apart()
     seen["coloured"].assert_chance()

@@ -65,8 +65,9 @@ echo ---; fixedtime colours release
 
 @pytest.mark.guest
 @pytest.mark.slow
-def test_in_the_default_guest_reserving_and_requiring_exclusive_simply_work():
-    said, status, doctor, released = in_guest(ADMINISTER).split("---\n")
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_in_the_default_guest_reserving_and_requiring_exclusive_simply_work(kernel):
+    said, status, doctor, released = in_guest(ADMINISTER, "--kernel", kernel).split("---\n")
     assert "give 1 to 16\nstatus 2" in said
     assert "MiB of memory" in said and "Huge pages" in said and "Go on?" not in said
 

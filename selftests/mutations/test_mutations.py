@@ -45,7 +45,7 @@ MUTATIONS = {
         "lib/core/exclusive.c",
         "error = ft_colour_remap(link);",
         "error = 0;",
-        MODEL + "test_colouring_closes_the_channel_between_cores",
+        MODEL + "test_colouring_closes_the_channel_between_cores[6.12]",
         "AssertionError: coloured (modelled)",
     ),
 }
