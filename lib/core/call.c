@@ -53,7 +53,7 @@ int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length
 
 	if (!work)
 		return ft_fail(EINVAL, "fixed_time_call: the work is NULL");
-	error = ft_interval_open(interval, length);
+	error = ft_interval_open(interval, length, 0);
 	if (error)
 		return error;
 	call = (struct call){ interval, ft_self.depth };

@@ -13,11 +13,6 @@
 /* An interval that is open for this many budgets and a second may have lost its end. */
 #define FORGOTTEN_BUDGETS 4
 
-static bool profiled(const struct fixed_time_interval *interval)
-{
-	return ft_profile && interval->section;
-}
-
 static void count_call(const struct ft_thread *thread, const struct fixed_time_interval *interval)
 {
 	_Atomic uint64_t *lowest = &ft_counters_of(interval)->level;
@@ -36,7 +31,8 @@ static void give_back_core(struct ft_thread *thread)
 }
 
 /* Everything whose time may vary comes here, before the clock is read. */
-static int prepare(struct ft_thread *thread, struct fixed_time_interval *interval, uint64_t length)
+static int prepare(struct ft_thread *thread, struct fixed_time_interval *interval, uint64_t length,
+		   uint64_t extra_ns)
 {
 	struct ft_deadline *deadline = &thread->pad.deadline;
 	struct ft_link_page *page;
@@ -56,7 +52,7 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	if (budget_ns > FT_MAX_TIME_NS)
 		return ft_fail(EOVERFLOW, "[%s] would take over an hour for a length of %" PRIu64,
 			       interval->name, length);
-	deadline->budget_ns = (uint64_t)budget_ns;
+	deadline->budget_ns = (uint64_t)budget_ns + extra_ns;
 	deadline->penalty_ns = ft_setting(interval, FT_KEY_PENALTY);
 	deadline->refill_ns = ft_setting(interval, FT_KEY_REFILL);
 	thread->pad.sleeps = ft_setting(interval, FT_KEY_WAIT) == FIXED_TIME_WAIT_SLEEP;
@@ -81,6 +77,7 @@ static void start(struct ft_thread *thread, struct fixed_time_interval *interval
 	uint64_t mode = ft_setting(interval, FT_KEY_MODE);
 
 	thread->outermost = interval;
+	thread->work_ended = false;
 	if (thread->link.page->counters)
 		thread->base_blocks = thread->link.page->counters->blocks;
 	if (mode == FIXED_TIME_MODE_CONSTANT_TRACE)
@@ -92,7 +89,7 @@ static void start(struct ft_thread *thread, struct fixed_time_interval *interval
 		ft_regions_load(interval);
 	/* Last, since after a leap of the TSC the budget counts from this reading. */
 	thread->pad.deadline.start_ns = ft_clock_monotonic();
-	if (profiled(interval))
+	if (ft_profiles(interval))
 		ft_profile_begin(thread, length);
 	else
 		ft_pad_start(&thread->pad, &thread->link);
@@ -108,7 +105,7 @@ static int check_not_forgotten(struct ft_thread *thread, const struct fixed_time
 	const struct ft_deadline *outer = &thread->pad.deadline;
 	uint64_t now_ns = ft_clock_monotonic();
 
-	if (profiled(thread->outermost) ||
+	if (ft_profiles(thread->outermost) ||
 	    now_ns - outer->start_ns < FORGOTTEN_BUDGETS * outer->budget_ns + FT_NS_PER_S)
 		return 0;
 	ft_error_set(
@@ -128,7 +125,7 @@ static int nest(struct ft_thread *thread, const struct fixed_time_interval *inte
 	return error ? error : ft_admit(thread, interval);
 }
 
-int ft_interval_open(struct fixed_time_interval *interval, uint64_t length)
+int ft_interval_open(struct fixed_time_interval *interval, uint64_t length, uint64_t extra_ns)
 {
 	struct ft_thread *thread = &ft_self;
 	int saved_errno = errno, error;
@@ -142,7 +139,8 @@ int ft_interval_open(struct fixed_time_interval *interval, uint64_t length)
 			interval->name);
 
 	thread->busy++;
-	error = thread->depth ? nest(thread, interval) : prepare(thread, interval, length);
+	error = thread->depth ? nest(thread, interval)
+			      : prepare(thread, interval, length, extra_ns);
 	if (error) {
 		ft_counters_of(interval)->refusals++;
 	} else {
@@ -157,14 +155,19 @@ int ft_interval_open(struct fixed_time_interval *interval, uint64_t length)
 	return error;
 }
 
-int fixed_time_begin_length(struct fixed_time_interval *interval, uint64_t length)
+int ft_interval_begin(struct fixed_time_interval *interval, uint64_t length, uint64_t extra_ns)
 {
 	if (interval && ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_TRANSACTIONAL)
 		return ft_fail(
 			EINVAL,
 			"[%s] is transactional, and must be able to run its work again; use fixed_time_call()",
 			interval->name);
-	return ft_interval_open(interval, length);
+	return ft_interval_open(interval, length, extra_ns);
+}
+
+int fixed_time_begin_length(struct fixed_time_interval *interval, uint64_t length)
+{
+	return ft_interval_begin(interval, length, 0);
 }
 
 int fixed_time_begin(struct fixed_time_interval *interval)
@@ -219,27 +222,29 @@ static void pad_out(struct ft_thread *thread)
 	const struct fixed_time_interval *interval = thread->outermost;
 
 	if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM) {
-		if (profiled(interval) ? !thread->evicted
-				       : ft_pad_try_early(&thread->pad, thread->warm_budget_ns))
+		if (ft_profiles(interval) ? !thread->evicted
+					  : ft_pad_try_early(&thread->pad, thread->warm_budget_ns))
 			goto out;
 		ft_counters_of(interval)->slow_exits++;
+		ft_regions_load(interval);
 	}
-	/* Else the caller's next load could tell which lines the work had touched. */
-	ft_regions_load(interval);
-	if (!profiled(interval)) {
+	if (!ft_profiles(interval)) {
 		ft_pad_wait(&thread->pad, &thread->link, count_overtime);
 		ft_pad_leave(&thread->pad);
 	}
 out:
-	if (profiled(interval))
+	if (ft_profiles(interval))
 		ft_profile_end(thread);
 }
 
-static int finish(struct ft_thread *thread)
+/* Whatever follows counts as the pad. Repeating it does nothing. */
+static void end_work(struct ft_thread *thread)
 {
 	volatile struct fixedtime_control *control = thread->link.page->control;
 	int error = 0;
 
+	if (thread->work_ended)
+		return;
 	if (thread->watch)
 		ft_watch_stop(thread->watch);
 	if (control) {
@@ -248,12 +253,34 @@ static int finish(struct ft_thread *thread)
 	}
 	if (ft_setting(thread->outermost, FT_KEY_CLEANSE) && !ft_sweep(&thread->link) && !error)
 		error = report_weak_cleanse(thread->outermost);
+	/* Else the caller's next load could tell which lines the work had touched. */
+	if (ft_setting(thread->outermost, FT_KEY_MODE) != FIXED_TIME_MODE_WARM)
+		ft_regions_load(thread->outermost);
+	thread->work_ended = true;
+	thread->work_error = error;
+}
+
+bool ft_interval_end_work(const struct fixed_time_interval *interval)
+{
+	struct ft_thread *thread = &ft_self;
+
+	if (thread->depth != 1 || thread->outermost != interval)
+		return false;
+	end_work(thread);
+	return true;
+}
+
+static int finish(struct ft_thread *thread)
+{
+	volatile struct fixedtime_control *control = thread->link.page->control;
+
+	end_work(thread);
 	pad_out(thread);
 	if (control)
 		control->phase = FIXEDTIME_PHASE_OUTSIDE;
 	give_back_core(thread);
 	thread->depth = 0;
-	return error;
+	return thread->work_error;
 }
 
 int fixed_time_end(struct fixed_time_interval *interval)

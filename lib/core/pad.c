@@ -128,6 +128,17 @@ static void refresh_way_out(const struct ft_pad *pad)
 	ft_x86_forget_returns();
 }
 
+void ft_pad_approach(const struct ft_pad *pad, uint64_t lead_ns)
+{
+	uint64_t lead = refresh_lead + ft_ticks(lead_ns, ft_clock.rate);
+
+	if (pad->deadline.target - pad->deadline.start <= lead)
+		return;
+	if (pad->sleeps)
+		sleep_until_near(pad->deadline.target);
+	ft_clock_spin(pad->deadline.target - lead);
+}
+
 void ft_pad_wait(struct ft_pad *pad, struct ft_link *link, void (*on_overtime)(void))
 {
 	struct ft_deadline *deadline = &pad->deadline;

@@ -24,6 +24,9 @@ void ft_pad_init(void);
 /* Reads the counters and the clock. The caller has set the times, @sleeps and @noise. */
 void ft_pad_start(struct ft_pad *pad, struct ft_link *link);
 
+/* Waits until @lead_ns are left before ft_pad_wait() must run. */
+void ft_pad_approach(const struct ft_pad *pad, uint64_t lead_ns);
+
 /* Waits for the deadline, with its extensions and rungs. Calls @on_overtime once if late. */
 void ft_pad_wait(struct ft_pad *pad, struct ft_link *link, void (*on_overtime)(void));
 

@@ -34,6 +34,13 @@ enum ft_hook_state { FT_HOOK_PENDING = 1, FT_HOOK_LIVE };
 void ft_status_hook(const char *section, const char *target, enum ft_hook_state state,
 		    const char *build_id);
 
+/* For interpreters: fixed_time_begin_length() and fixed_time_end(), with a sweep. See runtime.c. */
+int ft_swept_begin(struct fixed_time_interval *interval, uint64_t length);
+int ft_swept_end(struct fixed_time_interval *interval);
+
+/* Ends the work and returns shortly before the deadline. fixed_time_end() must follow. */
+void ft_rehearse_end(const struct fixed_time_interval *interval);
+
 /* Prints "fixedtime: " and the message with write(2), and aborts. */
 void ft_die(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
 

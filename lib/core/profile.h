@@ -7,6 +7,7 @@
 #ifndef FT_PROFILE_H
 #define FT_PROFILE_H
 
+#include "registry.h"
 #include "status.h"
 
 #define FT_PROFILE_MAGIC 0x3130666f72707466 /* "ftprof01" */
@@ -30,6 +31,11 @@ struct ft_profile {
 
 /* NULL unless the process is being profiled. */
 extern struct ft_profile *ft_profile;
+
+static inline bool ft_profiles(const struct fixed_time_interval *interval)
+{
+	return ft_profile && interval->section;
+}
 
 struct ft_thread;
 

@@ -14,8 +14,21 @@
 /* Larger than any L1 data cache, and smaller than any L2. */
 #define BLOCK (128 << 10)
 
-static char *buffer;
-static size_t size;
+/* Twice the largest, which is 64 KiB. */
+#define UNKNOWN_L1_SWEEP (128 << 10)
+
+static char *buffer, *l1_buffer;
+static size_t size, l1_size;
+
+static char *map_distinct_pages(size_t bytes)
+{
+	char *pages = ft_os_map(bytes, MAP_PRIVATE);
+
+	/* Pages that were never written, or that are equal, could all be one page. */
+	for (size_t offset = 0; pages && offset < bytes; offset += FIXEDTIME_PAGE_SIZE)
+		*(size_t *)(pages + offset) = offset + 1;
+	return pages;
+}
 
 int ft_sweep_init(void)
 {
@@ -25,13 +38,23 @@ int ft_sweep_init(void)
 		return 0;
 	size = OVERSIZE * (size_t)(l1 > 0 && l2 > 0 ? l1 + l2 : LARGEST_KNOWN_L2);
 	size += -size % BLOCK;
-	buffer = ft_os_map(size, MAP_PRIVATE);
-	if (!buffer)
-		return -ENOMEM;
-	/* Pages that were never written, or that are equal, could all be one page. */
-	for (size_t offset = 0; offset < size; offset += FIXEDTIME_PAGE_SIZE)
-		*(size_t *)(buffer + offset) = offset + 1;
-	return 0;
+	buffer = map_distinct_pages(size);
+	return buffer ? 0 : -ENOMEM;
+}
+
+int ft_sweep_l1_init(void)
+{
+	long l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE);
+
+	l1_size = l1 > 0 ? 2 * (size_t)l1 : UNKNOWN_L1_SWEEP;
+	l1_buffer = map_distinct_pages(l1_size);
+	return l1_buffer ? 0 : -ENOMEM;
+}
+
+void ft_sweep_l1(void)
+{
+	ft_x86_load(l1_buffer, l1_size);
+	ft_x86_load(l1_buffer, l1_size);
 }
 
 /* Some L2s let a stream pass and keep the lines that were reused, so reuse ours. */

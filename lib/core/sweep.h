@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The eager cleanse, at the end of each call. */
+/* Sweeps of the data caches: the eager cleanse, and a far shorter one of the L1 alone. */
 #ifndef FT_SWEEP_H
 #define FT_SWEEP_H
 
@@ -13,5 +13,9 @@ int ft_sweep_init(void);
  * False if the thread has the module, and yet had to make do with the sweep.
  */
 bool ft_sweep(struct ft_link *link);
+
+/* Call the first once. */
+int ft_sweep_l1_init(void);
+void ft_sweep_l1(void);
 
 #endif

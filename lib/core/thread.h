@@ -23,6 +23,8 @@ struct ft_thread {
 	uint64_t length; /* only while profiling */
 	bool evicted; /* likewise */
 	bool pinned_for_call;
+	bool work_ended;
+	int work_error; /* what the end will return */
 	struct ft_watch *watch;
 	char *arena;
 	size_t arena_size, arena_used; /* 0 outside a transactional call */
@@ -44,7 +46,12 @@ int ft_admit_check(const struct fixed_time_interval *interval);
 /* On each call: the same, and sets up what is needed. */
 int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interval);
 
-int ft_interval_open(struct fixed_time_interval *interval, uint64_t length);
+/* Both add @extra_ns to the budget. The second refuses the modes that must call the work. */
+int ft_interval_open(struct fixed_time_interval *interval, uint64_t length, uint64_t extra_ns);
+int ft_interval_begin(struct fixed_time_interval *interval, uint64_t length, uint64_t extra_ns);
+
+/* The first half of fixed_time_end(). False, with nothing done, unless that end will pad. */
+bool ft_interval_end_work(const struct fixed_time_interval *interval);
 
 /* In the child of a fork. */
 void ft_thread_fork(void);

@@ -76,9 +76,12 @@ NATIVE(void, begin, jlong handle, jlong length)
 	check(env, fixed_time_begin_length((struct fixed_time_interval *)handle, length));
 }
 
-NATIVE(void, end, jlong handle)
+NATIVE(void, end, jlong handle, jint rehearsals_left)
 {
-	check(env, fixed_time_end((struct fixed_time_interval *)handle));
+	if (rehearsals_left)
+		ft_rehearse_end((struct fixed_time_interval *)handle);
+	else
+		check(env, fixed_time_end((struct fixed_time_interval *)handle));
 }
 
 NATIVE(void, stats, jlong handle, jlongArray out)

@@ -111,7 +111,7 @@ static int begin(const struct span *span)
 		return -1;
 	if (!depth && ft_gil_reserve(budget_of(span)))
 		return -1;
-	error = fixed_time_begin_length(span->interval, span->length);
+	error = ft_swept_begin(span->interval, span->length);
 	if (error) {
 		if (!depth)
 			ft_gil_unreserve();
@@ -124,7 +124,7 @@ static int begin(const struct span *span)
 
 static int end(const struct span *span)
 {
-	int error = fixed_time_end(span->interval);
+	int error = ft_swept_end(span->interval);
 
 	/* After any other error the interval is closed. */
 	if (error != -EINVAL && depth && !--depth) {

@@ -166,6 +166,29 @@ def test_python_threads_share_an_interval_and_none_starves(tmp_path):
     )
 
 
+@pytest.mark.guest
+def test_python_hears_of_work_that_blocked_and_not_of_a_pad_that_slept():
+    script = """
+        printf '[s]\\nbudget = 300ms\\nwait = sleep\\nblocking = refuse\\n' >/tmp/p.ini
+        FIXEDTIME_POLICY=/tmp/p.ini PYTHONPATH=build/lib/fixedtime/python python3 -c "$0"
+    """
+    source = """if True:
+        import time, fixedtime
+        @fixedtime.protect("s")
+        def call(work):
+            return work(0.001)
+        for work in float, time.sleep, float:
+            start = time.monotonic()
+            try:
+                print(call(work))
+            except fixedtime.Error as error:
+                print(error.errno)
+            assert time.monotonic() - start >= 0.3
+    """
+    output = run(ROOT / "scripts/vm", "--", "sh", "-c", script, source, timeout=300).stdout
+    assert output.split() == ["0.001", str(errno.EDEADLK), "0.001"]
+
+
 @pytest.mark.parametrize(
     ("mode", "hidden"), [("released", False), ("held", False), ("binding", True)]
 )

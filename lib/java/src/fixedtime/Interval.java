@@ -14,6 +14,8 @@ package fixedtime;
  * }</pre>
  */
 public final class Interval {
+    private static final int REHEARSALS = 4;
+
     private final long handle;
 
     private Interval(String name, long[] options) {
@@ -85,7 +87,10 @@ public final class Interval {
             }
             if (!closed) {
                 closed = true;
-                Native.end(handle);
+                // One call site, so that the way back from the pad has just run, whatever the work was.
+                for (int left = REHEARSALS; left >= 0; left--) {
+                    Native.end(handle, left);
+                }
             }
         }
     }

@@ -47,7 +47,7 @@ final class Native {
 
     static native void begin(long handle, long length);
 
-    static native void end(long handle);
+    static native void end(long handle, int rehearsalsLeft);
 
     static native void stats(long handle, long[] out);
 

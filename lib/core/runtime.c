@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The end of an interval in an interpreter or a virtual machine.
+ *
+ * The runtime's own instructions lie between the pad and the caller, and run
+ * faster or slower for what the work left in the caches and predictors. So the
+ * binding evens that out shortly before the deadline. An interpreter's way out
+ * is long and full of loads, and gets a sweep of the L1 data cache. A compiled
+ * one is short, and the binding can rehearse it.
+ */
+#include <errno.h>
+#include <pthread.h>
+
+#include "clock.h"
+#include "private.h"
+#include "profile.h"
+#include "sweep.h"
+#include "thread.h"
+
+/* The sweep is timed at its fastest, with its buffer in the L2. */
+#define SWEEP_MARGIN 2
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static uint64_t allowance_ns; /* 0 if there is no buffer */
+
+static void calibrate(void)
+{
+	if (!ft_sweep_l1_init())
+		allowance_ns = 1 + SWEEP_MARGIN * ft_ns(ft_clock_cost(ft_sweep_l1), ft_clock.rate);
+}
+
+/* The sweep gets time of its own, so that the budget stays the work's. */
+int ft_swept_begin(struct fixed_time_interval *interval, uint64_t length)
+{
+	/* Once there is an interval, there is a clock. */
+	if (interval && (pthread_once(&once, calibrate) || !allowance_ns))
+		return ft_fail(
+			ENOMEM,
+			"[%s] cannot map its buffer for the L1 cache; raise the limits on memory",
+			interval->name);
+	return ft_interval_begin(interval, length, allowance_ns);
+}
+
+static bool approach(const struct fixed_time_interval *interval, uint64_t lead_ns)
+{
+	/* Warm mode leaves early, and wants its tables to stay. */
+	if (!ft_interval_end_work(interval) ||
+	    ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM)
+		return false;
+	if (!ft_profiles(interval))
+		ft_pad_approach(&ft_self.pad, lead_ns);
+	return true;
+}
+
+int ft_swept_end(struct fixed_time_interval *interval)
+{
+	/* A profile sweeps too, so that it times work that starts as cold as it will. */
+	if (approach(interval, allowance_ns))
+		ft_sweep_l1();
+	return fixed_time_end(interval);
+}
+
+void ft_rehearse_end(const struct fixed_time_interval *interval)
+{
+	approach(interval, 0);
+}
