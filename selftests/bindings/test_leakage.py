@@ -3,16 +3,7 @@
 
 import pytest
 
-from bindings.programs import (
-    CLASS_PATH,
-    HERE,
-    JAVA,
-    PYTHON,
-    WITH_BINDING,
-    assert_closed,
-    assert_cut,
-    rows_of,
-)
+from bindings.programs import CLASS_PATH, HERE, JAVA, PYTHON, WITH_BINDING, assert_closed, rows_of
 from leakage.sampling import sample
 from support import write_policy
 
@@ -26,11 +17,11 @@ def test_c_and_cpp_hide_the_length_of_a_loop(tmp_path, way):
 
 
 @pytest.mark.parametrize("way", ["decorator", "with"])
-def test_python_cuts_the_leak_of_a_loop_to_under_50_ns(way):
+def test_python_hides_the_length_of_a_loop(way):
     def loop(*arguments):
         return rows_of(PYTHON, HERE / "loop.py", *arguments, env=WITH_BINDING)
 
-    assert_cut(loop("none", 2000), lambda: loop(way, 15_000), 50)
+    assert_closed(loop("none", 2000), lambda: loop(way, 15_000), 50)
 
 
 def test_java_hides_the_length_of_a_loop():
