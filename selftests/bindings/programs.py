@@ -68,7 +68,7 @@ def assert_closed(unprotected, draw_protected, bound_ns):
 def assert_cut(unprotected, draw_protected, bound_ns):
     """Weaker than assert_closed: the classes may still be told apart, by less than the bound.
 
-    In these cases the runtime's own code after the pad is known to run a few
+    For cases in which the runtime's own code after the pad is known to run a few
     nanoseconds faster or slower, for the state in which the work left the CPU.
     """
     assert assert_detected("unprotected", *unprotected).shift.ns > bound_ns
