@@ -73,7 +73,10 @@ def test_in_the_default_guest_reserving_and_requiring_exclusive_simply_work(kern
 
     colours = json.loads(status)["module"]["colours"]
     assert (colours["total"], colours["reserved"]) == (32, [0, 1, 2, 3])
-    assert colours["pages_held"] > 4 * colours["pages_outstanding"] > 0
+    held, outstanding = colours["pages_held"], colours["pages_outstanding"]
+    # KASAN keeps an eighth of every colour from boot on.
+    shadow = (held + outstanding) // 8 if kernel == "debug" else 0
+    assert held > 4 * (outstanding - shadow) > 0
     assert (colours["pages_lent"], colours["owned"], colours["failures"]) == (0, [], 0)
     assert "shared mappings" in colours["not_covered"]
 
