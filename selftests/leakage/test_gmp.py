@@ -2,6 +2,7 @@
 """The main job: an unmodified program's mpz_powm leaks its exponent's length, and then does not."""
 
 import io
+import re
 
 import numpy as np
 import pytest
@@ -20,7 +21,9 @@ def powm(*command):
     rows = np.vstack(
         [np.loadtxt(io.StringIO(r.stdout), str, delimiter=",", skiprows=1) for r in results]
     )
-    return rows[:, 0], rows[:, 1].astype(float), {result.stderr for result in results}
+    # A warning of overtimes may stand beside the checksum.
+    checksums = {re.search(r"checksum of the results: (\w+)", r.stderr)[1] for r in results}
+    return rows[:, 0], rows[:, 1].astype(float), checksums
 
 
 @pytest.mark.timing
