@@ -17,6 +17,9 @@ CONFIDENCE = 0.95
 MIN_BUDGET_NS = 100
 # A call past the no-miss time is only slower. A loose one would let a single miss through.
 WARM_QUANTILE = 0.95
+# Neither noise nor the margin may stretch it past this multiple of the fastest calls.
+WARM_STRETCH = 2
+FASTEST_QUANTILE = 0.01
 
 PROBE_NS = 1_000_000
 PROBES = 1000
@@ -103,7 +106,10 @@ def fit_warm(samples: NDArray[np.void], budget: Budget, margin: float) -> int:
     """Warm mode's no-miss time, from the calls that met warm tables."""
     warm = samples[samples["evicted"] == 0]
     fixed = warm["ns"] - budget.per_unit_ns * warm["length"].astype(float)
-    ns = float(np.quantile(fixed, WARM_QUANTILE)) * (1 + margin) if len(warm) else 0
+    ns = 0.0
+    if len(warm):
+        limit = WARM_STRETCH * float(np.quantile(warm["ns"], FASTEST_QUANTILE))
+        ns = min(float(np.quantile(fixed, WARM_QUANTILE)) * (1 + margin), limit)
     return min(round_up(max(ns, 1)), budget.budget_ns)
 
 

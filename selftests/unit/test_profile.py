@@ -121,3 +121,11 @@ def test_a_budget_is_fitted_to_the_length():
     length = np.arange(1000)
     fitted = fit(samples(2000 + 40 * length, length=length), scaled=True)
     assert (fitted.budget_ns, fitted.per_unit_ns) == (2000, 40)
+
+
+@pytest.mark.parametrize(
+    ("slow_ns", "margin", "expected"), [(200, 0.1, 220), (600, 0.1, 400), (200, 3, 400)]
+)
+def test_neither_noise_nor_the_margin_stretches_the_warm_budget(slow_ns, margin, expected):
+    table = samples([200] * 100 + [slow_ns] * 900 + [5000] * 1000, evicted=[0] * 1000 + [1] * 1000)
+    assert budgets.fit_warm(table, fit(table), margin) == pytest.approx(expected, abs=1)

@@ -29,7 +29,7 @@ def encrypt(tmp_path_factory):
         policy = write_policy(tmp_path_factory.mktemp("warm"), "[warm]\nmode = warm\n")
         # The margin is for a machine that runs slower later: some calls must still exit fast.
         profile = ["profile", "--policy", policy, "--rate", 1e-3, "--margin", 30]
-        print(fixedtime(*profile, "--", PROGRAM, "warm", bits, 0, 50_000, errors="replace").stderr)
+        print(fixedtime(*profile, "--", PROGRAM, "warm", bits, 0, 400_000, errors="replace").stderr)
         text = policy.read_text()
         (budget,) = (line for line in text.splitlines() if line.startswith("budget"))
         policy.write_text(f"{text}[padded]\n{budget}\n")
