@@ -18,6 +18,7 @@
 #define CACHE_LINE 64
 #define TABLE_SIZE 256
 #define MAX_TABLES 32
+#define SETTLE_NS 2000
 
 struct leak {
 	void (*prepare)(int class);
@@ -32,6 +33,14 @@ static unsigned char block[AES_BLOCK_SIZE];
 /* For each class, what is flushed: libcrypto's S-boxes, or as much other memory. */
 static const char *flushed[2][MAX_TABLES];
 static size_t tables;
+
+static long long now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
 
 static void choose_hash(int class)
 {
@@ -50,7 +59,8 @@ static void hash(void)
 static int find_tables(struct dl_phdr_info *info, size_t size, void *unused)
 {
 	static const char sbox[] = "\x63\x7c\x77\x7b\xf2\x6b\x6f\xc5";
-	static char other[MAX_TABLES][TABLE_SIZE];
+	/* Initialised, so that it is not the shared zero page. */
+	static _Alignas(CACHE_LINE) char other[MAX_TABLES][TABLE_SIZE] = { { 1 } };
 
 	(void)size;
 	(void)unused;
@@ -68,26 +78,30 @@ static int find_tables(struct dl_phdr_info *info, size_t size, void *unused)
 	return 0;
 }
 
+/*
+ * Flushing a cached line and flushing an absent one leave the next call
+ * with different times, whatever its work. So both classes flush cached lines,
+ * and wait.
+ */
 static void flush_tables(int class)
 {
+	for (int each = 0; each < 2; each++)
+		for (size_t i = 0; i < tables; i++)
+			for (size_t offset = 0; offset < TABLE_SIZE; offset += CACHE_LINE)
+				(void)*(const volatile char *)(flushed[each][i] + offset);
+	_mm_mfence();
 	for (size_t i = 0; i < tables; i++)
 		for (size_t offset = 0; offset < TABLE_SIZE; offset += CACHE_LINE)
 			_mm_clflush(flushed[class][i] + offset);
 	_mm_mfence();
+	for (long long until = now_ns() + SETTLE_NS; now_ns() < until;)
+		;
 }
 
 /* AES_encrypt is reached from inside libcrypto, where no symbol is looked up. */
 static void encrypt_block(void)
 {
 	AES_ecb_encrypt(block, block, &key, AES_ENCRYPT);
-}
-
-static long long now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
 int main(int argc, char **argv)
