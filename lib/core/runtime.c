@@ -5,8 +5,8 @@
  * The runtime's own instructions lie between the pad and the caller, and run
  * faster or slower for what the work left in the caches and predictors. So the
  * binding evens that out shortly before the deadline. An interpreter's way out
- * is long and full of loads, and gets a sweep of the L1 data cache. A compiled
- * one is short, and the binding can rehearse it.
+ * is long and full of loads and branches, and gets a sweep of the L1 caches and
+ * the predictors. A compiled one is short, and the binding can rehearse it.
  */
 #include <errno.h>
 #include <pthread.h>
@@ -16,6 +16,7 @@
 #include "profile.h"
 #include "sweep.h"
 #include "thread.h"
+#include "x86.h"
 
 /* The sweep is timed at its fastest, with its buffer in the L2. */
 #define SWEEP_MARGIN 2
@@ -23,10 +24,16 @@
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static uint64_t allowance_ns; /* 0 if there is no buffer */
 
+static void sweep(void)
+{
+	ft_sweep_l1();
+	ft_x86_displace_branches();
+}
+
 static void calibrate(void)
 {
 	if (!ft_sweep_l1_init())
-		allowance_ns = 1 + SWEEP_MARGIN * ft_ns(ft_clock_cost(ft_sweep_l1), ft_clock.rate);
+		allowance_ns = 1 + SWEEP_MARGIN * ft_ns(ft_clock_cost(sweep), ft_clock.rate);
 }
 
 /* The sweep gets time of its own, so that the budget stays the work's. */
@@ -56,7 +63,7 @@ int ft_swept_end(struct fixed_time_interval *interval)
 {
 	/* A profile sweeps too, so that it times work that starts as cold as it will. */
 	if (approach(interval, allowance_ns))
-		ft_sweep_l1();
+		sweep();
 	return fixed_time_end(interval);
 }
 

@@ -72,4 +72,7 @@ static inline void ft_x86_prefetch(uintptr_t address, size_t size)
 /* Calls deeper than any return predictor remembers, and returns. In x86.S. */
 void ft_x86_forget_returns(void) __attribute__((visibility("hidden")));
 
+/* Fills the instruction cache and the branch predictors with a fixed path. In x86.S. */
+void ft_x86_displace_branches(void) __attribute__((visibility("hidden")));
+
 #endif
