@@ -5,17 +5,17 @@
  */
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <crypt.h>
-#include <immintrin.h>
 #include <link.h>
 #include <openssl/aes.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+
+#include "core/clock.h"
+#include "core/x86.h"
 
 #define WARM_UP 4
-#define CACHE_LINE 64
 #define TABLE_SIZE 256
 #define MAX_TABLES 32
 #define SETTLE_NS 2000
@@ -33,14 +33,6 @@ static unsigned char block[AES_BLOCK_SIZE];
 /* For each class, what is flushed: libcrypto's S-boxes, or as much other memory. */
 static const char *flushed[2][MAX_TABLES];
 static size_t tables;
-
-static long long now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
 
 static void choose_hash(int class)
 {
@@ -60,7 +52,7 @@ static int find_tables(struct dl_phdr_info *info, size_t size, void *unused)
 {
 	static const char sbox[] = "\x63\x7c\x77\x7b\xf2\x6b\x6f\xc5";
 	/* Initialised, so that it is not the shared zero page. */
-	static _Alignas(CACHE_LINE) char other[MAX_TABLES][TABLE_SIZE] = { { 1 } };
+	static _Alignas(FT_CACHE_LINE) char other[MAX_TABLES][TABLE_SIZE] = { { 1 } };
 
 	(void)size;
 	(void)unused;
@@ -87,14 +79,12 @@ static void flush_tables(int class)
 {
 	for (int each = 0; each < 2; each++)
 		for (size_t i = 0; i < tables; i++)
-			for (size_t offset = 0; offset < TABLE_SIZE; offset += CACHE_LINE)
-				(void)*(const volatile char *)(flushed[each][i] + offset);
-	_mm_mfence();
+			ft_x86_load(flushed[each][i], TABLE_SIZE);
+	ft_x86_drain();
 	for (size_t i = 0; i < tables; i++)
-		for (size_t offset = 0; offset < TABLE_SIZE; offset += CACHE_LINE)
-			_mm_clflush(flushed[class][i] + offset);
-	_mm_mfence();
-	for (long long until = now_ns() + SETTLE_NS; now_ns() < until;)
+		ft_x86_evict(flushed[class][i], TABLE_SIZE);
+	ft_x86_drain();
+	for (uint64_t until = ft_clock_monotonic() + SETTLE_NS; ft_clock_monotonic() < until;)
 		;
 }
 
@@ -132,10 +122,10 @@ int main(int argc, char **argv)
 	for (long i = 0; i < WARM_UP + calls; i++) {
 		leak.prepare(samples[i].class);
 
-		long long start = now_ns();
+		uint64_t start = ft_clock_monotonic();
 
 		leak.call();
-		samples[i].ns = now_ns() - start;
+		samples[i].ns = (long long)(ft_clock_monotonic() - start);
 	}
 	for (long i = WARM_UP; i < WARM_UP + calls; i++)
 		printf("%d %lld\n", samples[i].class, samples[i].ns);
