@@ -144,6 +144,6 @@ def render(service: Service, env: Mapping[str, str], policy: Path, needs: set[st
         *(f"Environment={quote(f'{name}={value}')}" for name, value in env.items()),
         *access(service, needs),
         "# After an upgrade that breaks a hook, the service stops rather than run unprotected.",
-        f"ExecStartPre={systemd.quote_command(check + service.command, prefix='+')}",
+        f"ExecStartPre={systemd.quote_command(check + service.command)}",
     ]
     return (HEADER + "\n".join(lines) + "\n").encode()

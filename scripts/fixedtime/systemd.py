@@ -44,10 +44,10 @@ def quote(word: str) -> str:
     return '"' + plain.replace("%", "%%") + '"'
 
 
-def quote_command(words: list[str], prefix: str) -> str:
+def quote_command(words: list[str]) -> str:
     """A command line, in whose arguments $ is special too."""
     arguments = (quote(word.replace("$", "$$")) for word in words[1:])
-    return " ".join([quote(prefix + words[0]), *arguments])
+    return " ".join([quote(words[0]), *arguments])
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def test_the_allowed_system_calls_suffice_and_are_all_documented(tmp_path, setti
 
 def test_text_stays_text_in_a_unit_file():
     assert systemd.quote('a "b"\n%h\\é') == r'"a \x22b\x22\x0a%%h\x5c\xc3\xa9"'
-    assert systemd.quote_command(["/a b", "$HOME", ";"], "+") == '"+/a b" "$$HOME" ";"'
+    assert systemd.quote_command(["/a b", "$HOME", ";"]) == '"/a b" "$$HOME" ";"'
 
 
 @pytest.mark.parametrize("name", ["../nginx", "-H", "a b", "nginx*", ""])

@@ -10,9 +10,12 @@ example:
 """
 
 import argparse
+import multiprocessing
 import os
+import pwd
 import signal
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from fixedtime import dropin, launch, native, policy, systemd, workers
@@ -46,6 +49,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def become(user: str) -> None:
+    """For good. A user that exists only while its service runs is stood in for by nobody."""
+    if os.geteuid():
+        return
+    try:
+        account = pwd.getpwuid(int(user)) if user.isdigit() else pwd.getpwnam(user or "root")
+    except KeyError:
+        account = pwd.getpwnam("nobody")
+    os.setgroups([])
+    os.setgid(account.pw_gid)
+    os.setuid(account.pw_uid)
+
+
 def prepare(service: Service, policy_path: Path, previous: bytes | None) -> bytes:
     """Makes every check that needs no restart, and returns the drop-in."""
     if service["LoadState"] != "loaded":
@@ -59,7 +75,10 @@ def prepare(service: Service, policy_path: Path, previous: bytes | None) -> byte
     needs = dropin.needs_of(sections)
     dropin.check_sandbox(service, [policy_path, native.library_path(launch.HELPER)], needs)
     base = {"PATH": SERVICE_PATH} | service.environment
-    env = launch.environment(policy_path, service.command, base=base)
+    # The dry runs execute the service's own files, so they get no more than its user has.
+    fork = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(1, fork, become, (service["User"],)) as child:
+        env = child.submit(launch.environment, policy_path, service.command, base=base).result()
     # What an earlier drop-in set is part of the base, and must be set again.
     ours = dropin.variables(previous or b"")
     added = {name: value for name, value in env.items() if base.get(name) != value or name in ours}
