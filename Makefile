@@ -34,9 +34,9 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
 # Links a program in a folder of $(BUILD) to the library.
 LINK_CORE = -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -lfixedtime
 
-include lib/core/build.mk
-include $(filter-out lib/core/%,$(wildcard lib/*/build.mk */build.mk examples/*/build.mk \
-	selftests/*/build.mk))
+include lib/core/build.mk lib/patch/build.mk
+include $(filter-out lib/core/% lib/patch/%,$(wildcard lib/*/build.mk lib/tools/*/build.mk */build.mk \
+	examples/*/build.mk selftests/*/build.mk))
 
 $(BUILD)/obj/%.c.o: %.c
 	@mkdir -p $(@D)

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "exclusive.h"
-#include "sweep.h"
-#include "transaction.h"
+#include "core/kernel/exclusive.h"
+#include "core/modes/sweep.h"
+#include "core/modes/transaction.h"
 
 /* Only the module can tell that the work blocked. */
 static uint64_t needed_level(const struct fixed_time_interval *interval)

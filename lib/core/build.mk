@@ -2,7 +2,7 @@
 # libfixedtime, its headers and its pkg-config file.
 
 CORE := $(BUILD)/lib/libfixedtime.so
-CORE_SOURCES := $(wildcard lib/core/*.c lib/core/*.S)
+CORE_SOURCES := $(sort $(shell find lib/core -name '*.[cS]'))
 HEADERS := $(wildcard lib/include/* uapi/*_abi.h)
 
 # $(call pkgconfig,TEMPLATE,PREFIX,LIBDIR) prints a .pc file. Outside /usr the
@@ -14,7 +14,7 @@ pkgconfig = sed -e 's|@PREFIX@|$(2)|' -e 's|@LIBDIR@|$(3)|' -e 's|@VERSION@|$(VE
 # Link-time optimisation inlines the path of a call across files. nodelete keeps
 # the code that a thread's exit will run.
 $(call objects,$(CORE_SOURCES)): FT_CFLAGS += -flto -fno-plt -fno-semantic-interposition -fexceptions
-$(call objects,lib/core/rtm.c): FT_CFLAGS += -fno-lto
+$(call objects,lib/core/modes/rtm.c): FT_CFLAGS += -fno-lto
 $(CORE).1: $(call objects,$(CORE_SOURCES)) lib/core/libfixedtime.map
 	@mkdir -p $(@D)
 	$(CC) $(FT_CFLAGS) -flto=auto -shared $(FT_LDFLAGS) -Wl,-soname,$(@F),-z,nodelete,-z,defs \

@@ -3,8 +3,8 @@
 #include <alloca.h>
 #include <errno.h>
 
-#include "transaction.h"
-#include "x86.h"
+#include "core/modes/transaction.h"
+#include "core/base/x86.h"
 
 /* Not inlined, so that its return gives the stack back. */
 static void __attribute__((noinline))

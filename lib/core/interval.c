@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "clock.h"
-#include "exclusive.h"
-#include "profile.h"
-#include "sweep.h"
+#include "core/base/clock.h"
+#include "core/kernel/exclusive.h"
+#include "core/report/profile.h"
+#include "core/modes/sweep.h"
 #include "thread.h"
 
 /* An interval that is open for this many budgets and a second may have lost its end. */

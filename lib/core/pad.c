@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "clock.h"
+#include "core/base/clock.h"
 #include "pad.h"
 
 /* The shortest loop whose time grows by a cycle for each further iteration. */

@@ -3,7 +3,7 @@
 #ifndef FT_PAD_H
 #define FT_PAD_H
 
-#include "link.h"
+#include "core/kernel/link.h"
 
 /* Only the tests and benchmarks build with another number. */
 #ifndef FT_STAGES

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Asks the machine what it offers, for "fixedtime doctor" and "fixedtime profile". */
-#include "clock.h"
-#include "transaction.h"
+#include "core/base/clock.h"
+#include "core/modes/transaction.h"
 
 /* Shorter gaps between two readings are cache misses, not interrupts. */
 #define MIN_STALL_NS 1000

@@ -8,8 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "clock.h"
-#include "profile.h"
+#include "core/base/clock.h"
+#include "core/report/profile.h"
 #include "reload.h"
 #include "thread.h"
 

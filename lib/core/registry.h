@@ -3,7 +3,7 @@
 #ifndef FT_REGISTRY_H
 #define FT_REGISTRY_H
 
-#include "status.h"
+#include "core/report/status.h"
 
 #define FT_MAX_REGIONS 16
 #define FT_MAX_REGION_SIZE (1 << 30)

@@ -11,12 +11,12 @@
 #include <errno.h>
 #include <pthread.h>
 
-#include "clock.h"
+#include "core/base/clock.h"
 #include "private.h"
-#include "profile.h"
-#include "sweep.h"
+#include "core/report/profile.h"
+#include "core/modes/sweep.h"
 #include "thread.h"
-#include "x86.h"
+#include "core/base/x86.h"
 
 /* The sweep is timed at its fastest, with its buffer in the L2. */
 #define SWEEP_MARGIN 2

@@ -5,7 +5,7 @@
 
 #include "pad.h"
 #include "registry.h"
-#include "watchdog.h"
+#include "core/modes/watchdog.h"
 
 /* Deeper intervals are only counted, so an end that does not match goes unnoticed there. */
 #define FT_CHECKED_DEPTH 32

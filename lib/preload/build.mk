@@ -1,11 +1,6 @@
 # SPDX-License-Identifier: MIT
 # libfixedtime-preload, the LD_PRELOAD helper.
 
-# The probes know nothing of policies or of libfixedtime. Link them with $(PROBE_LIBS).
-PROBE_OBJECTS := $(call objects,$(addprefix lib/preload/, \
-	relocate.c patch.c thunk.S frames.c escapes.c object.c symbols.c loader.c))
-PROBE_LIBS := -lZydis
-
 PRELOAD := $(BUILD)/lib/libfixedtime-preload.so
 PRELOAD_OBJECTS := $(PROBE_OBJECTS) $(call objects,$(addprefix lib/preload/, \
 	main.c target.c site.c presets.c nginx.c reexec.c))

@@ -3,8 +3,8 @@
 #ifndef FIXEDTIME_TARGET_H
 #define FIXEDTIME_TARGET_H
 
-#include "object.h"
-#include "probe.h"
+#include "patch/object.h"
+#include "patch/probe.h"
 
 #include <core/private.h>
 

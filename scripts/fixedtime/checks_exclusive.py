@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The conditions of the exclusive level. lib/core/exclusive.c and pin.c enforce them."""
+"""The conditions of the exclusive level. lib/core/kernel/exclusive.c and pin.c enforce them."""
 
 import ctypes
 import errno

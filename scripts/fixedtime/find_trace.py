@@ -15,7 +15,7 @@ from fixedtime.errors import UserError
 from fixedtime.measure_loop import random_order, with_progress
 from fixedtime.native import decode, library_path
 
-# As in lib/trace/trace.h. The tracer refuses a table of another size.
+# As in lib/tools/trace/trace.h. The tracer refuses a table of another size.
 LIST_SIZE = 1024
 FUNCTION = np.dtype(
     [(name, "u8") for name in ("calls", "ns", "offset")]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The layouts of lib/core/status.h and lib/core/profile.h."""
+"""The layouts of lib/core/report/status.h and lib/core/report/profile.h."""
 
 from ctypes import Structure, c_char, c_uint32, c_uint64
 

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/clock.h"
-#include "core/x86.h"
+#include "core/base/clock.h"
+#include "core/base/x86.h"
 
 #define WARM_UP 4
 #define TABLE_SIZE 256

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "../leakage/baselines.h"
-#include "core/clock.h"
+#include "core/base/clock.h"
 
 #define TOP_PRIORITY 99
 #define TRIALS 1001

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "admin/admin.h"
+#include "tools/admin/admin.h"
 #include "checks.h"
 
 /* More than the scattered free pages, which may all be of other colours. */

@@ -34,12 +34,12 @@ $(HOOKS)/native_leaks: $(call objects,selftests/apps/native_leaks.c)
 	$(CC) $(FT_LDFLAGS) $< -lcrypt -lcrypto -o $@
 
 $(HOOKS)/relocate_exports: $(call hooks_objects,relocate_exports.c relocate_check.c) \
-		$(call objects,$(addprefix lib/preload/,relocate.c object.c symbols.c))
+		$(call objects,$(addprefix lib/patch/,relocate.c object.c symbols.c))
 	@mkdir -p $(@D)
 	$(CC) $(FT_LDFLAGS) $^ -lZydis -o $@
 
 $(HOOKS)/relocate_fuzz: selftests/hooks/relocate_fuzz.c selftests/hooks/relocate_check.c \
-		lib/preload/relocate.c lib/preload/relocate.h
+		lib/patch/relocate.c lib/patch/relocate.h
 	@mkdir -p $(@D)
 	clang -O1 -g $(FT_CPPFLAGS) -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		$(filter %.c,$^) -lZydis -o $@

@@ -3,7 +3,7 @@
 #ifndef RELOCATE_CHECK_H
 #define RELOCATE_CHECK_H
 
-#include <preload/relocate.h>
+#include <patch/relocate.h>
 
 /* Whether @moved, at @destination, does what the displaced start of @function did. */
 bool relocation_is_faithful(const struct ft_function *function, const struct ft_relocation *moved,

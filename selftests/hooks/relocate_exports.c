@@ -3,7 +3,7 @@
 #include "relocate_check.h"
 
 #include <dlfcn.h>
-#include <preload/object.h>
+#include <patch/object.h>
 #include <stdio.h>
 
 static void try_export(const struct ft_symbol *symbol, void *object)

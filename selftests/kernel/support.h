@@ -21,7 +21,7 @@
 #include <fixedtime.h>
 #include <fixedtime_abi.h>
 
-#include "admin/admin.h"
+#include "tools/admin/admin.h"
 
 #define US 1000LL
 #define MS (1000 * US)

@@ -3,7 +3,7 @@
 #ifndef BASELINES_H
 #define BASELINES_H
 
-#include "core/x86.h"
+#include "core/base/x86.h"
 
 #define FIGURE3_ROUNDS 5
 #define FIGURE3_DELAY_MIN 46

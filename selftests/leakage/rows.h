@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "core/clock.h"
+#include "core/base/clock.h"
 
 #define BATCH 500
 

@@ -42,7 +42,7 @@ MUTATIONS = {
         "FAIL  global.preemption_extends_the_deadline",
     ),
     "colour": Mutation(
-        "lib/core/exclusive.c",
+        "lib/core/kernel/exclusive.c",
         "error = ft_colour_remap(link);",
         "error = 0;",
         MODEL + "test_colouring_closes_the_channel_between_cores[6.12]",

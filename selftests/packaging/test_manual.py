@@ -57,7 +57,7 @@ def test_the_synopses_agree_with_the_header():
 
 
 def test_the_policys_page_has_every_key_and_no_other():
-    table = (ROOT / "lib/core/policy_keys.c").read_text()
+    table = (ROOT / "lib/core/policy/keys.c").read_text()
     keys = set(re.findall(r'\[FT_KEY_\w+\] = \{ "(\w+)"', table))
     described = render("man5/fixedtime-policy.5").partition("KEYS")[2].partition("EXAMPLES")[0]
     assert "budget" in keys

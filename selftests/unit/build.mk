@@ -2,8 +2,8 @@
 # The library's unit tests. Some link its inner parts, which it does not export.
 
 $(BUILD)/selftests/unit-deadline: $(call objects,lib/core/deadline.c)
-$(BUILD)/selftests/unit-link: $(call objects,lib/core/link.c lib/core/os.c lib/core/error.c)
-$(BUILD)/selftests/unit-transaction: $(call objects,$(filter-out lib/core/rtm.c,$(CORE_SOURCES)))
+$(BUILD)/selftests/unit-link: $(call objects,lib/core/kernel/link.c lib/core/base/os.c lib/core/base/error.c)
+$(BUILD)/selftests/unit-transaction: $(call objects,$(filter-out lib/core/modes/rtm.c,$(CORE_SOURCES)))
 
 $(BUILD)/selftests/unit-%: $(BUILD)/obj/selftests/unit/%.c.o $(CORE)
 	@mkdir -p $(@D)

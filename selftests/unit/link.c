@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "calls.h"
-#include "core/link.h"
+#include "core/kernel/link.h"
 
 /* Through the raw system call, which runs no fork handler. */
 TEST(a_forked_child_draws_other_randomness)

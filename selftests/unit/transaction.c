@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "calls.h"
-#include "core/rtm.h"
+#include "core/modes/rtm.h"
 
 #define PAGE 4096
 

@@ -7,7 +7,7 @@
 #include <tomcrypt.h>
 
 #include "aes.h"
-#include "core/x86.h"
+#include "core/base/x86.h"
 
 /* Four for the inner rounds, then four for the last; one of each for each byte of a word. */
 #define TABLES 8

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: MIT
+/* Touches, preloads and retries a transaction, and serves its allocations. */
+#include <errno.h>
+#include <stdalign.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "rtm.h"
+#include "transaction.h"
+#include "core/base/x86.h"
+
+#define TRIALS 100
+#define STACK_SIZE 4096
+
+struct job {
+	const struct fixed_time_interval *interval;
+	void (*work)(void *);
+	void *arg;
+};
+
+static void nothing(void *unused)
+{
+	(void)unused;
+}
+
+/* Microcode can turn RTM off and leave it in CPUID, so only a commit is proof. */
+int ft_transaction_check(void)
+{
+	if (!ft_rtm_offered())
+		return ft_fail(ENOTSUP, "this CPU has no RTM, or it is turned off; use mode = pad");
+	for (int trial = 0; trial < TRIALS; trial++)
+		if (ft_rtm_attempt(nothing, NULL) == FT_RTM_COMMITTED)
+			return 0;
+	return ft_fail(ENOTSUP, "RTM aborts even an empty transaction on this CPU; use mode = pad");
+}
+
+int ft_transaction_prepare(struct ft_thread *thread, const struct fixed_time_interval *interval)
+{
+	size_t size = ft_setting(interval, FT_KEY_ARENA);
+
+	if (size && !thread->arena)
+		thread->arena = ft_os_map(FT_MAX_ARENA, MAP_PRIVATE);
+	return size && !thread->arena ? -ENOMEM : 0;
+}
+
+/* Its frame lies where the work's will. */
+static void __attribute__((noinline)) touch_stack(void)
+{
+	char frame[STACK_SIZE];
+
+	__asm__ volatile("" : "=m"(frame));
+	ft_x86_rewrite(frame, sizeof(frame));
+}
+
+/*
+ * Outside the transaction this takes the page faults, which would abort it.
+ * Inside, it puts every line in the read or the write set before the work
+ * touches any, so an abort leaves the same footprint whatever the secret.
+ */
+static void preload(const struct job *job)
+{
+	const struct fixed_time_interval *interval = job->interval;
+
+	ft_x86_load(job->work, 1);
+	for (size_t i = 0, count = interval->region_count; i < count; i++) {
+		const struct ft_region *region = &interval->regions[i];
+
+		if (region->writable)
+			ft_x86_rewrite((void *)region->address, region->size);
+		else
+			ft_x86_load(region->address, region->size);
+	}
+	ft_x86_rewrite(ft_self.arena, ft_self.arena_size);
+	touch_stack();
+}
+
+static void body(void *job)
+{
+	preload(job);
+	((struct job *)job)->work(((struct job *)job)->arg);
+}
+
+static enum fixed_time_abort reason(unsigned int status)
+{
+	if (status & FT_RTM_EXPLICIT)
+		return FIXED_TIME_ABORT_EXPLICIT;
+	if (status & FT_RTM_CAPACITY)
+		return FIXED_TIME_ABORT_CAPACITY;
+	return status & FT_RTM_CONFLICT ? FIXED_TIME_ABORT_CONFLICT : FIXED_TIME_ABORT_OTHER;
+}
+
+int ft_transaction_run(const struct fixed_time_interval *interval, void (*work)(void *), void *arg)
+{
+	struct job job = { interval, work, arg };
+	struct ft_thread *thread = &ft_self;
+	int error = -EAGAIN;
+
+	thread->arena_size = ft_setting(interval, FT_KEY_ARENA);
+	for (uint64_t left = ft_setting(interval, FT_KEY_ATTEMPTS); left && error; left--) {
+		unsigned int status;
+
+		thread->arena_used = 0;
+		preload(&job);
+		status = ft_rtm_attempt(body, &job);
+		if (status == FT_RTM_COMMITTED)
+			error = 0;
+		else
+			ft_counters_of(interval)->aborts[reason(status)]++;
+	}
+	if (thread->arena_size)
+		explicit_bzero(thread->arena, thread->arena_size);
+	thread->arena_size = thread->arena_used = 0;
+	return error;
+}
+
+void *fixed_time_alloc(size_t size)
+{
+	struct ft_thread *thread = &ft_self;
+	size_t offset = (thread->arena_used + alignof(max_align_t) - 1) & -alignof(max_align_t);
+
+	if (offset >= thread->arena_size || size > thread->arena_size - offset)
+		return NULL;
+	thread->arena_used = offset + size;
+	return thread->arena + offset;
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* Transactional mode: the work either runs with all its memory cached, or does not run. */
+#ifndef FT_TRANSACTION_H
+#define FT_TRANSACTION_H
+
+#include "core/thread.h"
+
+int ft_transaction_check(void);
+
+/* Before the clock is read: makes the thread's arena. */
+int ft_transaction_prepare(struct ft_thread *thread, const struct fixed_time_interval *interval);
+
+/* -EAGAIN, with no message set, if every attempt aborted. */
+int ft_transaction_run(const struct fixed_time_interval *interval, void (*work)(void *), void *arg);
+
+#endif

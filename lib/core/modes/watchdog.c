@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A thread that looks in on the watched ones. It goes by their CPU time, so a
+ * stop or a busy machine does not set it off.
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+
+#include "core/base/clock.h"
+#include "core/base/error.h"
+#include "core/private.h"
+#include "watchdog.h"
+
+#define MAX_WATCHED 256
+#define PERIOD_NS 100000000
+
+static struct ft_watch watches[MAX_WATCHED];
+static atomic_bool running;
+
+struct sighting {
+	uint64_t turn, cpu_ns;
+};
+
+static void look(const struct ft_watch *watch, struct sighting *first)
+{
+	uint64_t turn = watch->turn, cpu_ns;
+	struct timespec used;
+
+	if (!(turn & 1) || clock_gettime(watch->clock, &used))
+		return;
+	cpu_ns = (uint64_t)used.tv_sec * FT_NS_PER_S + (uint64_t)used.tv_nsec;
+	if (turn != first->turn)
+		*first = (struct sighting){ turn, cpu_ns };
+	else if (cpu_ns - first->cpu_ns > watch->limit_ns && turn == watch->turn)
+		ft_die("watchdog: [%s] has worked for over %" PRIu64
+		       " ms; audit the code, or raise its watchdog",
+		       watch->name, watch->limit_ns / 1000000);
+}
+
+static void *patrol(void *unused)
+{
+	struct sighting sightings[MAX_WATCHED] = { 0 };
+
+	for (;;) {
+		nanosleep(&(struct timespec){ .tv_nsec = PERIOD_NS }, NULL);
+		for (int i = 0; i < MAX_WATCHED; i++)
+			look(&watches[i], &sightings[i]);
+	}
+	return unused;
+}
+
+static int start_patrol(void)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	sigset_t all;
+	int error;
+
+	/* The program's signals are not ours to take. */
+	sigfillset(&all);
+	pthread_attr_init(&attributes);
+	error = pthread_attr_setsigmask_np(&attributes, &all);
+	if (!error)
+		error = pthread_create(&thread, &attributes, patrol, NULL);
+	pthread_attr_destroy(&attributes);
+	return error;
+}
+
+int ft_watchdog_join(struct ft_watch **watch)
+{
+	clockid_t clock;
+	int error = pthread_getcpuclockid(pthread_self(), &clock);
+
+	if (!error && !atomic_exchange(&running, true)) {
+		error = start_patrol();
+		running = !error;
+	}
+	if (error)
+		return ft_fail(error, "its watchdog cannot start: %s", ft_strerror(error));
+	for (int i = 0; i < MAX_WATCHED; i++) {
+		if (atomic_compare_exchange_strong(&watches[i].clock, &(clockid_t){ 0 }, clock)) {
+			*watch = &watches[i];
+			return 0;
+		}
+	}
+	return ft_fail(ENOSPC, "the watchdog follows at most %d threads; use fewer", MAX_WATCHED);
+}
+
+void ft_watchdog_fork(void)
+{
+	if (running)
+		memset(watches, 0, sizeof(watches));
+	running = false;
+}

@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Turns a policy's text into sections and hooks.
+ *
+ * inih splits each line into key and value. Its defaults would join indented
+ * lines, cut long ones and long names, and pass over empty sections, all in
+ * silence, and its settings are globals that the host program may use too. So
+ * it is fed through a reader that tidies each line and opens the sections.
+ */
+#include <errno.h>
+#include <ini.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/base/error.h"
+#include "policy.h"
+
+#define BLANKS " \t"
+
+struct parser {
+	struct ft_policy *policy;
+	struct ft_section *section;
+	char *next, *end;
+	unsigned int line_number;
+	char *line; /* whole, and tidied */
+	const char *copy; /* inih's copy of its start */
+	bool awaits_key;
+	int error;
+};
+
+const struct ft_section *ft_policy_find(const struct ft_policy *policy, const char *name)
+{
+	for (size_t i = 0; i < policy->section_count; i++)
+		if (!strcmp(policy->sections[i].name, name))
+			return &policy->sections[i];
+	return NULL;
+}
+
+static char *trim(char *text)
+{
+	size_t length = strlen(text);
+
+	while (length && strchr(BLANKS, text[length - 1]))
+		text[--length] = '\0';
+	return text + strspn(text, BLANKS);
+}
+
+/* A comment starts a line or follows a blank: "java:CLASS#METHOD" holds none. */
+static void cut_comment(char *line)
+{
+	for (char *at = line; (at = strpbrk(at, "#;")); at++) {
+		if (at == line || strchr(BLANKS "]", at[-1])) {
+			*at = '\0';
+			return;
+		}
+	}
+}
+
+/* Editors add a byte-order mark, and text pasted from a document has no-break spaces. */
+static void blank_invisibles(char *line)
+{
+	static const char *const marks[] = { "\ufeff", "\u00a0", "\u202f" };
+
+	for (size_t i = 0; i < FT_ARRAY_SIZE(marks); i++)
+		for (char *at = line; (at = strstr(at, marks[i]));)
+			memset(at, ' ', strlen(marks[i]));
+}
+
+static int take_line(struct parser *parser)
+{
+	char *line = parser->next, *end = line + strcspn(line, "\r\n");
+
+	parser->line_number++;
+	if (!*end && end < parser->end)
+		return ft_fail(EINVAL,
+			       "this is not UTF-8 text, as it holds a zero byte; save it as UTF-8");
+	if (end - line > FT_MAX_LINE)
+		return ft_fail(EINVAL, "the line is longer than the limit of %d bytes",
+			       FT_MAX_LINE);
+	parser->next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : 1);
+	*end = '\0';
+	blank_invisibles(line);
+	cut_comment(line);
+	parser->line = trim(line);
+	return 0;
+}
+
+static int open_section(struct parser *parser)
+{
+	struct ft_policy *policy = parser->policy;
+	char *close = strchr(parser->line, ']'), *name;
+	const struct ft_section *twin;
+
+	if (!close || close[1])
+		return ft_fail(EINVAL, "\"%.40s\" is not a section; write [NAME] alone on a line",
+			       parser->line);
+	*close = '\0';
+	name = trim(parser->line + 1);
+	if (ft_name_check(name))
+		return -EINVAL;
+	twin = ft_policy_find(policy, name);
+	if (twin)
+		return ft_fail(EINVAL,
+			       "duplicate section [%s], first on line %u; merge them or rename one",
+			       name, twin->line);
+	if (policy->section_count == FT_MAX_SECTIONS)
+		return ft_fail(EINVAL, "more sections than the limit of %d; split the policy",
+			       FT_MAX_SECTIONS);
+
+	parser->section = &policy->sections[policy->section_count++];
+	*parser->section = (struct ft_section){ .name = name, .line = parser->line_number };
+	for (int key = 0; key < FT_KEY_COUNT; key++)
+		parser->section->value[key] = ft_keys[key].fallback;
+	return 0;
+}
+
+static char *feed_inih(char *buffer, int size, void *context)
+{
+	struct parser *parser = context;
+
+	while (!parser->error && !parser->awaits_key && parser->next < parser->end) {
+		parser->error = take_line(parser);
+		if (parser->error || !*parser->line)
+			continue;
+		if (*parser->line == '[') {
+			parser->error = open_section(parser);
+			continue;
+		}
+		/* Short of a full buffer, which some builds take for an unfinished line. */
+		snprintf(buffer, (size_t)size, "%.*s\n", size - 4, parser->line);
+		parser->copy = buffer;
+		parser->awaits_key = true;
+		return buffer;
+	}
+	return NULL;
+}
+
+static int add_hook(struct parser *parser, const char *text, bool is_preset)
+{
+	struct ft_policy *policy = parser->policy;
+
+	for (size_t i = 0; i < policy->hook_count; i++)
+		if (!strcmp(policy->hooks[i].text, text))
+			return ft_fail(EINVAL,
+				       "\"%.200s\" is already hooked on line %u; remove one", text,
+				       policy->hooks[i].line);
+	if (policy->hook_count == FT_MAX_HOOKS)
+		return ft_fail(EINVAL, "more hooks than the limit of %d; split the policy",
+			       FT_MAX_HOOKS);
+	policy->hooks[policy->hook_count++] = (struct ft_hook){ .section = parser->section->name,
+								.text = text,
+								.line = parser->line_number,
+								.is_preset = is_preset };
+	return 0;
+}
+
+static int set_key(struct parser *parser, const char *name, const char *text)
+{
+	struct ft_section *section = parser->section;
+	int key = ft_key_find(name);
+
+	if (key < 0)
+		return key;
+	if (!section)
+		return ft_fail(EINVAL, "%s is outside any section; write [NAME] above it", name);
+	if (section->key_line[key] && ft_keys[key].type != FT_VALUE_HOOK)
+		return ft_fail(EINVAL, "%s is already set on line %u; remove one", name,
+			       section->key_line[key]);
+	if (ft_value_parse(key, text, &section->value[key]))
+		return -EINVAL;
+	section->key_line[key] = parser->line_number;
+	section->text[key] = text;
+	return ft_keys[key].type == FT_VALUE_HOOK ? add_hook(parser, text, key == FT_KEY_PRESET)
+						  : 0;
+}
+
+static int on_key(void *context, const char *section, const char *name, const char *value)
+{
+	struct parser *parser = context;
+
+	(void)section;
+	if (!value)
+		return 0;
+	parser->awaits_key = false;
+	parser->error = set_key(parser, name, trim(parser->line + (value - parser->copy)));
+	return !parser->error;
+}
+
+/* Refuses keys that would have no effect, or that lack another. */
+static int check_section(struct parser *parser, const struct ft_section *section)
+{
+	const unsigned int *line = section->key_line;
+	bool hooked = line[FT_KEY_HOOK] || line[FT_KEY_PRESET];
+	enum ft_key at_fault;
+	uint32_t given = 0;
+
+	for (int key = 0; key < FT_KEY_COUNT; key++)
+		given |= line[key] ? 1U << key : 0;
+	if (ft_values_check(section->value, given, &at_fault)) {
+		parser->line_number = line[at_fault];
+		return -EINVAL;
+	}
+	parser->line_number = line[FT_KEY_MODE];
+	if (hooked && section->value[FT_KEY_MODE] == FIXED_TIME_MODE_TRANSACTIONAL)
+		return ft_fail(EINVAL, "a hook cannot run in a transaction; use mode = pad");
+	if (hooked && section->value[FT_KEY_MODE] == FIXED_TIME_MODE_WARM)
+		return ft_fail(EINVAL, "a hook cannot declare tables to warm; use mode = pad");
+	parser->line_number = line[FT_KEY_SKIP] ? line[FT_KEY_SKIP] : line[FT_KEY_LENGTH];
+	if (parser->line_number && !line[FT_KEY_HOOK])
+		return ft_fail(
+			EINVAL,
+			"[%s] names an argument but has no hook; add one or remove this line",
+			section->name);
+	parser->line_number = section->line;
+	if (line[FT_KEY_PER_UNIT] && line[FT_KEY_HOOK] && !line[FT_KEY_LENGTH])
+		return ft_fail(EINVAL,
+			       "[%s] has per_unit but no length; add one like length = arg2",
+			       section->name);
+	return 0;
+}
+
+static const char *missing_time(const struct ft_section *section)
+{
+	const unsigned int *line = section->key_line;
+
+	if (!line[FT_KEY_BUDGET])
+		return "budget";
+	if (section->value[FT_KEY_MODE] == FIXED_TIME_MODE_WARM && !line[FT_KEY_WARM_BUDGET])
+		return "warm_budget";
+	return line[FT_KEY_LENGTH] && !line[FT_KEY_PER_UNIT] ? "per_unit" : NULL;
+}
+
+int ft_policy_check_budgets(const struct ft_policy *policy, const char *path)
+{
+	for (size_t i = 0; i < policy->section_count; i++) {
+		const struct ft_section *section = &policy->sections[i];
+		const char *missing = missing_time(section);
+
+		if (missing)
+			return ft_fail(
+				EINVAL,
+				"%s:%u: [%s] has no %s; write one, or run \"fixedtime profile\"",
+				path, section->line, section->name, missing);
+	}
+	return 0;
+}
+
+/* Not to presets, whose functions have other arguments: a stray zero would skip the pad. */
+static void pass_to_hooks(struct ft_policy *policy, const struct ft_section *section)
+{
+	for (struct ft_hook *hook = policy->hooks; hook < policy->hooks + policy->hook_count;
+	     hook++) {
+		if (hook->section == section->name && !hook->is_preset) {
+			hook->length_arg = (unsigned int)section->value[FT_KEY_LENGTH];
+			hook->unless_null_arg = (unsigned int)section->value[FT_KEY_SKIP];
+		}
+	}
+}
+
+int ft_policy_parse(struct ft_policy *policy, size_t size, const char *path)
+{
+	struct parser parser = { .policy = policy,
+				 .next = policy->text,
+				 .end = policy->text + size };
+
+	policy->text[size] = '\0';
+	ini_parse_stream(feed_inih, &parser, on_key, &parser);
+	if (parser.awaits_key)
+		parser.error = ft_fail(EINVAL, "\"%.40s\" is not a setting; write KEY = VALUE",
+				       parser.line);
+	else if (!parser.error && parser.next < parser.end)
+		parser.error = ft_fail(ENOMEM, "the INI reader stopped early");
+	if (!parser.error && !policy->section_count)
+		return ft_fail(
+			EINVAL,
+			"%s:1: the policy has no section, so it protects nothing; add [NAME]",
+			path);
+	for (size_t i = 0; !parser.error && i < policy->section_count; i++)
+		parser.error = check_section(&parser, &policy->sections[i]);
+	if (parser.error)
+		return ft_fail(-parser.error, "%s:%u: %s", path, parser.line_number,
+			       fixed_time_error());
+
+	for (size_t i = 0; i < policy->section_count; i++)
+		pass_to_hooks(policy, &policy->sections[i]);
+	return 0;
+}

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+/* Records how long the work takes, for "fixedtime profile". */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "core/base/clock.h"
+#include "profile.h"
+#include "core/thread.h"
+
+struct ft_profile *ft_profile;
+static size_t capacity;
+
+int ft_profile_init(void)
+{
+	const char *path = secure_getenv("FIXEDTIME_PROFILE");
+	struct ft_profile *profile = MAP_FAILED;
+	struct stat file;
+	int fd;
+
+	if (!path || ft_profile)
+		return 0;
+	fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd >= 0 && !fstat(fd, &file) && (size_t)file.st_size > sizeof(*profile))
+		profile =
+			mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (fd >= 0)
+		close(fd);
+	if (profile != MAP_FAILED && profile->magic != FT_PROFILE_MAGIC) {
+		munmap(profile, (size_t)file.st_size);
+		profile = MAP_FAILED;
+	}
+	if (profile == MAP_FAILED)
+		return ft_fail(
+			EINVAL,
+			"FIXEDTIME_PROFILE names %s, which is no running profile that this user can write; unset it",
+			path);
+
+	capacity = ((size_t)file.st_size - sizeof(*profile)) / sizeof(struct ft_sample);
+	ft_profile = profile;
+	ft_status->profiling = true;
+	ft_warn("%s is being profiled, and is NOT protected", program_invocation_short_name);
+	return 0;
+}
+
+/* Without the module, the scheduler's own count still identifies preempted samples. */
+static struct ft_events read_events(const struct ft_link *link)
+{
+	struct ft_events events = ft_link_events(link);
+	struct rusage usage;
+
+	if (!link->page->counters && !getrusage(RUSAGE_THREAD, &usage))
+		events.preemptions = (uint64_t)usage.ru_nivcsw;
+	return events;
+}
+
+void ft_profile_begin(struct ft_thread *thread, uint64_t length)
+{
+	if (thread->link.page->counters && !ft_profile->counted)
+		ft_profile->counted = true;
+	thread->length = length;
+	/* Warm mode has two times, so its calls take turns at meeting warm and cold tables. */
+	thread->evicted = ft_setting(thread->outermost, FT_KEY_MODE) == FIXED_TIME_MODE_WARM &&
+			  ft_status_calls(thread->outermost->index) % 2;
+	if (thread->evicted)
+		ft_regions_evict(thread->outermost);
+	else
+		ft_regions_load(thread->outermost);
+	thread->pad.base = read_events(&thread->link);
+	thread->pad.deadline.start = ft_clock_read();
+}
+
+void ft_profile_end(struct ft_thread *thread)
+{
+	const struct ft_events *base = &thread->pad.base;
+	struct ft_events events;
+	struct ft_sample *sample;
+	int saved_errno = errno;
+	uint64_t ticks, slot;
+
+	ft_x86_drain();
+	ticks = ft_clock_read() - thread->pad.deadline.start;
+	events = read_events(&thread->link);
+	errno = saved_errno;
+	slot = ft_profile->count++;
+	if (slot >= capacity)
+		return;
+	sample = &ft_profile->samples[slot];
+	sample->ns = ft_ns(ticks, ft_clock.rate);
+	sample->length = thread->length;
+	sample->interrupts = (uint16_t)(events.interrupts - base->interrupts);
+	sample->evicted = thread->evicted;
+	sample->preemptions = (uint16_t)(events.preemptions - base->preemptions);
+	sample->section = thread->outermost->section;
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Under "fixedtime profile" the policy's intervals are timed, not padded. The
+ * command makes the file that FIXEDTIME_PROFILE names, and every process of the
+ * run appends to it. scripts/fixedtime/pages.py mirrors these structures.
+ */
+#ifndef FT_PROFILE_H
+#define FT_PROFILE_H
+
+#include "core/registry.h"
+#include "status.h"
+
+#define FT_PROFILE_MAGIC 0x3130666f72707466 /* "ftprof01" */
+
+struct ft_sample {
+	uint64_t ns;
+	uint64_t length;
+	uint16_t interrupts;
+	uint16_t evicted; /* warm mode: the tables were flushed before this call */
+	uint16_t preemptions;
+	_Atomic uint16_t section; /* its place in the file, from 1; written last */
+};
+
+struct ft_profile {
+	uint64_t magic;
+	_Atomic uint64_t count; /* runs on when the file is full */
+	_Atomic uint64_t counted; /* nonzero if the module counted interrupts */
+	struct ft_hook_table hooks;
+	struct ft_sample samples[];
+};
+
+/* NULL unless the process is being profiled. */
+extern struct ft_profile *ft_profile;
+
+static inline bool ft_profiles(const struct fixed_time_interval *interval)
+{
+	return ft_profile && interval->section;
+}
+
+struct ft_thread;
+
+int ft_profile_init(void);
+void ft_profile_begin(struct ft_thread *thread, uint64_t length);
+void ft_profile_end(struct ft_thread *thread);
+
+#endif

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: MIT
+/* Reports an interval's counters to the program, and warns of a budget that is too short. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "core/registry.h"
+
+/* Stalls alone make a few calls in a hundred late. */
+#define WARN_OVERTIMES 4
+#define WARN_SHARE 4
+
+int fixed_time_get_stats(const struct fixed_time_interval *interval, struct fixed_time_stats *out)
+{
+	const struct ft_status_interval *counters;
+	struct fixed_time_stats stats;
+
+	if (!interval || !out || out->size < offsetof(struct fixed_time_stats, overtimes))
+		return ft_fail(EINVAL,
+			       "fixed_time_get_stats: an argument is NULL, or size is not set");
+	counters = ft_counters_of(interval);
+	stats = (struct fixed_time_stats){ .size = out->size < sizeof(stats) ? out->size
+									     : sizeof(stats),
+					   .level = (uint32_t)counters->level,
+					   .calls = ft_status_calls(interval->index),
+					   .overtimes = counters->overtimes,
+					   .violations = counters->violations,
+					   .refusals = counters->refusals,
+					   .slow_exits = counters->slow_exits };
+	for (int reason = 0; reason < FIXED_TIME_ABORT_REASONS; reason++)
+		stats.aborts[reason] = counters->aborts[reason];
+	memcpy(out, &stats, stats.size);
+	return 0;
+}
+
+void ft_interval_review(struct fixed_time_interval *interval)
+{
+	uint64_t overtimes = ft_counters_of(interval)->overtimes, calls;
+
+	if (overtimes < WARN_OVERTIMES || interval->warned)
+		return;
+	calls = ft_status_calls(interval->index);
+	if (overtimes * WARN_SHARE > calls && !atomic_exchange(&interval->warned, true))
+		ft_warn("[%s] missed its deadline in %" PRIu64 " of %" PRIu64
+			" calls, and each overtime leaks; raise its budget, or run \"fixedtime profile\"",
+			interval->name, overtimes, calls);
+}

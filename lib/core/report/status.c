@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: MIT
+/* Keeps the page that "fixedtime status" reads. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "core/base/os.h"
+#include "profile.h"
+#include "core/registry.h"
+#include "status.h"
+
+struct ft_status *ft_status;
+static struct ft_fd status_fd;
+
+/* Counting must not stand in the way of protecting: without a memfd, only "status" is blind. */
+static struct ft_status *map_page(void)
+{
+	void *page = MAP_FAILED;
+	struct rlimit file_size;
+	int fd = -1;
+
+	/* Past the limit, ftruncate() would raise SIGXFSZ. */
+	if (!getrlimit(RLIMIT_FSIZE, &file_size) && file_size.rlim_cur >= sizeof(*ft_status))
+		fd = memfd_create("fixedtime-status", MFD_CLOEXEC);
+	if (fd >= 0 && !ftruncate(fd, sizeof(*ft_status)))
+		page = mmap(NULL, sizeof(*ft_status), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (page != MAP_FAILED) {
+		ft_fd_adopt(&status_fd, fd);
+		return page;
+	}
+	if (fd >= 0)
+		close(fd);
+	return ft_os_map(sizeof(*ft_status), MAP_PRIVATE);
+}
+
+int ft_status_init(void)
+{
+	if (!ft_status)
+		ft_status = map_page();
+	if (!ft_status)
+		return -ENOMEM;
+	ft_status->magic = FT_STATUS_MAGIC;
+	return 0;
+}
+
+void ft_status_fork(void)
+{
+	struct ft_status *parent = ft_status, *child;
+	struct ft_fd parent_fd = status_fd;
+	size_t hooks;
+
+	status_fd.number = 0;
+	child = map_page();
+	ft_fd_close(&parent_fd);
+	if (!child)
+		return; /* the child's calls then count as the parent's */
+
+	memcpy(child, parent, offsetof(struct ft_status, intervals));
+	for (size_t i = 0; i < child->interval_count && i < FT_MAX_INTERVALS; i++) {
+		memcpy(child->intervals[i].name, parent->intervals[i].name, FT_NAME_SIZE);
+		child->intervals[i].budget_ns = parent->intervals[i].budget_ns;
+	}
+	hooks = parent->hooks.count < FT_MAX_HOOKS ? parent->hooks.count : FT_MAX_HOOKS;
+	memcpy(child->hooks.records, parent->hooks.records, hooks * sizeof(struct ft_hook_record));
+	child->hooks.count = hooks;
+	ft_status = child;
+	munmap(parent, sizeof(*parent));
+}
+
+uint64_t ft_status_calls(size_t index)
+{
+	uint64_t calls = 0;
+
+	for (int shard = 0; shard < FT_STATUS_SHARDS; shard++)
+		calls += ft_status->calls[shard][index];
+	return calls;
+}
+
+static void note_hook(struct ft_hook_table *table, const char *section, const char *target,
+		      enum ft_hook_state state, const char *build_id)
+{
+	struct ft_hook_record *record;
+	size_t slot = 0, count = table->count;
+
+	while (slot < count && slot < FT_MAX_HOOKS &&
+	       strncmp(table->records[slot].target, target, sizeof(record->target) - 1) != 0)
+		slot++;
+	if (slot == count)
+		slot = table->count++;
+	if (slot >= FT_MAX_HOOKS)
+		return;
+	record = &table->records[slot];
+	snprintf(record->section, sizeof(record->section), "%s", section);
+	snprintf(record->target, sizeof(record->target), "%s", target);
+	snprintf(record->build_id, sizeof(record->build_id), "%s", build_id ? build_id : "");
+	record->state = state;
+}
+
+void ft_status_hook(const char *section, const char *target, enum ft_hook_state state,
+		    const char *build_id)
+{
+	if (ft_registry_start())
+		return;
+	note_hook(&ft_status->hooks, section, target, state, build_id);
+	if (ft_profile)
+		note_hook(&ft_profile->hooks, section, target, state, build_id);
+}

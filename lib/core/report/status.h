@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The process's counters, in a memfd named "fixedtime-status". Other processes
+ * reach it through /proc, which admits only the owner and root, and it goes
+ * when the process does. scripts/fixedtime/pages.py mirrors these structures.
+ */
+#ifndef FT_STATUS_H
+#define FT_STATUS_H
+
+#include <limits.h>
+#include <stdatomic.h>
+
+#include "core/base/error.h"
+#include "core/policy/policy.h"
+
+#define FT_STATUS_MAGIC 0x3130746174737466 /* "ftstat01" */
+#define FT_MAX_INTERVALS 1024
+#define FT_STATUS_SHARDS 8
+
+struct ft_status_interval {
+	char name[FT_NAME_SIZE];
+	_Atomic uint64_t budget_ns;
+	_Atomic uint64_t level; /* the lowest at which a call has run */
+	_Atomic uint64_t overtimes;
+	_Atomic uint64_t violations;
+	_Atomic uint64_t refusals;
+	_Atomic uint64_t slow_exits;
+	_Atomic uint64_t aborts[FIXED_TIME_ABORT_REASONS];
+};
+
+struct ft_hook_table {
+	_Atomic uint64_t count;
+	struct ft_hook_record {
+		char section[FT_NAME_SIZE];
+		char target[208];
+		char build_id[44];
+		_Atomic uint32_t state; /* enum ft_hook_state, written last */
+	} records[FT_MAX_HOOKS];
+};
+
+struct ft_status {
+	uint64_t magic;
+	uint32_t profiling;
+	_Atomic uint32_t level; /* the lowest that a thread has found */
+	_Atomic uint64_t interval_count;
+	char policy[PATH_MAX];
+	char reload_error[FT_ERROR_SIZE];
+	struct ft_status_interval intervals[FT_MAX_INTERVALS];
+	/* Threads spread over the shards, so that they do not fight for a cache line. */
+	_Atomic uint64_t calls[FT_STATUS_SHARDS][FT_MAX_INTERVALS];
+	struct ft_hook_table hooks;
+};
+
+extern struct ft_status *ft_status;
+
+int ft_status_init(void);
+
+/* Gives a forked child a page of its own, with zeroed counters. */
+void ft_status_fork(void);
+
+uint64_t ft_status_calls(size_t index);
+
+#endif
