@@ -8,7 +8,7 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from support import BUILD, ROOT, run
+from harness.support import BUILD, ROOT, run
 
 BASELINE = ROOT / "selftests/packaging/abi.txt"
 LIBRARY = BUILD / "lib/libfixedtime.so.1"

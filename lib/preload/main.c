@@ -2,7 +2,7 @@
 /*
  * The helper's start: reads the policy's hooks and places them as their libraries appear.
  *
- * scripts/fixedtime/preflight.py also starts programs for a dry run, in which
+ * scripts/fixedtime/launch/preflight.py also starts programs for a dry run, in which
  * the helper places what it can, lists every target on standard output, and
  * exits before any constructor of the program or its libraries has run:
  *

@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
-from fixedtime.extension import module as _native
+from fixedtime.inprocess.extension import module as _native
 
 if TYPE_CHECKING:
     Level = Literal["padding", "isolation", "exclusive"]

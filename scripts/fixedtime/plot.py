@@ -13,9 +13,9 @@ from matplotlib import rc_context, ticker
 from matplotlib.figure import Figure
 
 from fixedtime.judge import Judgement, Verdict
-from fixedtime.judge_pairs import Times
 from fixedtime.report import format_p, printable
 from fixedtime.timings import Timings
+from fixedtime.timings.pairs import Times
 from fixedtime.units import format_time, unit_for
 
 # Blue and orange stay apart for colour-blind readers, and the dashes do in print.

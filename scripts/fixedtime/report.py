@@ -5,7 +5,7 @@ import dataclasses
 from typing import Any
 
 from fixedtime.judge import Judgement
-from fixedtime.judge_tests import Estimate
+from fixedtime.judge.significance import Estimate
 from fixedtime.units import format_time
 
 # Raised when a key goes or changes its meaning, not when one is added.

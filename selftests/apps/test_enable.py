@@ -5,11 +5,12 @@ import re
 
 import pytest
 
-from fixedtime import dropin, policy, systemd
+from fixedtime import policy
 from fixedtime.errors import UserError
-from hooking import HOOKS
-from servers import nginx_root
-from support import ROOT, run, write_policy
+from fixedtime.service import dropin, systemd
+from harness.hooking import HOOKS
+from harness.servers import nginx_root
+from harness.support import ROOT, run, write_policy
 from unit.calling import CALLER
 
 # What the dynamic loader and the test's own program call.

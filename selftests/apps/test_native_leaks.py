@@ -4,9 +4,9 @@
 import numpy as np
 import pytest
 
-from hooking import HOOKS
-from leakcheck import assert_detected, assert_quiet
-from support import FIXEDTIME, run, write_policy
+from harness.hooking import HOOKS
+from harness.leakcheck import assert_detected, assert_quiet
+from harness.support import FIXEDTIME, run, write_policy
 
 pytestmark = pytest.mark.timing
 

@@ -9,11 +9,13 @@ import time
 import numpy as np
 import pytest
 
-from fixedtime import dropin, processes, timings
-from hooking import HOOKS
-from leakcheck import assert_detected, assert_within
-from servers import curl, nginx_site, serving, total
-from support import fixedtime, write_policy
+from fixedtime import timings
+from fixedtime.service import dropin
+from fixedtime.system import processes
+from harness.hooking import HOOKS
+from harness.leakcheck import assert_detected, assert_within
+from harness.servers import curl, nginx_site, serving, total
+from harness.support import fixedtime, write_policy
 
 USERS = ("alice", "bobby")
 SLEEPING = "preset = nginx-auth-basic\nwait = sleep"

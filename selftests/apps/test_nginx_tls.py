@@ -3,8 +3,8 @@
 
 import pytest
 
-from servers import curl, nginx_site, serving, total
-from support import run, write_policy
+from harness.servers import curl, nginx_site, serving, total
+from harness.support import run, write_policy
 
 POLICY = """
 [sign]

@@ -3,7 +3,7 @@
 
 import pytest
 
-from support import FIXEDTIME, run, write_policy
+from harness.support import FIXEDTIME, run, write_policy
 
 PROGRAM = """
 import ctypes, time

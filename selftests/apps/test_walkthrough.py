@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from servers import free_port, nginx_root
-from support import BUILD, ROOT, run
+from harness.servers import free_port, nginx_root
+from harness.support import BUILD, ROOT, run
 
 # A failed step must not leave its server behind.
 PROLOGUE = "set -e; trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"

@@ -9,7 +9,7 @@ import pytest
 
 from compiler.toolchain import LEVELS, audit, memcheck
 from fixedtime.audit.verify import INCONCLUSIVE, LEAK, PASS
-from support import fixedtime, run
+from harness.support import fixedtime, run
 
 SOURCE = Path(__file__).with_name("cases.c")
 NAMES = re.findall(r"CASE\((\w+_\w+)\)", SOURCE.read_text())

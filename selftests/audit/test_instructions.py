@@ -11,7 +11,7 @@ from compiler.toolchain import audit
 from fixedtime.audit import values
 from fixedtime.audit.conditions import Comparison
 from fixedtime.audit.verify import INCONCLUSIVE, LEAK, PASS
-from support import run
+from harness.support import run
 
 BRANCH = "jz 1f; nop; 1:"
 ON_CARRY = "jc 1f; nop; 1:"

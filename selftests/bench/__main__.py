@@ -16,9 +16,9 @@ from typing import Any
 from bench import latency, modes, plots, resources, stages, tls
 from bench.results import Line, table
 from bench.sampling import Setting, console, make
-from fixedtime import machine
 from fixedtime.errors import UserError
-from support import BUILD, ROOT
+from fixedtime.system import machine
+from harness.support import BUILD, ROOT
 
 ROWS = {
     "empty": latency.empty,

@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.results import Figure, Line, Result, labelled, single
 from bench.sampling import Setting, built, output, profile
-from support import ROOT
+from harness.support import ROOT
 
 
 def cleansing(setting: Setting) -> Result:

@@ -11,8 +11,8 @@ from bench.latency import EMPTY_BUDGET_NS, NO_REAL_TIME
 from bench.results import Figure, Line, Result, Target, labelled, single
 from bench.sampling import Command, Setting, built, has_real_time, output
 from fixedtime import timings
-from hooking import HELPER
-from support import FIXEDTIME, ROOT
+from harness.hooking import HELPER
+from harness.support import FIXEDTIME, ROOT
 
 SHORT = f"budget = {EMPTY_BUDGET_NS}ns"
 SLEEP_BUDGET_NS = 10_000_000

@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.console import Console
 
-from fixedtime import budgets, launch, recording
+from fixedtime import launch
 from fixedtime.errors import UserError
-from support import PROGRAMS, ROOT, write_policy
+from fixedtime.profile import budgets, recording
+from harness.support import PROGRAMS, ROOT, write_policy
 
 # As interleave.c and Signing.java write it.
 ROW = np.dtype([("method", "u1"), ("class", "u1"), ("late", "u1"), ("unused", "u1"), ("ns", "f4")])

@@ -10,7 +10,7 @@ from bench.latency import Comparison
 from bench.results import Figure, Target
 from bench.sampling import ROW
 from fixedtime.judge import Verdict
-from support import ROOT, run
+from harness.support import ROOT, run
 
 BENCH = ROOT / "scripts/bench"
 QUICK = ["empty", "syscalls", "hook", "ecdsa", "java-ecdsa", "nginx-ecdsa", "sleep", "memory"]

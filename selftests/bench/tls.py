@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-import servers
 from bench.latency import Comparison
 from bench.results import Line, Result, Target, labelled, single
 from bench.sampling import Command, Rows, Setting, budget_ns, built, muffled, profile, rows
-from support import FIXEDTIME
+from harness import servers
+from harness.support import FIXEDTIME
 
 PROFILE_S = 2.5
 COMPARE_S = 2

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import fisher_exact
 
-from hooking import BUDGET_NS, hook_policy
-from leakcheck import assert_detected, assert_quiet, examine, gather
-from support import BUILD, PROGRAMS, fixedtime, run
+from harness.hooking import BUDGET_NS, hook_policy
+from harness.leakcheck import assert_detected, assert_quiet, examine, gather
+from harness.support import BUILD, PROGRAMS, fixedtime, run
 
 HERE = Path(__file__).resolve().parent
 PYTHON = "/usr/bin/python3"

@@ -11,10 +11,10 @@ import time
 import numpy as np
 import pytest
 
-from hooking import BUDGET_NS
-from leakcheck import assert_detected, assert_quiet
-from servers import nginx_site
-from support import BUILD, FIXEDTIME, ROOT, run, write_policy
+from harness.hooking import BUDGET_NS
+from harness.leakcheck import assert_detected, assert_quiet
+from harness.servers import nginx_site
+from harness.support import BUILD, FIXEDTIME, ROOT, run, write_policy
 
 VERSIONS = [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3]
 SECTIONS = (ROOT / "examples/tls/tls.ini").read_text()

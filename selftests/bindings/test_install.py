@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from bindings.programs import JAVA, PYTHON, SUBJECTS, write_files
-from hooking import BUDGET_NS, hook_policy
-from support import BUILD, ROOT, run, write_policy
+from harness.hooking import BUDGET_NS, hook_policy
+from harness.support import BUILD, ROOT, run, write_policy
 
 BINDING = f"""
 import fixedtime, timer

@@ -17,8 +17,8 @@ from bindings.programs import (
     rows_of,
     write_files,
 )
-from hooking import BUDGET_NS
-from support import BUILD, PROGRAMS, ROOT, run, write_policy
+from harness.hooking import BUDGET_NS
+from harness.support import BUILD, PROGRAMS, ROOT, run, write_policy
 
 TOKEN = ROOT / "examples/token"
 EXAMPLES = {

@@ -4,8 +4,8 @@
 import pytest
 
 from bindings.programs import JAVA, SUBJECTS, assert_refused, run_hooked
-from fixedtime import runtimes
-from hooking import BUDGET_NS
+from fixedtime.launch import runtimes
+from harness.hooking import BUDGET_NS
 
 VAULT = [*JAVA, "-XX:TieredStopAtLevel=1", "-cp", SUBJECTS, "Vault"]
 

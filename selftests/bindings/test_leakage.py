@@ -13,8 +13,8 @@ from bindings.programs import (
     assert_cut,
     rows_of,
 )
+from harness.support import write_policy
 from leakage.sampling import sample
-from support import write_policy
 
 pytestmark = pytest.mark.timing
 

@@ -4,7 +4,7 @@
 import pytest
 
 from bindings.programs import CLASS_PATH, HERE, JAVA, PYTHON, assert_closed, assert_cut, rows_of
-from support import FIXEDTIME, fixedtime, write_policy
+from harness.support import FIXEDTIME, fixedtime, write_policy
 
 pytestmark = [pytest.mark.timing, pytest.mark.slow]
 

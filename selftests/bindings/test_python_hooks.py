@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bindings.programs import PYTHON, assert_refused, run_hooked, write_files
-from support import FIXEDTIME, fixedtime, run, write_policy
+from harness.support import FIXEDTIME, fixedtime, run, write_policy
 
 VAULT = """
     import functools, contextlib

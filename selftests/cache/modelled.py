@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import binomtest
 
 from fixedtime.judge import ALPHA
-from support import PROGRAMS, ROOT, run
+from harness.support import PROGRAMS, ROOT, run
 
 ROUNDS = 450
 TRAINING = 130

@@ -4,7 +4,7 @@
 import pytest
 
 from cache.modelled import Pair, run_guest
-from support import PROGRAMS, run
+from harness.support import PROGRAMS, run
 
 pytestmark = pytest.mark.guest
 

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
+from harness.leakcheck import assert_detected, assert_quiet, assert_within, examine, gather
+from harness.support import PROGRAMS, fixedtime, write_policy
 from leakage.sampling import sample
-from leakcheck import assert_detected, assert_quiet, assert_within, examine, gather
-from support import PROGRAMS, fixedtime, write_policy
 
 pytestmark = pytest.mark.timing
 

@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-import servers
-from support import write_policy
+from harness import servers
+from harness.support import write_policy
 
 POLICY = "[sign]\npreset = openssl-sign\nbudget = 20ms\nrequire = exclusive\n"
 WORKERS = 2

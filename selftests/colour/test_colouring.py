@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-import servers
-from support import PROGRAMS, ROOT, fixedtime, run
+from harness import servers
+from harness.support import PROGRAMS, ROOT, fixedtime, run
 
 SLOW = pytest.mark.slow
 KERNELS = ["6.12", *(pytest.param(k, marks=SLOW) for k in ["6.1", "newest", "debug"])]

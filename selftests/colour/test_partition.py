@@ -6,8 +6,10 @@ import mmap
 
 import pytest
 
-from fixedtime import checks_colour, machine, partition
-from fixedtime.partition import PAGE, Timings
+from fixedtime.doctor import colour as checks_colour
+from fixedtime.doctor import partition
+from fixedtime.doctor.partition import PAGE, Timings
+from fixedtime.system import machine
 
 COLOURS, OWN = 32, 4
 

@@ -7,9 +7,9 @@ import signal
 import pytest
 
 from compiler.toolchain import HERE, LEVELS, clang, compile_error, pkg_config
+from harness.leakcheck import assert_detected, assert_quiet
+from harness.support import ROOT, run, write_policy
 from leakage.sampling import sample
-from leakcheck import assert_detected, assert_quiet
-from support import ROOT, run, write_policy
 
 INCLUDE = f"-I{ROOT}/lib/include"
 PROGRAM = """#include <fixedtime.h>

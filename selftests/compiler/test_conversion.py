@@ -4,7 +4,7 @@
 import pytest
 
 from compiler.toolchain import HERE, audit, clang, compile_error, verdicts
-from support import run, write_policy
+from harness.support import run, write_policy
 
 HEAD = (
     "int external(int); static int again(int n) { return n ? n * again(n - 1) : 1; } "

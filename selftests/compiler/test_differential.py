@@ -10,7 +10,7 @@ import pytest
 from compiler import programs
 from compiler.toolchain import LEVELS, audit, clang, memcheck, memcheck_instructions, verdicts
 from fixedtime.audit.verify import INCONCLUSIVE, LEAK
-from support import ROOT, run
+from harness.support import ROOT, run
 
 CALLS = 200
 # Valgrind emulates this instruction through memory, so it sees a secret address there.

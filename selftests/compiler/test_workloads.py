@@ -13,9 +13,9 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from compiler.toolchain import audit, clang, memcheck, verdicts
 from fixedtime.audit.verify import LEAK
+from harness.leakcheck import assert_detected, assert_within
+from harness.support import PROGRAMS, ROOT
 from leakage.sampling import sample
-from leakcheck import assert_detected, assert_within
-from support import PROGRAMS, ROOT
 
 PLAIN, CONVERTED = PROGRAMS / "workloads-plain.so", PROGRAMS / "workloads-converted.so"
 SECRETS = {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fixedtime.audit import verify
 from fixedtime.audit.image import Image
-from support import BUILD, PROGRAMS, run
+from harness.support import BUILD, PROGRAMS, run
 
 HERE = Path(__file__).parent
 LEVELS = ["-O0", "-O1", "-O2", "-O3"]

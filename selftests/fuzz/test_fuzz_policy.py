@@ -4,7 +4,7 @@
 import pytest
 
 from fixedtime import policy
-from support import PROGRAMS, run, write_policy
+from harness.support import PROGRAMS, run, write_policy
 
 EVERY_KEY = """\
 \ufeff[a] ; one

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hooking import (
+from harness.hooking import (
     BUDGET_NS,
     CALLER,
     HELPER,
@@ -20,7 +20,7 @@ from hooking import (
     offset_of,
     preloaded,
 )
-from support import ROOT, run
+from harness.support import ROOT, run
 
 
 def call(folder, scenario, *symbols, extra="", **options):

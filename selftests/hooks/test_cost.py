@@ -5,8 +5,8 @@ import statistics
 
 import pytest
 
-from hooking import HOOKS, preloaded
-from support import run, write_policy
+from harness.hooking import HOOKS, preloaded
+from harness.support import run, write_policy
 
 
 @pytest.mark.timing

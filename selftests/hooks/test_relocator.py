@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from hooking import HOOKS
-from support import run
+from harness.hooking import HOOKS
+from harness.support import run
 
 
 @pytest.mark.parametrize("library", ["libc.so.6", "libcrypto.so.3", "libgmp.so.10"])

@@ -7,9 +7,9 @@ import signal
 
 import pytest
 
-from fixedtime import preflight
 from fixedtime.errors import UserError
-from hooking import (
+from fixedtime.launch import preflight
+from harness.hooking import (
     CALLER,
     HOOKS,
     SUBJECT,
@@ -19,7 +19,7 @@ from hooking import (
     offset_of,
     preloaded,
 )
-from support import FIXEDTIME, fixedtime, run, write_policy
+from harness.support import FIXEDTIME, fixedtime, run, write_policy
 
 ADD = "libsubject.so:subject_add"
 POWM = "libgmp.so.10:__gmpz_powm"

@@ -7,8 +7,8 @@ import socket
 
 import pytest
 
-from servers import free_port, is_listening, nginx_site
-from support import BUILD, PROGRAMS, fixedtime, run, write_policy
+from harness.servers import free_port, is_listening, nginx_site
+from harness.support import BUILD, PROGRAMS, fixedtime, run, write_policy
 
 PLANTED = PROGRAMS / "planted"
 

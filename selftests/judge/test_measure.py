@@ -14,8 +14,8 @@ import time
 import pytest
 
 from fixedtime import timings
-from servers import free_port, nginx_site, running
-from support import FIXEDTIME, PROGRAMS, fixedtime
+from harness.servers import free_port, nginx_site, running
+from harness.support import FIXEDTIME, PROGRAMS, fixedtime
 
 PLANTED = PROGRAMS / "planted"
 WRITTEN = {"record": "json", "plot": "png", "save": "csv"}

@@ -4,8 +4,9 @@
 import numpy as np
 import pytest
 
-from fixedtime import timings, timings_reader
+from fixedtime import timings
 from fixedtime.errors import UserError
+from fixedtime.timings import reader as timings_reader
 
 
 def read(folder, text, **options):

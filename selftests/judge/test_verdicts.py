@@ -9,12 +9,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-import leakcheck
 from fixedtime import plot, timings
 from fixedtime.errors import UserError
 from fixedtime.judge import Verdict, judge, judge_timings
 from fixedtime.units import format_time, parse_time
-from support import FIXEDTIME, fixedtime
+from harness import leakcheck
+from harness.support import FIXEDTIME, fixedtime
 
 
 def sample(count=6000, shift=0.0, classes=2):

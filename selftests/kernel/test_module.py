@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from fixedtime import native
-from support import ROOT, fixedtime, run
+from harness.support import ROOT, fixedtime, run
 
 VM = ROOT / "scripts/vm"
 PREPARE = ROOT / "selftests/kernel/prepare"

@@ -3,7 +3,7 @@
 
 import pytest
 
-from support import ROOT, run
+from harness.support import ROOT, run
 
 VM = ROOT / "scripts/vm"
 

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 
-from support import PROGRAMS
+from harness.support import PROGRAMS
 
 
 def sample(program, *arguments, processes=3, env=None):

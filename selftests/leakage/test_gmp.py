@@ -7,8 +7,8 @@ import re
 import numpy as np
 import pytest
 
-from leakcheck import assert_detected, assert_quiet
-from support import BUILD, FIXEDTIME, fixedtime, run, write_policy
+from harness.leakcheck import assert_detected, assert_quiet
+from harness.support import BUILD, FIXEDTIME, fixedtime, run, write_policy
 
 POWM = BUILD / "examples/powm"
 CALLS = 3400  # in each of three processes

@@ -3,8 +3,8 @@
 
 import pytest
 
+from harness.leakcheck import assert_detected, assert_quiet, examine
 from leakage.sampling import sample
-from leakcheck import assert_detected, assert_quiet, examine
 
 pytestmark = pytest.mark.timing
 

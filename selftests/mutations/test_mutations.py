@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from support import ROOT, run
+from harness.support import ROOT, run
 
 
 class Mutation(NamedTuple):

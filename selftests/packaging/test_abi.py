@@ -6,7 +6,7 @@ import re
 import pytest
 
 import abi
-from support import ROOT
+from harness.support import ROOT
 
 
 def declarations_after(folder, old, new):

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from support import ROOT, run
+from harness.support import ROOT, run
 
 VERSION = (ROOT / "VERSION").read_text().strip()
 NEEDED = re.search('BUILD_EXCLUSIVE_CONFIG="(.*)"', (ROOT / "dkms.conf").read_text())[1].split()

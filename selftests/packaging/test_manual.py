@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 import abi
-from support import BUILD, ROOT, fixedtime, run
+from harness.support import BUILD, ROOT, fixedtime, run
 
 MAN = BUILD / "share/man"
 COMMANDS = sorted(path.stem for path in (ROOT / "scripts/fixedtime/commands").glob("[a-z]*.py"))

@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 
-from support import PROGRAMS
+from harness.support import PROGRAMS
 
 CALLER = PROGRAMS / "unit-caller"
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from fixedtime import cli, policy
-from support import FIXEDTIME, run, write_policy
+from harness.support import FIXEDTIME, run, write_policy
 
 
 @pytest.mark.parametrize(

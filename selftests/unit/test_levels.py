@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from support import ROOT, run
+from harness.support import ROOT, run
 
 pytestmark = pytest.mark.guest
 

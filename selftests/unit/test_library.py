@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from fixedtime import native
-from support import BUILD, PROGRAMS, ROOT, run, write_policy
+from harness.support import BUILD, PROGRAMS, ROOT, run, write_policy
 from unit.calling import CALLER, Caller
 
 C_TESTS = [

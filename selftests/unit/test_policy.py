@@ -9,7 +9,7 @@ import pytest
 
 from fixedtime import policy
 from fixedtime.errors import UserError
-from support import fixedtime, write_policy
+from harness.support import fixedtime, write_policy
 
 PLAIN = "[sign]\nhook = libgmp.so.10:__gmpz_powm\nbudget = 1500us\nwait = sleep\n"
 CANONICAL = (

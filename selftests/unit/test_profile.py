@@ -8,9 +8,11 @@ import signal
 import numpy as np
 import pytest
 
-from fixedtime import budgets, pages, policy
+from fixedtime import policy
+from fixedtime.profile import budgets
+from fixedtime.system import pages
 from fixedtime.units import parse_time
-from support import BUILD, FIXEDTIME, fixedtime, run, write_policy
+from harness.support import BUILD, FIXEDTIME, fixedtime, run, write_policy
 from unit.calling import CALLER
 
 GMP = "# keep me\n[powm]\nhook = libgmp.so.10:__gmpz_powm  ; and me\n"

@@ -8,8 +8,9 @@ import re
 
 import pytest
 
-from fixedtime import checks, machine, processes
-from support import FIXEDTIME, fixedtime, run, write_policy
+from fixedtime.doctor import checks
+from fixedtime.system import machine, processes
+from harness.support import FIXEDTIME, fixedtime, run, write_policy
 from unit.calling import Caller
 
 pytestmark = pytest.mark.skipif(os.path.exists("/dev/fixedtime"), reason="the module is loaded")

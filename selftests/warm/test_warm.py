@@ -9,9 +9,9 @@ from math import comb
 import numpy as np
 import pytest
 
+from harness.leakcheck import assert_detected, assert_quiet, assert_within, examine
+from harness.support import PROGRAMS, ROOT, fixedtime, run, write_policy
 from leakage.sampling import sample
-from leakcheck import assert_detected, assert_quiet, assert_within, examine
-from support import PROGRAMS, ROOT, fixedtime, run, write_policy
 
 PROGRAM = PROGRAMS / "leakage-warm"
 KEY_LENGTHS = [128, 192, 256]

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The table that "fixedtime find" shares with the processes it traces.
- * scripts/fixedtime/find_trace.py creates it and mirrors this layout.
+ * scripts/fixedtime/find/trace.py creates it and mirrors this layout.
  */
 #ifndef FIXEDTIME_TRACE_H
 #define FIXEDTIME_TRACE_H

@@ -11,8 +11,8 @@ import os
 import sys
 from typing import Any
 
-from fixedtime import admin, device
 from fixedtime.errors import UserError
+from fixedtime.system import admin, device
 
 FEATURE_COLOURS = 1 << 16
 PAGE = 4096

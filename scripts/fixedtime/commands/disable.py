@@ -3,8 +3,8 @@
 
 import argparse
 
-from fixedtime import dropin
-from fixedtime.systemd import Service
+from fixedtime.service import dropin
+from fixedtime.service.systemd import Service
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

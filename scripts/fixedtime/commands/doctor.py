@@ -9,7 +9,7 @@ import argparse
 import json
 from dataclasses import asdict
 
-from fixedtime import checks, checks_colour, checks_exclusive
+from fixedtime.doctor import checks, colour, exclusive
 
 PROMISES = {
     "padding": "completion time does not depend on the secret",
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    results = [*checks.run_all(), *checks_exclusive.run_all(), *checks_colour.run_all()]
+    results = [*checks.run_all(), *exclusive.run_all(), *colour.run_all()]
     level = checks.level(results)
     if args.json:
         print(json.dumps({"level": level, "checks": [asdict(c) for c in results]}, indent=2))

@@ -18,9 +18,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from fixedtime import dropin, launch, native, policy, systemd, workers
+from fixedtime import launch, native, policy
 from fixedtime.errors import UserError
-from fixedtime.systemd import Service
+from fixedtime.service import dropin, systemd, workers
+from fixedtime.service.systemd import Service
 from fixedtime.units import parse_time
 
 SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

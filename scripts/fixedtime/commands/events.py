@@ -17,8 +17,8 @@ import sys
 import time
 from typing import Any
 
-from fixedtime import admin
 from fixedtime.errors import UserError
+from fixedtime.system import admin
 
 ADVICE = {
     "overtime": "raise the budget, or profile again",

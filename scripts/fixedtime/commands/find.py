@@ -18,18 +18,18 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from fixedtime import measure_options
 from fixedtime.errors import UserError
+from fixedtime.measure import options
 
 if TYPE_CHECKING:
-    from fixedtime.find_trace import Trace
+    from fixedtime.find.trace import Trace
 
 # With fewer, even the clearest difference cannot reach the judge's significance.
 MIN_SAMPLES = 50
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    measure_options.add_options(parser, samples=300)
+    options.add_options(parser, samples=300)
     parser.add_argument(
         "--inside",
         action="append",
@@ -49,10 +49,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fixedtime import find_rank, find_report
-    from fixedtime.measure_loop import paired_order
+    from fixedtime.find import rank, report
+    from fixedtime.measure.loop import paired_order
 
-    measure_options.check_options(args)
+    options.check_options(args)
     if not args.command:
         raise UserError("find must start the server to trace it; give its command after --")
     if args.samples < MIN_SAMPLES:
@@ -64,15 +64,15 @@ def run(args: argparse.Namespace) -> int:
         _check_coverage(args, trace.libraries())
         functions = trace.collect(take, order, live)
 
-    names = measure_options.class_names(args)
-    ranking = find_rank.rank(functions, order, names)
+    names = options.class_names(args)
+    ranking = rank.rank(functions, order, names)
     if args.json:
         counts = {"classes": names, "traced": len(functions), "too_brief": trace.too_brief}
-        print(json.dumps(find_report.as_record(ranking) | counts, indent=2))
+        print(json.dumps(report.as_record(ranking) | counts, indent=2))
     else:
         brief = f" and left out {trace.too_brief} too brief to time" if trace.too_brief else ""
         print(f"Traced {len(functions):,} functions over {len(order):,} samples{brief}.")
-        print(find_report.as_text(ranking, names, args.top))
+        print(report.as_text(ranking, names, args.top))
     return 0 if ranking.suggestions else 3
 
 
@@ -80,12 +80,12 @@ def _start(
     args: argparse.Namespace, stack: contextlib.ExitStack
 ) -> tuple["Trace", Callable[[int], object]]:
     """The table, and a function that takes one sample of a class."""
-    from fixedtime.find_server import serving
-    from fixedtime.find_trace import Trace
-    from fixedtime.measure_command import Command, CommandDied
-    from fixedtime.measure_request import Client, Request
+    from fixedtime.find.server import serving
+    from fixedtime.find.trace import Trace
+    from fixedtime.measure.command import Command, CommandDied
+    from fixedtime.measure.request import Client, Request
 
-    variants = [measure_options.for_class(args, value) for value in args.classes]
+    variants = [options.for_class(args, value) for value in args.classes]
     if args.url:
         requests = [
             Request(v, "last-byte" if v.url.startswith("http") else "first-byte") for v in variants

@@ -20,11 +20,12 @@ import platform
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from fixedtime import judge_options, measure_options
+from fixedtime import judge_options
 from fixedtime.errors import UserError
+from fixedtime.measure import options
 
 if TYPE_CHECKING:
-    from fixedtime.measure_loop import Sample
+    from fixedtime.measure.loop import Sample
     from fixedtime.timings import Timings
 
 WARM_UP = 10
@@ -33,7 +34,7 @@ Outcomes = dict[str, collections.Counter[str]]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    measure_options.add_options(parser, samples=2000)
+    options.add_options(parser, samples=2000)
     parser.add_argument(
         "--until",
         choices=("first-byte", "last-byte", "handshake"),
@@ -46,11 +47,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from fixedtime import report, timings
-    from fixedtime.measure_command import Command
-    from fixedtime.measure_request import Client, Request
+    from fixedtime.measure.command import Command
+    from fixedtime.measure.request import Client, Request
 
     bound_ns = _check_options(args)
-    variants = [measure_options.for_class(args, value) for value in args.classes]
+    variants = [options.for_class(args, value) for value in args.classes]
     started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     notes = []
     if args.url:
@@ -86,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_options(args: argparse.Namespace) -> float | None:
-    measure_options.check_options(args)
+    options.check_options(args)
     if args.url and args.command:
         raise UserError("both a command and --url; start the service first, then give --url alone")
     if args.until and not args.url:
@@ -102,12 +103,12 @@ def _collect(
 ) -> tuple["Timings", Outcomes]:
     import numpy as np
 
-    from fixedtime.measure_loop import random_order, with_progress
+    from fixedtime.measure.loop import random_order, with_progress
     from fixedtime.timings import Timings
 
     for index in random_order(min(WARM_UP, args.samples)):
         takers[index]()
-    names = measure_options.class_names(args)
+    names = options.class_names(args)
     outcomes: Outcomes = {name: collections.Counter() for name in names}
     order = random_order(args.samples)
     ns = np.empty(len(order))

@@ -12,12 +12,14 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fixedtime import launch, machine, policy, stress
+from fixedtime import launch, policy
 from fixedtime.errors import UserError
+from fixedtime.profile import stress
+from fixedtime.system import machine
 from fixedtime.units import format_time, parse_time
 
 if TYPE_CHECKING:
-    from fixedtime.budgets import Budget
+    from fixedtime.profile.budgets import Budget
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +62,7 @@ def never_called(path: Path, section: policy.Section) -> str:
 
 
 def describe(name: str, calls: int, budget: "Budget", rate: float) -> str:
-    from fixedtime.budgets import CONFIDENCE
+    from fixedtime.profile.budgets import CONFIDENCE
 
     scale = f" + {format_time(budget.per_unit_ns)} for each unit" if budget.per_unit_ns else ""
     lines = [
@@ -90,7 +92,7 @@ def run(args: argparse.Namespace) -> int:
     environment = launch.environment(args.policy, args.command, need_budgets=False)
 
     with stress.running(kinds) as failed:
-        from fixedtime import budgets, recording
+        from fixedtime.profile import budgets, recording
 
         recorded = recording.record(args.command, environment, duration_s)
         penalty_ns, stalls = budgets.calibrate_penalty(margin)

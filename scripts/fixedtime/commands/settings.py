@@ -10,8 +10,8 @@ import argparse
 import dataclasses
 import json
 
-from fixedtime import admin
 from fixedtime.errors import UserError
+from fixedtime.system import admin
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

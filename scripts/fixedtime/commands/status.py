@@ -8,8 +8,8 @@ import argparse
 import json
 from dataclasses import asdict
 
-from fixedtime import admin, device, processes, status_text
 from fixedtime.errors import UserError
+from fixedtime.system import admin, device, processes, status_text
 from fixedtime.units import format_time
 
 

@@ -25,9 +25,9 @@ try:
         sys.modules["fixedtime"] = module_from_spec(_spec)
         _spec.loader.exec_module(sys.modules["fixedtime"])
 
-    from fixedtime import python_hooks
+    from fixedtime.inprocess import hooks
 
-    python_hooks.start()
+    hooks.start()
 except BaseException as _error:
     sys.stderr.write("fixedtime: cannot place hooks in " + sys.executable + ": ")
     sys.stderr.write(str(getattr(_error, "strerror", None) or _error) + "\n")

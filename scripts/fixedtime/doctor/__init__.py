@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Checks what this machine can promise."""

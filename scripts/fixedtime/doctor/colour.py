@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: MIT
+"""Whether this user can have cache colours, and, apart from that, whether they isolate."""
+
+import errno
+import fcntl
+import re
+import struct
+from collections.abc import Iterator
+
+from fixedtime.doctor import partition
+from fixedtime.doctor.checks import Check
+from fixedtime.system import device, machine
+
+# See uapi/fixedtime_colour_abi.h.
+IOC_QUERY = 0xC008F720
+QUERY = struct.Struct("<4IQ")
+
+RESERVE = "fixedtime colours reserve 4"
+OBSTACLES: dict[int | None, tuple[str, str]] = {
+    errno.ENODEV: ("none is reserved", RESERVE),
+    errno.EUSERS: (
+        "every reserved one belongs to another user",
+        "fixedtime colours reserve 8   # once the coloured processes have stopped",
+    ),
+    errno.EXDEV: ("a huge-page pool spans every colour", "sysctl vm.nr_hugepages=0"),
+    errno.EOPNOTSUPP: ("colouring is off on this kernel", "dmesg | grep fixedtime"),
+    errno.ENOTTY: ("colouring is off on this kernel", "dmesg | grep fixedtime"),
+}
+
+
+def colours() -> Iterator[Check]:
+    request = bytearray(QUERY.pack(QUERY.size, 0, 0, 0, 0))
+    try:
+        with device.PATH.open("r+b", buffering=0) as file:
+            fcntl.ioctl(file, IOC_QUERY, request)
+    except OSError as error:
+        detail, mend = OBSTACLES.get(error.errno, ("they need the module", RESERVE))
+        yield Check("cache colours", "exclusive", False, detail, (mend,))
+        yield Check("L3 isolation", None, False, "not claimed: there are no colours to test")
+        return
+    total, own, free_pages = QUERY.unpack(request)[2:]
+    detail = f"this user gets {own} of {total}, with {free_pages * partition.PAGE >> 20} MiB free"
+    yield Check("cache colours", "exclusive", True, detail)
+    yield isolation(partition.self_test(own / total))
+
+
+def isolation(verdict: partition.Verdict) -> Check:
+    opening = {
+        "partitioned": "the timing self-test passed",
+        "shared": "not claimed: colours do not partition this cache",
+        "inconclusive": "not claimed: the timing self-test was inconclusive",
+    }[verdict.outcome]
+    ok = verdict.outcome == "partitioned"
+    return Check("L3 isolation", None, ok, f"{opening}; {verdict.detail}")
+
+
+def cache_allocation() -> Iterator[Check]:
+    if re.search(r"\bcat_l3\b", machine.read("/proc/cpuinfo")):
+        mounted = " resctrl " in machine.read("/proc/mounts")
+        detail = "resctrl can give a service its own ways of the L3, at no cost in memory"
+        mend = ("mount -t resctrl resctrl /sys/fs/resctrl",)
+        yield Check("cache allocation", None, mounted, detail, mend)
+
+
+def run_all() -> Iterator[Check]:
+    yield from (*colours(), *cache_allocation())

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Traces a program to suggest which function to protect."""

@@ -1,0 +1,160 @@
+# SPDX-License-Identifier: MIT
+"""Ranks traced functions by how their time differs, and picks those to protect."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedtime.find.trace import Function
+from fixedtime.judge import Verdict, judge
+
+# A callee that holds this much of its caller's difference is taken to be its cause.
+EXPLAINS = 0.75
+# Differences under this share of the largest are mostly its echo in the caches.
+NEGLIGIBLE = 0.1
+
+
+@dataclass(frozen=True)
+class Finding:
+    function: Function
+    shift_ns: float
+    p_value: float
+    calls: tuple[float, float]  # the mean in a sample of each class
+    only_class: str | None
+    calls_differ: bool
+
+    @property
+    def size(self) -> float:
+        return abs(self.shift_ns)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Why padding it would fail."""
+        found = []
+        if self.only_class is not None:
+            found.append(f'only "{self.only_class}" calls it')
+        elif self.calls_differ:
+            found.append("one class calls it more often")
+        if self.function.replies:
+            found.append("sends the reply itself")
+        if not self.function.hook:
+            found.append("has neither a name nor a build ID")
+        return found
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    finding: Finding
+    preset: str | None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    findings: list[Finding]  # the largest difference first
+    suggestions: list[Suggestion]
+    unresolved_ns: float  # the largest difference that noise could hide in another function
+
+    @property
+    def largest_ns(self) -> float:
+        return self.findings[0].size if self.findings else 0.0
+
+    @property
+    def unexplained_ns(self) -> float:
+        """How much of the largest difference padding the suggestions leaves, if it is much."""
+        covered = sum(suggestion.finding.size for suggestion in self.suggestions)
+        return self.largest_ns - covered if covered < EXPLAINS * self.largest_ns else 0.0
+
+
+def rank(functions: list[Function], order: NDArray[np.uint8], names: tuple[str, str]) -> Ranking:
+    findings, unresolved = [], 0.0
+    for function in functions:
+        result = judge(order, function.ns)
+        if result.verdict != Verdict.LEAK or not result.shift:
+            # An event loop's time is mostly idle, and it could not be padded anyway.
+            if not function.replies:
+                unresolved = max(unresolved, result.bound_ns or 0.0)
+            continue
+        first, second = (float(function.calls[order == index].mean()) for index in (0, 1))
+        only = None if first and second else names[bool(second)]
+        differ = first != second and judge(order, function.calls).verdict == Verdict.LEAK
+        findings.append(
+            Finding(function, result.shift.ns, result.p_value, (first, second), only, differ)
+        )
+    findings.sort(key=lambda finding: (-finding.size, finding.function.depth))
+    tree = CallTree(functions)
+    usable = [f for f in findings if not f.warnings and f.size >= NEGLIGIBLE * findings[0].size]
+
+    # A wrapper, such as a shell, shows its child's difference as it waits. So try
+    # each program alone, the last to start first.
+    usable.sort(key=lambda finding: -tree.root(finding.function).index)
+    for _, group in itertools.groupby(usable, lambda finding: tree.root(finding.function).library):
+        ranking = Ranking(findings, _suggest(group, tree), unresolved)
+        if not ranking.unexplained_ns:
+            return ranking
+    return Ranking(findings, _suggest(usable, tree), unresolved)
+
+
+class CallTree:
+    """Each function under its latest caller."""
+
+    def __init__(self, functions: list[Function]) -> None:
+        self.functions = {function.index: function for function in functions}
+
+    def callers(self, function: Function) -> Iterator[Function]:
+        seen = {function.index}
+        while function.caller in self.functions and function.caller not in seen:
+            function = self.functions[function.caller]
+            seen.add(function.index)
+            yield function
+
+    def root(self, function: Function) -> Function:
+        return [function, *self.callers(function)][-1]
+
+    def is_within(self, inner: Function, outer: Function) -> bool:
+        return inner is outer or outer in self.callers(inner)
+
+    def is_library_entry(self, function: Function) -> bool:
+        if function.in_program or not function.symbol:
+            return False
+        caller = next(self.callers(function), None)
+        return not caller or caller.library != function.library
+
+
+def _suggest(usable: Iterable[Finding], tree: CallTree) -> list[Suggestion]:
+    """For each separate difference, the narrowest function that can be padded and holds it.
+
+    A library's entry point goes before its internals, which change between versions.
+    """
+    left = sorted(usable, key=lambda finding: -finding.size)
+    suggestions = []
+    while left:
+        top = left[0]
+        causes = [
+            f
+            for f in left
+            if f.size >= EXPLAINS * top.size
+            and (
+                tree.is_within(f.function, top.function) or tree.is_within(top.function, f.function)
+            )
+        ]
+        best = max(causes, key=lambda f: (tree.is_library_entry(f.function), f.function.depth))
+        suggestions.append(Suggestion(best, _preset(best.function, tree)))
+        left = [
+            f
+            for f in left
+            if f is not top
+            and not tree.is_within(f.function, best.function)
+            and not tree.is_within(best.function, f.function)
+        ]
+    return suggestions
+
+
+def _preset(function: Function, tree: CallTree) -> str | None:
+    """An offset holds for one build only. Nothing in nginx but auth_basic calls ngx_crypt()."""
+    crypts = (other for other in tree.functions.values() if other.symbol == "ngx_crypt")
+    if not function.symbol and any(tree.is_within(crypt, function) for crypt in crypts):
+        return "nginx-auth-basic"
+    return None

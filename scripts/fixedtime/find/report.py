@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: MIT
+"""What `find` found, as text with a ready policy, and as JSON."""
+
+import re
+from typing import Any
+
+from fixedtime.find.rank import Ranking, Suggestion
+from fixedtime.report import format_p, printable, table
+from fixedtime.units import format_time
+
+FORMAT_VERSION = 1
+
+
+def as_record(ranking: Ranking) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "functions": [
+            {
+                "function": f.function.label,
+                "hook": f.function.hook,
+                "shift_ns": f.shift_ns,
+                "p_value": f.p_value,
+                "calls": f.calls,
+                "only_class": f.only_class,
+                "calls_differ": f.calls_differ,
+                "sends_reply": f.function.replies,
+            }
+            for f in ranking.findings
+        ],
+        "suggestions": [
+            {"hook": s.finding.function.hook, "preset": s.preset} for s in ranking.suggestions
+        ],
+        "unexplained_ns": ranking.unexplained_ns,
+        "unresolved_ns": ranking.unresolved_ns,
+    }
+
+
+def as_text(ranking: Ranking, names: tuple[str, str], top: int) -> str:
+    findings, suggestions = ranking.findings, ranking.suggestions
+    noise = f"noise could hide a difference of {format_time(ranking.unresolved_ns)}"
+    if not findings:
+        return f"No function's time differs, but {noise}; raise --samples."
+    first, second = map(printable, names)
+    chosen = [s.finding for s in suggestions]
+    shown = [f for place, f in enumerate(findings) if place < top or f in chosen]
+    rows = [["function", "shift", "p", "calls"]] + [
+        [
+            printable(f.function.label),
+            format_time(f.shift_ns, signed=True),
+            format_p(f.p_value),
+            " / ".join(f"{count:,.1f}".removesuffix(".0") for count in f.calls),
+        ]
+        for f in shown
+    ]
+    remarks = [""] + [
+        "<- protect this" if f in chosen else printable("; ".join(f.warnings)) for f in shown
+    ]
+    lines = [f'Time of "{second}" minus "{first}" in one sample, callees included:', ""]
+    lines += [f"{row}  {remark}".rstrip() for row, remark in zip(table(rows), remarks, strict=True)]
+    if len(shown) < len(findings):
+        lines.append(f"and {len(findings) - len(shown)} smaller differences (--top shows more)")
+
+    warnings = []
+    if any(f.calls_differ or f.only_class for f in shown):
+        warnings.append("padding a function that one class calls more widens the gap")
+    if any(f.function.replies for f in shown):
+        warnings.append("a function that sends the reply does so before its pad")
+    if rest := ranking.unexplained_ns:
+        warnings.append(
+            f"{format_time(rest)} of the difference lies in no function that can be "
+            "padded; try --inside LIBRARY, or change the program"
+        )
+    if ranking.unresolved_ns > ranking.largest_ns:
+        warnings.append(f"{noise}, more than any above; raise --samples")
+    if warnings:
+        lines += ["", *(f"warning: {warning}" for warning in warnings)]
+    if suggestions:
+        lines += ["", '# Put this in a policy; "fixedtime profile" then writes the budget.']
+        lines += _policy(suggestions)
+    return "\n".join(lines)
+
+
+def _policy(suggestions: list[Suggestion]) -> list[str]:
+    lines: list[str] = []
+    for number, suggestion in enumerate(suggestions, 1):
+        function = suggestion.finding.function
+        name = suggestion.preset or function.symbol or function.label
+        section = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("_-")[:40]
+        lines.append(f"[{section}-{number}]" if len(suggestions) > 1 else f"[{section}]")
+        hook = f"hook = {printable(function.hook or '')}"
+        if suggestion.preset:
+            lines += [f"preset = {suggestion.preset}", f"# or, for this build only: {hook}"]
+        else:
+            lines.append(hook)
+    return lines

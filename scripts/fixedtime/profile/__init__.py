@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Times intervals on test inputs, and sizes their budgets."""

@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: MIT
+"""Runs a command with its intervals timed instead of padded, and collects the samples."""
+
+import contextlib
+import ctypes
+import mmap
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.console import Console
+
+from fixedtime.errors import UserError
+from fixedtime.system import pages
+
+MAX_SAMPLES = 20_000_000
+LOG_EVERY_S = 10
+GRACE_S = 10
+
+
+@dataclass(frozen=True)
+class Recording:
+    header: pages.ProfileHeader
+    samples: NDArray[np.void]
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[int], None]]:
+    console = Console(stderr=True)
+    started = logged = time.monotonic()
+
+    def show(calls: int) -> None:
+        nonlocal logged
+        text = f"profiling: {calls:,} calls in {time.monotonic() - started:.0f} s"
+        status.update(text)
+        if not console.is_terminal and time.monotonic() - logged >= LOG_EVERY_S:
+            logged = time.monotonic()
+            print(text, file=sys.stderr)
+
+    with console.status("profiling", refresh_per_second=2) as status:
+        yield show
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    child.terminate()
+    try:
+        child.wait(GRACE_S)
+    except subprocess.TimeoutExpired:
+        child.kill()
+        child.wait()
+
+
+def _follow(
+    child: subprocess.Popen[bytes], header: pages.ProfileHeader, duration_s: float | None
+) -> bool:
+    """Waits for the command. False if it was told to stop, which is how a server's run ends."""
+    end = time.monotonic() + (duration_s or float("inf"))
+    try:
+        with _progress() as show:
+            while time.monotonic() < end:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.wait(0.25)
+                    return True
+                show(header.count)
+    except KeyboardInterrupt:
+        pass
+    finally:
+        _stop(child)
+    return False
+
+
+def record(
+    command: Sequence[str], environment: Mapping[str, str], duration_s: float | None
+) -> Recording:
+    offset = ctypes.sizeof(pages.ProfileHeader)
+    size = offset + MAX_SAMPLES * np.dtype(pages.SAMPLE).itemsize
+    # Sparse, in memory, and gone with this process however it ends.
+    with open(os.memfd_create("fixedtime-profile"), "r+b") as file:
+        file.truncate(size)
+        memory = mmap.mmap(file.fileno(), size)
+        header = pages.ProfileHeader.from_buffer(memory)
+        header.magic = pages.PROFILE_MAGIC
+        path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
+        child = subprocess.Popen(command, env={**environment, "FIXEDTIME_PROFILE": path})
+        if _follow(child, header, duration_s) and (status := child.returncode):
+            how = (
+                f"status {status}"
+                if status > 0
+                else f"signal {-status} ({signal.strsignal(-status)})"
+            )
+            raise UserError(f"{command[0]} ended with {how}, so the policy is unchanged")
+    if header.count > MAX_SAMPLES:
+        print(f"fixedtime: only the first {MAX_SAMPLES:,} calls were kept", file=sys.stderr)
+    count = min(header.count, MAX_SAMPLES)
+    return Recording(header, np.frombuffer(memory, pages.SAMPLE, count, offset))

@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: MIT
+"""Reads the status pages of protected processes. /proc admits only their owner and root."""
+
+import contextlib
+import ctypes
+import os
+import re
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from fixedtime import policy
+from fixedtime.errors import UserError
+from fixedtime.native import decode
+from fixedtime.system import machine, pages
+
+PAGE_NAME = "/memfd:fixedtime-status (deleted)"
+MAPPING = re.compile(rb"^([0-9a-f]+)-\S+(?: +\S+){4} +%b$" % re.escape(PAGE_NAME.encode()), re.M)
+PAGE_SIZE = ctypes.sizeof(pages.StatusPage)
+
+
+@dataclass(frozen=True)
+class Hook:
+    target: str
+    state: str
+    build_id: str
+
+
+@dataclass(frozen=True)
+class Interval:
+    name: str
+    level: str | None  # the lowest at which a call has run
+    budget_ns: int
+    calls: int
+    overtimes: int
+    violations: int
+    refusals: int
+    slow_exits: int
+    aborts: dict[str, int]
+    hooks: list[Hook]
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    command: str
+    level: str | None  # "profiling" is no protection
+    policy: str | None
+    intervals: list[Interval]
+    warnings: list[str]
+
+
+@contextlib.contextmanager
+def _pinned(path: Path | bytes, least_size: int) -> Iterator[str]:
+    """A name for the file that cannot be redirected, or OSError if it is no regular file.
+
+    Root follows paths that any user's process chooses, and merely opening a device can act on it.
+    """
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode) or status.st_size < least_size:
+            raise OSError("not a regular file of that size")
+        yield f"/proc/self/fd/{descriptor}"
+    finally:
+        os.close(descriptor)
+
+
+def _places(folder: Path) -> Iterator[tuple[Path, int]]:
+    """Files and offsets that hold the page. A daemon may have closed its descriptor."""
+    try:
+        mapped = MAPPING.search((folder / "maps").read_bytes())
+    except OSError:
+        return
+    if not mapped:
+        return
+    with contextlib.suppress(OSError):
+        for descriptor in (folder / "fd").iterdir():
+            with contextlib.suppress(OSError):
+                if os.readlink(descriptor) == PAGE_NAME:
+                    yield descriptor, 0
+    yield folder / "mem", int(mapped[1], 16)
+
+
+def _read_page(folder: Path) -> pages.StatusPage | None:
+    for path, offset in _places(folder):
+        with (
+            contextlib.suppress(OSError, ValueError, OverflowError),
+            _pinned(path, 0 if offset else PAGE_SIZE) as name,
+        ):
+            descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                page = pages.StatusPage.from_buffer_copy(os.pread(descriptor, PAGE_SIZE, offset))
+            finally:
+                os.close(descriptor)
+            if page.magic == pages.STATUS_MAGIC:
+                return page
+    return None
+
+
+def _interval(page: pages.StatusPage, index: int, hooks: list[pages.HookRecord]) -> Interval:
+    counters = page.intervals[index]
+    return Interval(
+        name=decode(counters.name),
+        level=pages.LEVELS.get(counters.level),
+        budget_ns=counters.budget_ns,
+        calls=sum(shard[index] for shard in page.calls),
+        overtimes=counters.overtimes,
+        violations=counters.violations,
+        refusals=counters.refusals,
+        slow_exits=counters.slow_exits,
+        aborts=dict(zip(pages.ABORTS, counters.aborts, strict=True)),
+        hooks=[
+            Hook(decode(hook.target), pages.HOOK_STATES[hook.state], decode(hook.build_id))
+            for hook in hooks
+            if hook.section == counters.name
+        ],
+    )
+
+
+def _stale_profiles(page: pages.StatusPage) -> Iterator[str]:
+    try:
+        with _pinned(page.policy, 1) as path:
+            sections = policy.load(path, need_budgets=False)
+    except (UserError, OSError):
+        return  # the process reports a bad policy itself; this one may be in another root
+    for name, section in sections.items():
+        cpu, builds = section.get("profiled_cpu"), section.get("profiled_builds")
+        if cpu and cpu != machine.cpu():
+            yield f"[{name}] was profiled on another CPU, {cpu}; profile it here"
+        if builds and set(page.hooks.builds(name.encode())) - set(builds.split()):
+            yield f"[{name}] was profiled for another build of its code; profile it again"
+
+
+def read(pid: int) -> Process | None:
+    folder = Path("/proc", str(pid))
+    page = _read_page(folder)
+    if page is None:
+        return None
+    hooks, count = page.hooks.written(), min(page.interval_count, pages.MAX_INTERVALS)
+    intervals = [_interval(page, index, hooks) for index in range(count)]
+    # Before its first call, a process has the level that its threads found.
+    levels = [page.intervals[index].level for index in range(count)]
+    level = pages.LEVELS.get(min(filter(None, levels), default=page.level))
+
+    warnings = list(_stale_profiles(page)) if page.policy else []
+    if page.reload_error:
+        warnings.append(f"{decode(page.reload_error)}; the old budgets stay in force")
+    if level == "exclusive":
+        warnings.append("its shared mappings are not coloured, and stay observable")
+    return Process(
+        pid=pid,
+        command=machine.read(folder / "comm"),
+        level="profiling" if page.profiling else level,
+        policy=decode(page.policy) or None,
+        intervals=intervals,
+        warnings=warnings,
+    )
+
+
+def read_all() -> list[Process]:
+    pids = sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
+    return [process for pid in pids if (process := read(pid)) and process.intervals]
