@@ -38,6 +38,12 @@ enum fixed_time_wait {
 	FIXED_TIME_WAIT_SLEEP, /* hides latency from remote observers only */
 };
 
+enum fixed_time_stalls {
+	FIXED_TIME_STALLS_DEFAULT, /* credit, or absorb with FIXED_TIME_WAIT_SLEEP */
+	FIXED_TIME_STALLS_CREDIT, /* waiting for a CPU extends the deadline, until a call blocks */
+	FIXED_TIME_STALLS_ABSORB, /* the wall clock alone: the budget must hold the stalls too */
+};
+
 enum fixed_time_mode {
 	FIXED_TIME_MODE_PAD,
 	FIXED_TIME_MODE_WARM, /* two exit times; for table ciphers and remote observers */
@@ -67,6 +73,7 @@ struct fixed_time_options {
 	uint64_t arena; /* transactional: the bytes that fixed_time_alloc() can give */
 	uint64_t warm_budget_ns; /* warm: the time of a call that misses no cache; required */
 	uint64_t watchdog_ns; /* constant-trace: CPU time past the budget that ends the process */
+	uint64_t stalls; /* enum fixed_time_stalls */
 };
 
 enum fixed_time_abort {

@@ -25,6 +25,7 @@ const struct ft_key_info ft_keys[FT_KEY_COUNT] = {
 	[FT_KEY_REFILL] = { "refill", FT_VALUE_TIME, .reloads = true, .fallback = 50000 },
 	[FT_KEY_MAX_OVERTIMES] = { "max_overtimes", FT_VALUE_COUNT, .reloads = true },
 	[FT_KEY_WAIT] = { "wait", FT_VALUE_CHOICE, .choices = { "spin", "sleep" } },
+	[FT_KEY_STALLS] = { "stalls", FT_VALUE_CHOICE, .choices = { "", "credit", "absorb" } },
 	[FT_KEY_REQUIRE] = { "require", FT_VALUE_CHOICE,
 			     .choices = { "", "padding", "isolation", "exclusive" } },
 	[FT_KEY_BLOCKING] = { "blocking", FT_VALUE_CHOICE, .choices = { "allow", "refuse" } },
@@ -40,6 +41,7 @@ const struct ft_key_info ft_keys[FT_KEY_COUNT] = {
 	[FT_KEY_RELOAD] = { "reload", FT_VALUE_CHOICE, .fallback = 1, .choices = { "no", "yes" } },
 	[FT_KEY_PROFILED_CPU] = { "profiled_cpu", FT_VALUE_TEXT },
 	[FT_KEY_PROFILED_BUILDS] = { "profiled_builds", FT_VALUE_TEXT },
+	[FT_KEY_PROFILED_CLOCK] = { "profiled_clock", FT_VALUE_TEXT },
 };
 
 /* Largest first. The micro sign and the Greek letter look alike, so both are accepted. */
@@ -233,6 +235,11 @@ int ft_values_check(const uint64_t *value, uint32_t given, enum ft_key *at_fault
 	if (value[FT_KEY_BUDGET] && value[FT_KEY_WARM_BUDGET] > value[FT_KEY_BUDGET])
 		return ft_fail(EINVAL,
 			       "warm_budget is longer than budget; swap them, or profile again");
+	*at_fault = FT_KEY_STALLS;
+	if (value[FT_KEY_STALLS] == FIXED_TIME_STALLS_CREDIT && value[FT_KEY_WAIT])
+		return ft_fail(
+			EINVAL,
+			"a sleeping thread cannot be credited for stalls; set stalls = absorb, or wait = spin");
 	*at_fault = FT_KEY_CLEANSE;
 	if (value[FT_KEY_CLEANSE] && value[FT_KEY_MODE] == FIXED_TIME_MODE_WARM)
 		return ft_fail(EINVAL, "an eager cleanse undoes warm mode; remove one of them");

@@ -57,6 +57,7 @@ int ft_options_read(const struct fixed_time_options *options, uint64_t *value)
 	value[FT_KEY_REFILL] = given.refill_ns;
 	value[FT_KEY_MAX_OVERTIMES] = given.max_overtimes;
 	value[FT_KEY_WAIT] = given.wait;
+	value[FT_KEY_STALLS] = given.stalls;
 	value[FT_KEY_REQUIRE] = given.require;
 	value[FT_KEY_BLOCKING] = !!(given.flags & FIXED_TIME_REFUSE_BLOCKING);
 	value[FT_KEY_CLEANSE] = !!(given.flags & FIXED_TIME_CLEANSE_EAGERLY);
