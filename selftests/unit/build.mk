@@ -3,6 +3,7 @@
 
 $(BUILD)/selftests/unit-deadline: $(call objects,lib/core/deadline.c)
 $(BUILD)/selftests/unit-link: $(call objects,lib/core/kernel/link.c lib/core/base/os.c lib/core/base/error.c)
+$(BUILD)/selftests/unit-leap: $(call objects,$(CORE_SOURCES))
 $(BUILD)/selftests/unit-transaction: $(call objects,$(filter-out lib/core/modes/rtm.c,$(CORE_SOURCES)))
 
 $(BUILD)/selftests/unit-%: $(BUILD)/obj/selftests/unit/%.c.o $(CORE)

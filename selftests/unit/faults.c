@@ -31,11 +31,12 @@ static void filter(const int *calls, int count, uint32_t listed, uint32_t others
 
 TEST(a_filter_that_allows_the_documented_calls_is_not_tripped)
 {
-	static const int allowed[] = { SYS_getrandom, SYS_ioctl, SYS_clock_gettime, SYS_write,
-				       SYS_exit_group };
+	static const int allowed[] = { SYS_getrandom, SYS_ioctl,      SYS_clock_gettime,
+				       SYS_write,     SYS_newfstatat, SYS_openat,
+				       SYS_read,      SYS_close,      SYS_exit_group };
 	struct fixed_time_interval *interval = CREATE("filtered", .budget_ns = 20000);
 
-	filter(allowed, 5, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
+	filter(allowed, 9, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
 	for (int i = 0; i < 5000; i++)
 		EXPECT(timed_call(interval, 0) >= 20000);
 }

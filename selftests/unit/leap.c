@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A TSC that leaps ahead, which to the library looks like this program's clock stepping back. */
+/* A TSC that leaps ahead, which to the library looks like the kernel's clock stepping back. */
 #include <pthread.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
@@ -9,7 +9,7 @@
 static long behind_ns;
 static uint64_t set_up_until_ns;
 
-int clock_gettime(clockid_t clock, struct timespec *time)
+static int stepped_clock(clockid_t clock, struct timespec *time)
 {
 	int result = (int)syscall(SYS_clock_gettime, clock, time);
 
@@ -47,6 +47,7 @@ TEST(a_slow_set_up_does_not_count_towards_the_pad_after_a_leap)
 	struct fixed_time_interval *interval = CREATE("leap", .budget_ns = 60 * MS);
 	pthread_t thread;
 
+	ft_clock_gettime = stepped_clock;
 	for (int i = 0; i < 6; i++)
 		EXPECT(!pthread_create(&thread, NULL, first_call, interval) &&
 		       !pthread_join(thread, NULL));

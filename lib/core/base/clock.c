@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Chooses the clock, and measures its rate and its cost. */
+#include <elf.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "clock.h"
 #include "core/deadline.h"
@@ -15,6 +17,32 @@
 #define BATCH 8
 
 struct ft_clock ft_clock;
+
+/* dlsym() may allocate. The kernel links the vDSO at zero, and maps its section headers too. */
+static void *find_in_vdso(const char *name)
+{
+	char *base = (char *)getauxval(AT_SYSINFO_EHDR);
+	const Elf64_Ehdr *header = (const void *)base;
+
+	for (int i = 0; base && i < header->e_shnum; i++) {
+		const Elf64_Shdr *sections = (const void *)(base + header->e_shoff);
+		const Elf64_Sym *symbols = (const void *)(base + sections[i].sh_offset);
+
+		if (sections[i].sh_type != SHT_DYNSYM)
+			continue;
+		for (size_t n = 0; n < sections[i].sh_size / sizeof(*symbols); n++)
+			if (!strcmp(base + sections[sections[i].sh_link].sh_offset +
+					    symbols[n].st_name,
+				    name))
+				return base + symbols[n].st_value;
+	}
+	return NULL;
+}
+
+static int gettime_by_system_call(clockid_t clock, struct timespec *time)
+{
+	return (int)ft_syscall(SYS_clock_gettime, clock, time);
+}
 
 /* A CLOCK_MONOTONIC reading that was taken between two ticks. */
 struct bracket {
@@ -84,13 +112,17 @@ int ft_clock_init(void)
 {
 	const char *choice = secure_getenv("FIXEDTIME_CLOCK");
 	struct timespec step = { 0 };
+	typeof(clock_getres) *getres = find_in_vdso("__vdso_clock_getres") ?: clock_getres;
 	uint64_t rate = 0;
 
+	ft_clock_gettime = find_in_vdso("__vdso_clock_gettime") ?: gettime_by_system_call;
 	if (choice && strcmp(choice, "monotonic") != 0)
 		return ft_fail(EINVAL, "FIXEDTIME_CLOCK is \"%s\"; unset it or write monotonic",
 			       choice);
-	if (clock_getres(CLOCK_MONOTONIC, &step))
-		return ft_fail(ENOTSUP, "cannot read CLOCK_MONOTONIC: %s", ft_strerror(errno));
+	if (getres(CLOCK_MONOTONIC, &step) || !ft_clock_monotonic())
+		return ft_fail(
+			ENOTSUP,
+			"cannot read CLOCK_MONOTONIC; let clock_gettime and clock_getres through any seccomp filter");
 	if (!choice && kernel_trusts_tsc())
 		rate = tsc_rate();
 

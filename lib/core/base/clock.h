@@ -20,12 +20,24 @@ extern struct ft_clock {
 
 int ft_clock_init(void);
 
+/*
+ * ft_clock_init() points this at the kernel's own function: another preload may
+ * replace libc's. Weak, so that a program can use this header without clock.c.
+ */
+__attribute__((weak, visibility("hidden"))) typeof(clock_gettime) *ft_clock_gettime = clock_gettime;
+
+/* Zero if the clock cannot be read. */
+static inline uint64_t ft_clock_ns(clockid_t clock)
+{
+	struct timespec now = { 0 };
+
+	ft_clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * FT_NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
 static inline uint64_t ft_clock_monotonic(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * FT_NS_PER_S + (uint64_t)now.tv_nsec;
+	return ft_clock_ns(CLOCK_MONOTONIC);
 }
 
 static inline uint64_t ft_clock_read(void)

@@ -3,6 +3,8 @@
 #ifndef FT_ERROR_H
 #define FT_ERROR_H
 
+#include <stdbool.h>
+
 /* Static TLS is never allocated on first use, which would call malloc inside a hook. */
 #define FT_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
@@ -14,7 +16,12 @@ void ft_error_set(const char *format, ...) __attribute__((format(printf, 1, 2)))
 /* Sets this thread's message and yields -@code. */
 #define ft_fail(code, ...) (ft_error_set(__VA_ARGS__), -(code))
 
+/* Like ft_die(), it prints only while descriptor 2 is the file that it was at the start. */
 void ft_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* For the preload helper. */
+void ft_stderr_note(void);
+bool ft_stderr_is_unchanged(void);
 
 /* strerror() may load a translation, and allocate. */
 const char *ft_strerror(int code);

@@ -4,14 +4,16 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "error.h"
 #include "os.h"
 
-/* Above the standard streams, socket activation's range, and a shell's redirections. */
-#define FIRST_FD 200
+/* The kernel's table of descriptors grows to the highest number, and each fork copies it. */
+#define HIGHEST_FIRST_FD 4096
 
 void *ft_os_map(size_t size, int sharing)
 {
@@ -42,9 +44,32 @@ bool ft_os_read_line(const char *path, char *text, size_t size)
 	return true;
 }
 
+/*
+ * No program can open or redirect a number past its soft limit. Another thread
+ * could see that limit raised, or pass it to a child, so only a lone thread raises it.
+ */
+static int duplicate_out_of_reach(int number)
+{
+	struct rlimit limit = { 0 }, raised;
+	int moved = -1;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	raised = (struct rlimit){ limit.rlim_max, limit.rlim_max };
+	if (limit.rlim_cur > HIGHEST_FIRST_FD) {
+		moved = fcntl(number, F_DUPFD_CLOEXEC, HIGHEST_FIRST_FD);
+	} else if (limit.rlim_cur < limit.rlim_max && __libc_single_threaded &&
+		   !setrlimit(RLIMIT_NOFILE, &raised)) {
+		moved = fcntl(number, F_DUPFD_CLOEXEC, (int)limit.rlim_cur);
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+	for (rlim_t room = 16; moved < 0 && room + STDERR_FILENO < limit.rlim_cur; room *= 2)
+		moved = fcntl(number, F_DUPFD_CLOEXEC, (int)(limit.rlim_cur - room));
+	return moved;
+}
+
 void ft_fd_adopt(struct ft_fd *fd, int number)
 {
-	int moved = fcntl(number, F_DUPFD_CLOEXEC, FIRST_FD);
+	int moved = duplicate_out_of_reach(number);
 	struct stat status = { 0 };
 
 	if (moved < 0)

@@ -6,7 +6,29 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/syscall.h>
 #include <sys/types.h>
+
+/*
+ * A system call that no other preload can replace, as libfaketime does even with
+ * syscall(). It is no cancellation point, leaves errno alone, and returns -errno.
+ */
+static inline long ft_os_call(long number, long a, long b, long c, long d, long e)
+{
+	register long r10 __asm__("r10") = d;
+	register long r8 __asm__("r8") = e;
+
+	__asm__ volatile("syscall"
+			 : "+a"(number)
+			 : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8)
+			 : "rcx", "r11", "memory");
+	return number;
+}
+
+/* ft_syscall(SYS_name, up to five integers or pointers) */
+#define ft_syscall(...) FT_SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
+#define FT_SYSCALL_PADDED(number, a, b, c, d, e, ...) \
+	ft_os_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e))
 
 /* Zeroed memory, MAP_PRIVATE or MAP_SHARED. NULL, with the error set, on failure. */
 void *ft_os_map(size_t size, int sharing);
@@ -21,7 +43,7 @@ struct ft_fd {
 	ino_t inode;
 };
 
-/* Takes over @number, and moves it clear of those that programs expect to be free. */
+/* Takes over @number, and moves it past the numbers that the program may use, if it can. */
 void ft_fd_adopt(struct ft_fd *fd, int number);
 
 /* Closes the descriptor only if it is still the same file. */
