@@ -19,7 +19,7 @@
 struct ft_clock ft_clock;
 
 /* dlsym() may allocate. The kernel links the vDSO at zero, and maps its section headers too. */
-static void *find_in_vdso(const char *name)
+static void *find_in_vdso(const char *name, void *fallback)
 {
 	char *base = (char *)getauxval(AT_SYSINFO_EHDR);
 	const Elf64_Ehdr *header = (const void *)base;
@@ -36,7 +36,7 @@ static void *find_in_vdso(const char *name)
 				    name))
 				return base + symbols[n].st_value;
 	}
-	return NULL;
+	return fallback;
 }
 
 static int gettime_by_system_call(clockid_t clock, struct timespec *time)
@@ -112,10 +112,10 @@ int ft_clock_init(void)
 {
 	const char *choice = secure_getenv("FIXEDTIME_CLOCK");
 	struct timespec step = { 0 };
-	typeof(clock_getres) *getres = find_in_vdso("__vdso_clock_getres") ?: clock_getres;
+	typeof(clock_getres) *getres = find_in_vdso("__vdso_clock_getres", clock_getres);
 	uint64_t rate = 0;
 
-	ft_clock_gettime = find_in_vdso("__vdso_clock_gettime") ?: gettime_by_system_call;
+	ft_clock_gettime = find_in_vdso("__vdso_clock_gettime", gettime_by_system_call);
 	if (choice && strcmp(choice, "monotonic") != 0)
 		return ft_fail(EINVAL, "FIXEDTIME_CLOCK is \"%s\"; unset it or write monotonic",
 			       choice);
