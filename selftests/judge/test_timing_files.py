@@ -62,6 +62,17 @@ def test_every_spelling_reads_the_same(tmp_path, text):
         ("class;ns\na;1,5\nb;2.5\n", ":3: '2.5' is not"),
         ("class,time\na,1\nb,2\n", "--unit"),
         ("a,b\n1.5,2.5\n", "--unit"),
+        (
+            "command,mean,stddev,median,user,system,min,max\n"
+            + "./a,0.1,0.2,0.1,0,0,0.1,0.3\n" * 2,
+            ":1: this is hyperfine's summary",
+        ),
+        (
+            "| Command | Mean [ms] | Min [ms] | Max [ms] |\n|:--|--:|--:|--:|\n",
+            "hyperfine's summary",
+        ),
+        ('{\n  "results": [\n', "hyperfine's JSON"),
+        ("class;mean_ns;p99_ns\na;15;25\nb;16;24\n", "is a summary"),
         ("a,a\n15,25\n", "same name"),
         ("secret,ns\n0,512\n1,514\n", 'no column is named "class"'),
         ("secret,cycles\n" + "0,512\n1,514\n" * 10, 'no column is named "class"'),

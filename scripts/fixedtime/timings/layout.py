@@ -13,6 +13,8 @@ SAMPLE_LINES = 2000
 DELIMITERS = "\t;,|"
 CLASS_HEADINGS = {"class", "classes", "label", "group"}
 ROW_NUMBER_HEADINGS = {"#", "index", "row", "sample", "run", "iteration"}
+AVERAGES = {"mean", "median", "avg", "average"}
+STATISTICS = AVERAGES | {"stddev", "stdev", "std", "sd", "variance", "min", "max", "p95", "p99"}
 NOT_A_TIME = {"nan", "NaN", "inf", "NA", "N/A", "n/a"}
 UNITS = NS_PER_UNIT | {
     "nanoseconds": 1,
@@ -21,6 +23,7 @@ UNITS = NS_PER_UNIT | {
     "seconds": 10**9,
 }
 NUMBER_LIKE = re.compile(r"[-+]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?")  # noqa: RUF001
+TAKE_SAMPLES = "time each call, as fixedtime measure --classes A B -- COMMAND {} does"
 GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -46,10 +49,16 @@ def unit_of(heading: str) -> int | None:
 
 def find_layout(path: str, lines: list[str]) -> Layout:
     """Finds the header, below any title."""
+    if re.match(r'\s*\{\s*"results"', "".join(lines[:2])):
+        raise UserError(
+            f"{path}: this is hyperfine's JSON, whose commands ran one after another, so drift "
+            f"cannot be told from a leak; {TAKE_SAMPLES}"
+        )
     above: tuple[int, str] | None = None
     for number, line in enumerate(lines[: MAX_TITLE_LINES + 2], 1):
         for delimiter in DELIMITERS:
             cells = split(line, delimiter)
+            _refuse_summary(path, number, cells)
             if layout := _with_class_column(path, number, delimiter, cells):
                 return layout
             numbers = list(filter(NUMBER_LIKE.fullmatch, cells))
@@ -66,6 +75,19 @@ def find_layout(path: str, lines: list[str]) -> Layout:
         f"{path}: found no header above rows of timings; start the file with the line "
         '"class,ns", or with one name for each column of times'
     )
+
+
+def _refuse_summary(path: str, line: int, cells: list[str]) -> None:
+    """A benchmark's table of means and extremes would pass for a column for each class."""
+    if any(cell.lower() in UNITS for cell in cells):
+        return
+    words = {re.sub(r"[\s_]*[(\[]?(ns|[uµm]?s)[)\]]?$", "", cell.lower()) for cell in cells}
+    if words & AVERAGES and len(words & STATISTICS) > 1:
+        what = "hyperfine's summary" if "command" in words else "a summary"
+        raise UserError(
+            f"{path}:{line}: this is {what}, with statistics "
+            f"({', '.join(sorted(words & STATISTICS))}) in place of samples; {TAKE_SAMPLES}"
+        )
 
 
 def _are_names(headings: list[str], row: list[str]) -> bool:
