@@ -2,10 +2,12 @@
 """A judgement as text for people and as JSON for programs."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
-from fixedtime.judge import Judgement
+from fixedtime.judge import Judgement, Verdict
 from fixedtime.judge.significance import Estimate
+from fixedtime.judge.stretches import PROCESSES
 from fixedtime.units import format_time
 
 # Raised when a key goes or changes its meaning, not when one is added.
@@ -45,11 +47,26 @@ def as_text(judgement: Judgement) -> str:
             f'"{second}" minus "{first}", over {judgement.pairs:,} pairs, '
             f"at α = {judgement.alpha:g}:",
             f"  shift            {_interval(judgement.shift)}",
+            *_other_limits(judgement),
             f"  mean difference  {_interval(judgement.mean_difference)}",
             f"  p by test        {tests}",
             f"  p overall        {format_p(judgement.p_value)}",
         ]
     return "\n".join([*lines, "", f"{judgement.verdict.upper()}: {judgement.reason}"])
+
+
+def _other_limits(judgement: Judgement) -> Iterator[str]:
+    if judgement.later_shift:
+        yield f"  in later calls   {_interval(judgement.later_shift)}"
+    short_ns = judgement.short_process_bound_ns
+    if judgement.verdict != Verdict.LEAK and short_ns and short_ns > (judgement.bound_ns or 0):
+        yield f"  many processes   under {format_time(short_ns)}, if the run joins over {PROCESSES}"
+    if judgement.late_excess_ns:
+        excess = format_time(judgement.late_excess_ns)
+        yield f"  late calls       seem commoner in one class; they may move its mean by {excess}"
+    if judgement.coarse_step_ns:
+        step = format_time(judgement.coarse_step_ns)
+        yield f"  clock            most times are equal; the interval allows for a step of {step}"
 
 
 def table(rows: list[list[str]]) -> list[str]:

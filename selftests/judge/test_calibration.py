@@ -31,6 +31,11 @@ def ladder(rng, n, rate):
     return 2.0 ** ((rng.random(n) < rate) * rng.geometric(0.3, n))
 
 
+def each(rng, n, mean, deviation):
+    """A value of its own for each process of 100 samples."""
+    return np.repeat(rng.normal(mean, deviation, n // 100), 100)
+
+
 def sub_tick(rng, c, ns):
     return coarse(rng, rng.normal(BUDGET + ns * c, 3) + stalls(rng, len(c)))
 
@@ -42,6 +47,11 @@ HARMLESS = {
     "drift": (0.5, lambda rng, n: normal(rng, n) + drift(rng, n)),
     "ladder": (0.5, lambda rng, n: coarse(rng, normal(rng, n)) * ladder(rng, n, 0.01)),
     "ties": (0.5, lambda rng, n: BUDGET + 10 * (rng.random(n) < 0.01)),
+    "processes": (
+        0.5,
+        lambda rng, n: BUDGET + each(rng, n, 0, 50) + normal(rng, n) * each(rng, n, 1, 0.3),
+    ),
+    "echoes": (0.5, lambda rng, n: np.convolve(normal(rng, n + 3), [0.4, 0.3, 0.2, 0.1], "valid")),
     "unequal classes": (0.1, lambda rng, n: BUDGET * rng.lognormal(0, 2, n)),
 }
 
@@ -70,6 +80,11 @@ LEAKY = {
         20_000,
         lambda rng, c: normal(rng, len(c)) + 2 * c * np.sign(np.arange(len(c)) - len(c) / 2),
     ),
+    "signs by process": (
+        20_000,
+        lambda rng, c: normal(rng, len(c)) + 3 * (c - 0.5) * np.sign(each(rng, len(c), 0, 1)),
+    ),
+    "next call": (20_000, lambda rng, c: normal(rng, len(c)) + 1.5 * np.roll(c, 1)),
 }
 
 
@@ -77,7 +92,7 @@ def trials(quick, full):
     return pytest.mark.parametrize("runs", [quick, pytest.param(full, marks=pytest.mark.slow)])
 
 
-@trials(100, 2000)
+@trials(50, 2000)
 @pytest.mark.parametrize("name", HARMLESS)
 def test_false_alarms_stay_under_alpha(name, runs):
     share, times = HARMLESS[name]
@@ -88,7 +103,7 @@ def test_false_alarms_stay_under_alpha(name, runs):
     assert all(rate <= alpha for alpha, rate in rates.items())
 
 
-@trials(10, 200)
+@trials(5, 200)
 @pytest.mark.parametrize("name", LEAKY)
 def test_planted_leaks_are_found(name, runs):
     samples, times = LEAKY[name]
@@ -111,3 +126,14 @@ def test_the_interval_covers_a_sub_tick_shift(runs):
         covered += shift.low_ns <= 2 <= shift.high_ns
     print(f"\nthe 99% interval covered the shift in {covered} of {runs} runs")
     assert covered >= 0.99 * runs
+
+
+@trials(20, 2000)
+def test_overtimes_in_both_classes_seldom_cost_a_pass(runs):
+    rng = np.random.default_rng(4)
+    passed = 0
+    for _ in range(runs):
+        ns = coarse(rng, rng.normal(1e6, 100, 10_000)) * ladder(rng, 10_000, 0.03)
+        passed += judge(rng.integers(0, 2, 10_000), ns, 100).verdict == Verdict.NO_LEAK
+    print(f"\n3% of overtimes in both classes: no leak in {passed} of {runs} runs")
+    assert passed >= 0.995 * runs

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fixedtime.judge import significance
+from fixedtime.judge.bound import rate_limit
+from fixedtime.judge.comparison import Comparison, compare
 from fixedtime.judge.significance import Estimate
 from fixedtime.timings import Timings
-from fixedtime.timings.pairs import Flags, Times, order_fault, pair_up
 from fixedtime.units import format_time
 
 ALPHA = 1e-6
@@ -59,29 +59,18 @@ class Judgement:
     shift: Estimate | None  # the same, with stalls and late exits clipped
     late_threshold_ns: float
     required_bound_ns: float | None
+    later_shift: Estimate | None = None  # of the calls that follow each class
+    late_excess_ns: float = 0.0  # how far late calls may move the mean, if one class has more
+    coarse_step_ns: float = 0.0  # the clock's step, if rounding to it widened the intervals
+    short_process_bound_ns: float | None = None  # if the run joins over 32 processes
 
     @property
     def bound_ns(self) -> float | None:
-        """The largest shift that the data still allow."""
-        return self.shift.largest_ns if self.shift else None
-
-
-@dataclass(frozen=True)
-class _Comparison:
-    names: tuple[str, str]
-    fault: str | None
-    pairs: int
-    p_values: dict[str, float]
-    mean_difference: Estimate | None = None
-    shift: Estimate | None = None
-
-    @property
-    def p_value(self) -> float:
-        return min(self.p_values.values()) * len(self.p_values) if self.p_values else 1.0
-
-    @property
-    def bound_ns(self) -> float:
-        return self.shift.largest_ns if self.shift else np.inf
+        """The largest leak that the data still allow."""
+        if not self.shift:
+            return None
+        later_ns = self.later_shift.largest_ns if self.later_shift else 0.0
+        return max(self.shift.largest_ns, later_ns, self.late_excess_ns)
 
 
 def judge(
@@ -104,7 +93,7 @@ def judge_timings(
     if not 0 < alpha < 1:
         raise ValueError(f"alpha is {alpha}; it must lie between 0 and 1")
     comparisons = [
-        _compare(timings, first, second, alpha)
+        compare(timings, first, second, alpha)
         for first, second in itertools.combinations(range(len(timings.names)), 2)
     ]
     strongest = min(comparisons, key=lambda c: (c.p_value, -c.bound_ns))
@@ -128,6 +117,10 @@ def judge_timings(
         shift=shown.shift,
         late_threshold_ns=late_ns,
         required_bound_ns=bound_ns,
+        later_shift=shown.later_shift,
+        late_excess_ns=shown.late_excess_ns,
+        coarse_step_ns=shown.coarse_step_ns,
+        short_process_bound_ns=shown.short_process_bound_ns,
     )
     if p_value <= alpha:
         limit = alpha / len(comparisons) / len(shown.p_values)
@@ -138,48 +131,39 @@ def judge_timings(
     return result
 
 
-def _doubt(weakest: _Comparison, samples: int, bound_ns: float | None) -> str | None:
+def _doubt(weakest: Comparison, samples: int, bound_ns: float | None) -> str | None:
     """Why finding no difference is not yet a pass."""
     needed = MIN_SAMPLES if bound_ns is None else MIN_SAMPLES_WITH_BOUND
     if samples < needed:
         return f"too few samples: a class has {samples:,}; take at least {needed:,} of each"
     if weakest.fault:
         return weakest.fault
-    if bound_ns is not None and weakest.bound_ns > bound_ns:
-        more = float(f"{samples * (1.25 * weakest.bound_ns / bound_ns) ** 2:.2g}")
+    if bound_ns is None or weakest.bound_ns <= bound_ns:
+        return None
+    above = f"{format_time(weakest.bound_ns)}, above the bound of {format_time(bound_ns)}"
+    if weakest.late_excess_ns == weakest.bound_ns:
         return (
-            f"the data allow a shift of {format_time(weakest.bound_ns)}, above the bound of "
-            f"{format_time(bound_ns)}; start again with about {more:,.0f} samples of each class"
+            f"one class seems to be late more often, which may move its mean by {above}; "
+            f"start again with about {4 * samples:,} samples of each class"
         )
-    return None
-
-
-def _compare(timings: Timings, first: int, second: int, alpha: float) -> _Comparison:
-    names = timings.names[first], timings.names[second]
-    flags: Flags = timings.classes == second
-    ns: Times = timings.ns
-    if len(timings.names) > 2:
-        chosen = flags | (timings.classes == first)
-        flags, ns = flags[chosen], ns[chosen]
-    if not ns.any():
-        return _Comparison(names, "every time is zero; use a finer clock", 0, {})
-    if fault := order_fault(flags, ns):
-        return _Comparison(names, fault, 0, {})
-    a, b = pair_up(flags, ns)
-    if len(a) < 2:
-        return _Comparison(names, "the classes were never sampled close together", len(a), {})
-    p_values = significance.p_values(a, b)
-    difference = b - a
-    mean = significance.mean_difference(difference, alpha)
-    shift = significance.shift(difference, abs(float(a.mean())), alpha)
-    return _Comparison(names, None, len(a), p_values, mean, shift)
+    if weakest.coarse_step_ns > bound_ns:
+        return (
+            f"most times are equal, on a clock whose step may be "
+            f"{format_time(weakest.coarse_step_ns)}, so rounding can hide a shift of {above}; "
+            "use a finer clock, and write its readings unrounded"
+        )
+    more = float(f"{samples * (1.25 * weakest.bound_ns / bound_ns) ** 2:.2g}")
+    return (
+        f"the data allow a shift of {above}; "
+        f"start again with about {more:,.0f} samples of each class"
+    )
 
 
 def _summarise(timings: Timings, index: int, late_ns: float, alpha: float) -> ClassSummary:
     ns = timings.of_class(index)
     median, p99 = map(float, np.quantile(ns, [0.5, 0.99]))
     late = int(np.count_nonzero(ns > late_ns))
-    limit = significance.rate_limit(late, len(ns), alpha)
+    limit = rate_limit(late, len(ns), alpha)
     return ClassSummary(
         timings.names[index], len(ns), median, float(ns.mean()), p99, float(ns.max()), late, limit
     )

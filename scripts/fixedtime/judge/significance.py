@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The judge's significance tests and estimates, on pairs of times.
+"""The judge's significance tests, on pairs of times.
 
 Each statistic is a sum of terms whose signs are fair coins when nothing leaks.
 Its weights and thresholds may depend on the data in any way that ignores which
@@ -9,6 +9,7 @@ member of a pair is which. The p-values are exact or upper bounds.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +18,13 @@ from scipy import special
 from fixedtime.timings.pairs import Times
 
 Counts = NDArray[np.int64]
+Number = TypeVar("Number", bound=np.generic)
 
-# The tail of a sum of weighted coin flips is at most 3.18 times the normal tail,
-# and that of their squared projection at most 4.47 times the chi-squared tail.
+# The tail of a sum of weighted coin flips is at most 3.178 times the normal tail: Bentkus and
+# Dzindzalieta, "A tight Gaussian bound for weighted sums of Rademacher random variables",
+# Bernoulli 21(2), 2015. That of their squared projection is at most 2e³/9 = 4.463 times the
+# chi-squared tail: Pinelis, "Extremal probabilistic problems and Hotelling's T² test under a
+# symmetry condition", Annals of Statistics 22(1), 1994. Both are rounded up.
 NORMAL_SLACK = 3.18
 CHI_SQUARED_SLACK = 4.47
 
@@ -49,10 +54,9 @@ class Estimate:
 def p_values(first: Times, second: Times) -> dict[str, float]:
     """Each test's p-value, already corrected for the comparisons made inside it."""
     difference = second - first
-    clips = np.unique(_size_quantiles(difference, [0.1, 0.5, 0.9, 0.99]))
     result = {
         "mean": _sum_test(difference),
-        "shift": _best_of([_sum_test(np.clip(difference, -clip, clip)) for clip in clips]),
+        "shift": shift_test(difference, [0.1, 0.5, 0.9, 0.99]),
         "segments": _segment_test(np.sign(difference)),
     }
     del difference
@@ -68,73 +72,56 @@ def p_values(first: Times, second: Times) -> dict[str, float]:
     level = _local_level(first, second)
     first, second = first - level, second - level
     centred = _threshold_test(_cross_table(first, second, _quantile_edges(first, second)))
-    result["distribution"] = _best_of([raw, centred])
+    result["distribution"] = best_of([raw, centred])
     spread = np.abs(second, out=second) - np.abs(first, out=first)
-    (clip,) = _size_quantiles(spread, [0.9])
+    (clip,) = size_quantiles(spread, [0.9])
     result["spread"] = _sum_test(np.clip(spread, -clip, clip, out=spread))
     return result
 
 
-def mean_difference(difference: Times, alpha: float) -> Estimate:
-    error = float(difference.std()) / math.sqrt(max(len(difference) - 1, 1))
-    return _estimate(float(difference.mean()), error, _z(alpha) * error)
+def shift_test(difference: Times, shares: list[float]) -> float:
+    """Compares means, with the differences clipped at each of these quantiles."""
+    clips = np.unique(size_quantiles(difference, shares))
+    return best_of([_sum_test(np.clip(difference, -clip, clip)) for clip in clips])
 
 
-def shift(difference: Times, typical_ns: float, alpha: float) -> Estimate:
-    """Huber's estimate: a mean in which a stall counts no more than ordinary noise.
-
-    Unlike a median, it resolves a fraction of a clock step.
-    """
-    centre = float(np.median(_thin(difference)))
-    middle, wide, widest = _size_quantiles(difference - centre, [0.5, 0.7, 0.9])
-    # On a busy host a tenth of the pairs hold an overtime, so the widest is a last resort.
-    # Where nothing varies, the clock's step may be as long as the time itself.
-    clip = max(4 * middle, 2 * wide) or 2 * widest or typical_ns
-    for _ in range(3):
-        residual = np.clip(difference - centre, -clip, clip)
-        inside = max(int(np.count_nonzero(np.abs(residual) < clip)), 1)
-        centre += float(residual.sum()) / inside
-    error = float(residual.std()) * math.sqrt(len(residual)) / inside
-    # The second term covers steps of the clock too rare to have shown in the variance.
-    return _estimate(centre, error, _z(alpha) * error - clip * math.log(alpha) / inside)
+def shape_test(first: Times, second: Times) -> float:
+    """The two tests of shape that find most, for where all would cost too much."""
+    table = _cross_table(first, second, _quantile_edges(first, second)[::4])
+    return best_of([_threshold_test(table), _tail_test(first, second)])
 
 
-def rate_limit(count: int, total: int, alpha: float) -> float:
-    """The highest rate that could have given so few events (Clopper-Pearson)."""
-    return float(special.betaincinv(count + 1, total - count, 1 - alpha)) if count < total else 1.0
+def sign_test(fewer: int, more: int) -> float:
+    """The chance that fair coins split at least so unevenly."""
+    return min(1.0, 2 * float(special.betainc(more, fewer + 1, 0.5))) if more else 1.0
 
 
-def _z(alpha: float) -> float:
-    return -float(special.ndtri(alpha / 2))
-
-
-def _estimate(ns: float, error: float, margin: float) -> Estimate:
-    return Estimate(ns, ns - margin, ns + margin, error)
-
-
-def _thin(values: Times) -> Times:
+def thin(values: NDArray[Number]) -> NDArray[Number]:
     return values[:: max(len(values) // QUANTILE_PAIRS, 1)]
 
 
-def _size_quantiles(values: Times, shares: list[float]) -> list[float]:
+def size_quantiles(values: Times, shares: list[float]) -> list[float]:
     """Quantiles of the sizes that are not zero, since most are on a coarse clock."""
-    sizes = np.abs(_thin(values[values != 0]))
+    sizes = np.abs(thin(values))
+    if np.count_nonzero(sizes) < len(sizes) / 10:
+        sizes = np.abs(thin(values[values != 0]))
+    sizes = sizes[sizes != 0]
     return list(map(float, np.quantile(sizes, shares))) if len(sizes) else [0.0] * len(shares)
 
 
-def _best_of(p: list[float] | Times) -> float:
+def best_of(p: list[float] | Times) -> float:
     """Bonferroni's correction."""
     return min(1.0, float(np.min(p)) * len(p)) if len(p) else 1.0
 
 
 def _sum_test(terms: Times) -> float:
-    scale = math.sqrt(np.square(terms).sum())
+    scale = math.sqrt(np.einsum("i,i", terms, terms))
     if not scale:
         return 1.0
     return min(1.0, NORMAL_SLACK * 2 * float(special.ndtr(-abs(terms.sum()) / scale)))
 
 
-def _chi_squared(statistic: float, freedom: int) -> float:
+def chi_squared(statistic: float, freedom: int) -> float:
     if not freedom:
         return 1.0
     return min(1.0, CHI_SQUARED_SLACK * float(special.chdtrc(freedom, statistic)))
@@ -143,7 +130,7 @@ def _chi_squared(statistic: float, freedom: int) -> float:
 def _segment_test(signs: Times) -> float:
     """Finds leaks that cancel over the run, as those of several processes can."""
     parts = [part for part in np.array_split(signs, SEGMENTS) if part.any()]
-    return _chi_squared(sum(p.sum() ** 2 / np.count_nonzero(p) for p in parts), len(parts))
+    return chi_squared(sum(p.sum() ** 2 / np.count_nonzero(p) for p in parts), len(parts))
 
 
 def _local_level(first: Times, second: Times) -> Times:
@@ -158,7 +145,7 @@ def _local_level(first: Times, second: Times) -> Times:
 
 def _quantile_edges(first: Times, second: Times) -> Times:
     """Edges of bins that are equally full, or hold one clock step each where those are coarse."""
-    pooled = np.sort(np.concatenate([_thin(first), _thin(second)]))
+    pooled = np.sort(np.concatenate([thin(first), thin(second)]))
     bins = int(np.clip(len(first) // 50, 2, MAX_BINS))
     edges = pooled[np.arange(1, bins) * len(pooled) // bins]
     # A value that fills several bins also needs an edge just below it.
@@ -181,7 +168,7 @@ def _bin_test(table: Counts) -> float:
     variances, axes = np.linalg.eigh(np.diag(both.sum(axis=1)) - both)
     kept = variances > 1e-6
     excess = (table.sum(axis=0) - table.sum(axis=1)) @ axes[:, kept]
-    return _chi_squared(float((excess**2 / variances[kept]).sum()), int(kept.sum()))
+    return chi_squared(float((excess**2 / variances[kept]).sum()), int(kept.sum()))
 
 
 def _band_test(table: Counts, low: Counts, high: Counts) -> float:
@@ -191,7 +178,7 @@ def _band_test(table: Counts, low: Counts, high: Counts) -> float:
     only_first = sums[high, -1] - sums[low, -1] - both
     only_second = sums[-1, high] - sums[-1, low] - both
     fewer, more = np.minimum(only_first, only_second), np.maximum(only_first, only_second)
-    return _best_of(2 * special.betainc(more[more > 0], fewer[more > 0] + 1, 0.5))
+    return best_of(2 * special.betainc(more[more > 0], fewer[more > 0] + 1, 0.5))
 
 
 def _threshold_test(table: Counts) -> float:
@@ -223,7 +210,7 @@ def _tail_test(first: Times, second: Times) -> float:
     gaps = (tail[SMALLEST_TAIL - 1 : -1] - below) / np.maximum(np.abs(below), 1)
     rungs = _cross_table(first, second, np.unique(below[np.argsort(gaps)[-3:]]))
     spikes = [_spike_test(first, second, band) for band in _spikes(tail)]
-    return _best_of([_threshold_test(table), bands, _threshold_test(rungs), _best_of(spikes)])
+    return best_of([_threshold_test(table), bands, _threshold_test(rungs), best_of(spikes)])
 
 
 def _spikes(tail: Times) -> Iterator[tuple[float, float]]:

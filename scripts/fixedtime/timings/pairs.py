@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 Times = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+Places = NDArray[np.intp]
 
 # Samples of the rarer class in a block. Fewer would follow drift more closely
 # and leave more samples without a partner; this leaves 7%.
@@ -46,17 +47,29 @@ def _is_sorted(ns: Times) -> bool:
 
 def pair_up(second: Flags, ns: Times) -> tuple[Times, Times]:
     """The times of the first class and of the second, aligned in pairs."""
-    even = len(ns) & ~1
-    if np.all(second[0:even:2] != second[1:even:2]):
-        return ns[:even][~second[:even]], ns[:even][second[:even]]
+    a, b = match(second)
+    return ns[a], ns[b]
 
-    count = int(np.count_nonzero(second))
-    width = min(len(ns), round(BLOCK_SAMPLES * len(ns) / min(count, len(ns) - count)))
-    whole = len(ns) - len(ns) % width
+
+def neighbours(second: Flags) -> tuple[Places, Places]:
+    """Where samples 0 and 1, 2 and 3 and so on are of both classes, the place of each class."""
+    starts = 2 * np.flatnonzero(second[0:-1:2] != second[1::2])
+    swapped = second[starts]
+    return starts + swapped, starts + ~swapped
+
+
+def match(second: Flags, block_samples: int = BLOCK_SAMPLES) -> tuple[Places, Places]:
+    """The places of the first class's samples and of their partners."""
+    if np.all(second[0:-1:2] != second[1::2]):
+        return neighbours(second)
+
+    total, count = len(second), int(np.count_nonzero(second))
+    width = min(total, round(block_samples * total / min(count, total - count)))
+    whole = total - total % width
     step = max(CHUNK // width, 1) * width
     spans = [(start, min(start + step, whole), width) for start in range(0, whole, step)]
-    if whole < len(ns):
-        spans.append((whole, len(ns), len(ns) - whole))
+    if whole < total:
+        spans.append((whole, total, total - whole))
 
     # The seed is fixed so that the same samples always get the same verdict.
     generator = np.random.default_rng(0)
@@ -65,8 +78,8 @@ def pair_up(second: Flags, ns: Times) -> tuple[Times, Times]:
         # Matching in sampling order would make the coins of neighbouring pairs agree.
         index = generator.permuted(np.arange(start, stop).reshape(-1, width), axis=1)
         flags = second[index]
-        seen = np.cumsum(flags, axis=1)
+        seen = np.cumsum(flags, axis=1, dtype=np.int32)
         pairs = np.minimum(seen[:, -1:], width - seen[:, -1:])
-        firsts.append(ns[index[~flags & (np.arange(1, width + 1) - seen <= pairs)]])
-        seconds.append(ns[index[flags & (seen <= pairs)]])
+        firsts.append(index[~flags & (np.arange(1, width + 1) - seen <= pairs)])
+        seconds.append(index[flags & (seen <= pairs)])
     return np.concatenate(firsts), np.concatenate(seconds)
