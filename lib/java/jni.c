@@ -43,7 +43,7 @@ static void check(JNIEnv *env, int error)
 NATIVE(jlong, open, jbyteArray name, jlongArray values)
 {
 	struct fixed_time_interval *interval = NULL;
-	jlong value[7] = { 0 };
+	jlong value[8] = { 0 };
 	jbyte *text;
 	int error;
 
@@ -60,7 +60,8 @@ NATIVE(jlong, open, jbyteArray name, jlongArray values)
 						      .refill_ns = value[3],
 						      .max_overtimes = value[4],
 						      .wait = value[5],
-						      .require = value[6] };
+						      .require = value[6],
+						      .stalls = value[7] };
 
 		error = fixed_time_create((const char *)text, &options, &interval);
 	} else {

@@ -13,6 +13,7 @@ public final class Options {
     private long maxOvertimes;
     private boolean sleeps;
     private Level require = Level.ANY;
+    private Stalls stalls = Stalls.DEFAULT;
 
     private Options(Duration budget) {
         budgetNanos = budget.toNanos();
@@ -62,9 +63,16 @@ public final class Options {
         return this;
     }
 
+    /** Chooses whether time spent waiting for a CPU extends the deadline. */
+    public Options stalls(Stalls choice) {
+        stalls = choice;
+        return this;
+    }
+
     long[] values() {
         return new long[] {
             budgetNanos, perUnitNanos, penaltyNanos, refillNanos, maxOvertimes, sleeps ? 1 : 0, require.ordinal(),
+            stalls.ordinal(),
         };
     }
 }
