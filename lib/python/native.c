@@ -5,10 +5,9 @@
  * Intervals open and close in C because a signal handler may raise an exception
  * between any two bytecodes, and that must not skip the pad.
  */
-#include "gil.h"
+#include "call.h"
 
 #include "core/private.h"
-#include "core/registry.h"
 
 #define CO_COROUTINE 0x80
 #define CO_ASYNC_GENERATOR 0x200
@@ -19,9 +18,13 @@ struct span {
 	uint64_t length;
 };
 
-static PyObject *error_type;
+#define LAZY                                                                         \
+	"is a generator or coroutine, whose work runs after the call has returned; " \
+	"protect a plain function that it calls"
 
-static __thread unsigned int depth;
+static PyObject *error_type;
+static PyObject *lazy_types[3];
+
 /* The frame of the coroutine whose "with" opened this thread's outermost interval. */
 static __thread PyObject *opener;
 
@@ -90,57 +93,42 @@ static int check_opener_runs(void)
 	return runs ? 0 : -1;
 }
 
-static uint64_t budget_of(const struct span *span)
+/* A hook cannot raise, since to its caller that would look like the function's own exception. */
+static int check(int error, bool is_hook)
 {
-	unsigned __int128 ns =
-		(unsigned __int128)span->length * span->interval->value[FT_KEY_PER_UNIT] +
-		span->interval->value[FT_KEY_BUDGET];
-
-	return ns < FT_MAX_TIME_NS ? (uint64_t)ns : FT_MAX_TIME_NS;
+	if (error < 0 && is_hook)
+		ft_die("%s", fixed_time_error());
+	if (error < 0)
+		raise_error(error);
+	return error;
 }
 
-static int begin(const struct span *span)
+static int begin(const struct span *span, bool is_hook)
 {
-	int error;
-
 	if (!span->interval) {
 		PyErr_SetString(PyExc_ValueError, "the interval's __init__ has not run");
 		return -1;
 	}
 	if (opener && check_opener_runs())
 		return -1;
-	if (!depth && ft_gil_reserve(budget_of(span)))
-		return -1;
-	error = ft_swept_begin(span->interval, span->length);
-	if (error) {
-		if (!depth)
-			ft_gil_unreserve();
-		raise_error(error);
-		return -1;
-	}
-	depth++;
-	return 0;
+	return check(ft_call_begin(span->interval, span->length), is_hook);
 }
 
-static int end(const struct span *span)
+static int end(const struct span *span, bool is_hook)
 {
-	int error = ft_swept_end(span->interval);
+	int error = ft_call_end(span->interval);
 
-	/* After any other error the interval is closed. */
-	if (error != -EINVAL && depth && !--depth) {
-		ft_gil_unreserve();
+	if (opener && !ft_call_is_open())
 		Py_CLEAR(opener);
-	}
-	if (error)
-		raise_error(error);
-	return error;
+	return check(error, is_hook);
 }
 
 static PyObject *span_enter(PyObject *self, PyObject *Py_UNUSED(arguments))
 {
 	PyObject *coroutine = NULL;
 
-	if ((!depth && find_coroutine(&coroutine)) || begin((struct span *)self)) {
+	if ((!ft_call_is_open() && find_coroutine(&coroutine)) ||
+	    begin((struct span *)self, false)) {
 		Py_XDECREF(coroutine);
 		return NULL;
 	}
@@ -151,23 +139,44 @@ static PyObject *span_enter(PyObject *self, PyObject *Py_UNUSED(arguments))
 
 static PyObject *span_exit(PyObject *self, PyObject *Py_UNUSED(arguments))
 {
-	if (end((struct span *)self))
+	if (end((struct span *)self, false))
 		return NULL;
 	Py_RETURN_NONE;
 }
 
-static PyObject *span_call(PyObject *self, PyObject *arguments)
+static bool is_lazy(PyObject *result)
+{
+	PyObject *type = (PyObject *)Py_TYPE(result);
+
+	return type == lazy_types[0] || type == lazy_types[1] || type == lazy_types[2];
+}
+
+static PyObject *call(const struct span *span, PyObject *arguments, bool is_hook)
 {
 	PyObject *work, *positional, *keywords, *result;
 
 	if (!PyArg_ParseTuple(arguments, "OO!O!", &work, &PyTuple_Type, &positional, &PyDict_Type,
 			      &keywords) ||
-	    begin((struct span *)self))
+	    begin(span, is_hook))
 		return NULL;
 	result = PyObject_Call(work, positional, keywords);
-	if (end((struct span *)self))
+	if (result && is_lazy(result)) {
+		Py_CLEAR(result);
+		PyErr_Format(PyExc_TypeError, "the result of %R " LAZY, work);
+	}
+	if (end(span, is_hook))
 		Py_CLEAR(result);
 	return result;
+}
+
+static PyObject *span_call(PyObject *self, PyObject *arguments)
+{
+	return call((struct span *)self, arguments, false);
+}
+
+static PyObject *span_call_hooked(PyObject *self, PyObject *arguments)
+{
+	return call((struct span *)self, arguments, true);
 }
 
 /* An "O&" converter: the "K" format would let a negative number wrap around. */
@@ -196,10 +205,10 @@ static PyObject *span_create(PyObject *self, PyObject *arguments)
 	const char *name;
 	int error;
 
-	if (!PyArg_ParseTuple(arguments, "sO&O&O&O&O&II", &name, to_unsigned, &options.budget_ns,
+	if (!PyArg_ParseTuple(arguments, "sO&O&O&O&O&IIO&", &name, to_unsigned, &options.budget_ns,
 			      to_unsigned, &options.per_unit_ns, to_unsigned, &options.penalty_ns,
 			      to_unsigned, &options.refill_ns, to_unsigned, &options.max_overtimes,
-			      &options.wait, &options.require))
+			      &options.wait, &options.require, to_unsigned, &options.stalls))
 		return NULL;
 	error = fixed_time_create(name, &options, &((struct span *)self)->interval);
 	if (error)
@@ -257,10 +266,32 @@ static PyObject *show_hook(PyObject *Py_UNUSED(module), PyObject *arguments)
 	Py_RETURN_NONE;
 }
 
+/* Code objects are immutable, but one that is about to run cannot be exchanged for another. */
+static PyObject *replace_item(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+	PyObject *tuple, *item, *offset, *old, **slot;
+	Py_ssize_t index;
+
+	if (!PyArg_ParseTuple(arguments, "O!nO", &PyTuple_Type, &tuple, &index, &item))
+		return NULL;
+	old = PyTuple_GetItem(tuple, index);
+	offset = old ? PyObject_GetAttrString((PyObject *)&PyTuple_Type, "__basicsize__") : NULL;
+	if (!offset)
+		return NULL;
+	slot = (PyObject **)((char *)tuple + PyLong_AsSsize_t(offset)) + index;
+	Py_DECREF(offset);
+	if (*slot != old)
+		return PyErr_Format(PyExc_SystemError, "this Python lays its tuples out anew");
+	Py_INCREF(item);
+	*slot = item;
+	return old;
+}
+
 static PyMethodDef span_methods[] = {
 	{ "__enter__", span_enter, METH_NOARGS, "Opens the interval on this thread." },
 	{ "__exit__", span_exit, METH_VARARGS, "Returns at the deadline." },
 	{ "_call", span_call, METH_VARARGS, NULL },
+	{ "_call_hooked", span_call_hooked, METH_VARARGS, NULL },
 	{ "_lookup", span_lookup, METH_VARARGS, NULL },
 	{ "_create", span_create, METH_VARARGS, NULL },
 	{ "_scale", span_scale, METH_O, NULL },
@@ -277,6 +308,7 @@ static PyType_Spec span_spec = {
 
 static PyMethodDef functions[] = {
 	{ "list_hooks", list_hooks, METH_NOARGS, NULL },
+	{ "replace_item", replace_item, METH_VARARGS, NULL },
 	{ "show_hook", show_hook, METH_VARARGS, NULL },
 	{ 0 },
 };
@@ -293,6 +325,19 @@ static int add(PyObject *module, const char *name, PyObject *value)
 	return !value || PyObject_SetAttrString(module, name, value);
 }
 
+static int find_lazy_types(void)
+{
+	static const char *const names[] = { "GeneratorType", "CoroutineType",
+					     "AsyncGeneratorType" };
+
+	for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++) {
+		lazy_types[i] = step_to(PyImport_ImportModule("types"), names[i]);
+		if (!lazy_types[i])
+			return -1;
+	}
+	return 0;
+}
+
 PyMODINIT_FUNC PyInit__native(void)
 {
 	PyObject *module = PyModule_Create(&definition);
@@ -303,7 +348,7 @@ PyMODINIT_FUNC PyInit__native(void)
 		"fixedtime.Error", "A failure of libfixedtime: errno, and the cause in strerror.",
 		PyExc_OSError, NULL);
 	if (add(module, "Error", error_type) || add(module, "Span", PyType_FromSpec(&span_spec)) ||
-	    ft_gil_init())
+	    PyModule_AddStringConstant(module, "LAZY", LAZY) || find_lazy_types() || ft_gil_init())
 		Py_CLEAR(module);
 	return module;
 }

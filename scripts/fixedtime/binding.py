@@ -4,11 +4,11 @@
 from __future__ import annotations
 
 import functools
-import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
 from fixedtime.inprocess.extension import module as _native
+from fixedtime.inprocess.lazy import LAZY, is_lazy
 
 if TYPE_CHECKING:
     Level = Literal["padding", "isolation", "exclusive"]
@@ -20,14 +20,7 @@ Error = _native.Error
 # In the order of the enums of fixedtime.h.
 LEVELS: tuple[Level | None, ...] = (None, "padding", "isolation", "exclusive")
 WAITS = ("spin", "sleep")
-
-# CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR, and what a call of such code returns.
-LAZY_FLAGS = 0x20 | 0x80 | 0x200
-LAZY_TYPES = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
-LAZY = (
-    "is a generator or coroutine, whose work runs after the call has returned; "
-    "protect a plain function that it calls"
-)
+STALLS = (None, "credit", "absorb")
 
 
 class Stats(NamedTuple):
@@ -38,14 +31,6 @@ class Stats(NamedTuple):
     overtimes: int
     violations: int
     refusals: int
-
-
-def is_lazy(function: object) -> bool:
-    """Looks through decorators too, as far as they set `__wrapped__`."""
-    if getattr(getattr(function, "__code__", None), "co_flags", 0) & LAZY_FLAGS:
-        return True
-    inner = getattr(function, "__wrapped__", None)
-    return inner is not None and is_lazy(inner)
 
 
 def _position(key: str, value: str | None, choices: tuple[str | None, ...]) -> int:
@@ -72,11 +57,13 @@ class Interval(_native.Span):
         max_overtimes: int = 0,
         wait: Literal["spin", "sleep"] = "spin",
         require: Level | None = None,
+        stalls: Literal["credit", "absorb"] | None = None,
     ) -> None:
         """Finds the policy's section `name`; or, given `budget_ns`, creates an interval."""
         self.name = name
         options = [per_unit_ns, penalty_ns, refill_ns, max_overtimes]
         options += [_position("wait", wait, WAITS), _position("require", require, LEVELS)]
+        options += [_position("stalls", stalls, STALLS)]
         if budget_ns is not None:
             self._create(name, budget_ns, *options)
         elif any(options):
@@ -95,16 +82,10 @@ class Interval(_native.Span):
         if is_lazy(function):
             raise TypeError(f"{name} {LAZY}")
 
-        def checked(*args: Any, **kwargs: Any) -> Any:
-            result = function(*args, **kwargs)
-            if type(result) in LAZY_TYPES:
-                raise TypeError(f"the result of {name} {LAZY}")
-            return result
-
         # Bytecode that runs after the pad feels the state in which the work left the CPU.
         @functools.wraps(function)
         def protected(*args: Any, **kwargs: Any) -> Any:
-            return self._call(checked, args, kwargs)
+            return self._call(function, args, kwargs)
 
         return cast(F, protected)
 

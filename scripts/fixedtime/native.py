@@ -3,29 +3,18 @@
 
 import ctypes
 import functools
-import sysconfig
 from pathlib import Path
 
 from fixedtime.errors import UserError
+from fixedtime.inprocess import libraries
 
 
 def library_path(filename: str) -> Path:
     """The copy that belongs to this package: beside it, in its prefix, or the system's."""
-    package = Path(__file__).resolve().parent
-    multiarch = sysconfig.get_config_var("MULTIARCH") or ""
-    above = package.parent.parent.parent
-    folders = [
-        package / "lib",
-        above / multiarch,
-        *(above / multiarch / private for private in ("fixedtime", "jni")),  # Debian's packages
-        above,  # PREFIX/lib/fixedtime/python/fixedtime
-        package.parent.parent / "build/lib",  # scripts/fixedtime in a checkout
-        Path("/usr/lib", multiarch),
-    ]
-    for folder in folders:
-        if (folder / filename).exists():
-            return folder / filename
-    raise UserError(f"{filename} is not installed beside {package}; run make, or reinstall")
+    try:
+        return Path(libraries.find(filename))
+    except FileNotFoundError as error:
+        raise UserError(str(error)) from None
 
 
 @functools.cache

@@ -15,9 +15,10 @@ from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from types import CodeType
 
-from fixedtime.binding import LAZY, LAZY_FLAGS, Error, Interval
+from fixedtime.binding import Error, Interval
 from fixedtime.inprocess import hooks
 from fixedtime.inprocess.hooks import Hook
+from fixedtime.inprocess.lazy import LAZY, LAZY_FLAGS
 
 CO_OPTIMIZED = 0x1  # set for a function, and not for the body of a class
 

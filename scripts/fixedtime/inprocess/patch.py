@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from fixedtime.binding import LAZY, is_lazy
+from fixedtime.inprocess.lazy import LAZY, is_lazy
 
 CO_VARARGS, CO_VARKEYWORDS = 0x4, 0x8
 PLACEHOLDER = "the protected function"

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* Opens and closes an interval for Python code. */
+#ifndef FT_PYTHON_CALL_H
+#define FT_PYTHON_CALL_H
+
+#include "gil.h"
+
+#include <fixedtime.h>
+
+/*
+ * Both return 0; or a negative errno, which fixed_time_error() explains; or
+ * FT_RAISED, with a Python exception set. An exception that is set before the
+ * end stays set.
+ */
+#define FT_RAISED 1
+int ft_call_begin(struct fixed_time_interval *interval, uint64_t length);
+int ft_call_end(struct fixed_time_interval *interval);
+
+/* Whether the calling thread is inside an interval that Python code has opened. */
+bool ft_call_is_open(void);
+
+#endif
