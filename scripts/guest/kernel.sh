@@ -8,7 +8,7 @@
 . scripts/guest/archive.sh
 
 KERNELS="6.1 6.12 newest rt debug"
-GUEST_DRIVERS=(virtio_pci virtio_console 9pnet_virtio 9p overlay chacha_generic chacha)
+GUEST_DRIVERS=(virtio_pci virtio_console virtio_blk 9pnet_virtio 9p overlay chacha_generic chacha)
 
 # The emulator takes seconds to run a kernel's decompressor, so unpack the image here.
 unpack_image() {
@@ -48,7 +48,7 @@ unpack_kernel() {
 	mkdir "$root" "$apt/image"
 	for package in "$image" $(archive_depends "$apt" "$image$pin" '^linux-(base|binary|modules)-[0-9]'); do
 		archive_tar "$apt" "$package$pin" |
-			tar -xC "$apt/image" --exclude='*/kernel/sound' --exclude='*/kernel/drivers/[!cv]*' \
+			tar -xC "$apt/image" --exclude='*/kernel/sound' --exclude='*/kernel/drivers/[!bcv]*' \
 				--exclude='*/kernel/net/[!9]*' --exclude='*/kernel/fs/[!9fno]*'
 	done
 	unpack_image "$(find "$apt/image" -type f -name 'vmlinuz*' -print -quit)" "$directory/image"
