@@ -83,6 +83,31 @@ int ft_gather_all(void);
 void ft_gather_large_blocks(void);
 void ft_gather_freed(struct page *page, unsigned int order, unsigned int depth);
 
+/* colour_table.c. These three stand for no frame number. */
+#define FT_ABSENT (~0UL)
+#define FT_ELSEWHERE (~1UL) /* in swap or in migration, or a marker */
+#define FT_HUGE (~2UL)
+void ft_table_read(struct mm_struct *mm, unsigned long address, unsigned long count,
+		   unsigned long *frames);
+
+/*
+ * Locks another process's address space, of which the caller has only an
+ * mmgrab(). exit_mmap() runs once there is no user, and takes this lock for
+ * writing before it frees a VMA, a page table or an anon_vma.
+ */
+static inline bool ft_table_trylock(struct mm_struct *mm)
+{
+	if (!mmap_read_trylock(mm))
+		return false;
+	if (atomic_read(&mm->mm_users))
+		return true;
+	mmap_read_unlock(mm);
+	return false;
+}
+
+/* colour_rmap.c */
+struct mm_struct *ft_rmap_find(struct folio *folio, unsigned long *address);
+
 /* colour_evict.c */
 extern struct kprobe ft_evict_probe;
 void ft_evict(struct page *page);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Moves someone else's data off a page of a reserved colour, as compaction would. */
+#include <linux/highmem.h>
 #include <linux/kprobes.h>
 #include <linux/migrate.h>
 #include <linux/pagemap.h>
+#include <linux/sched/mm.h>
 
 #include "colour.h"
 
@@ -53,7 +55,7 @@ static bool ft_evict_is_possible(struct folio *folio)
 	int mapped = atomic_read(&folio->_mapcount) + 1; /* 6.1 does not export folio_mapcount() */
 	bool private = folio_test_private(folio);
 
-	if (folio_test_large(folio) || folio_test_writeback(folio) ||
+	if (folio_test_large(folio) || folio_test_writeback(folio) || folio_test_swapcache(folio) ||
 	    folio_ref_count(folio) > 1 + mapped + !!mapping + private)
 		return false;
 	if (!mapping)
@@ -107,54 +109,129 @@ static void ft_evict_drop(struct folio *folio)
 		generic_error_remove_folio(mapping, folio);
 }
 
-/* Returns the flags that the folio's replacement needs, or 0 if it is not to be migrated now. */
-static gfp_t ft_evict_prepare(struct folio *folio)
+/**
+ * struct ft_move - how a folio is to be moved
+ * @flags: what its replacement needs, or 0 if it is not to be migrated now
+ * @mm: for an anonymous folio, an address space that maps it
+ * @address: and where
+ */
+struct ft_move {
+	gfp_t flags;
+	struct mm_struct *mm;
+	unsigned long address;
+};
+
+static struct ft_move ft_evict_prepare(struct folio *folio)
 {
-	gfp_t flags = 0;
+	struct ft_move move = {};
 
 	if (!folio_test_lru(folio) || !folio_trylock(folio))
-		return 0;
-	if (folio_test_large(folio))
+		return move;
+	if (folio_test_large(folio)) {
 		ft_evict_drop(folio);
-	else if (ft_evict_is_possible(folio))
-		flags = folio_test_anon(folio)
-				? GFP_HIGHUSER_MOVABLE
-				: GFP_USER | (mapping_gfp_mask(folio->mapping) & GFP_ZONEMASK);
+	} else if (!ft_evict_is_possible(folio)) {
+		move.flags = 0;
+	} else if (!folio_test_anon(folio)) {
+		move.flags = GFP_USER | (mapping_gfp_mask(folio->mapping) & GFP_ZONEMASK);
+	} else if (folio_test_ksm(folio)) {
+		move.flags = GFP_HIGHUSER_MOVABLE;
+	} else {
+		move.mm = ft_rmap_find(folio, &move.address);
+		move.flags = move.mm ? GFP_HIGHUSER_MOVABLE : 0;
+	}
 	folio_unlock(folio);
-	return flags;
+	return move;
 }
 
-/* @page may be anything, and may change meanwhile. Does nothing unless it can move. */
-void ft_evict(struct page *page)
+/*
+ * Only for folios whose reverse map the folio's own lock keeps alive: a file's
+ * cannot be truncated away meanwhile, and KSM has references to the anon_vmas
+ * of its own. While we hold a reference, neither kind becomes a plain anonymous
+ * folio. Consumes that reference, and @replacement.
+ */
+static void ft_evict_by_frame(struct folio *folio, struct page *replacement)
 {
-	struct folio *folio = page_folio(page);
-	unsigned long source, destination;
-	struct page *replacement = NULL;
-	gfp_t flags;
+	unsigned long source, destination = migrate_pfn(page_to_pfn(replacement));
 
-	if (&folio->page != page || !folio_test_lru(folio) || !folio_try_get(folio))
-		return;
-	flags = page_folio(page) == folio ? ft_evict_prepare(folio) : 0;
-	if (flags && ft_gather_can_spare(1))
-		replacement = ft_evict_destination(page_to_nid(page), flags);
-	if (!replacement) {
-		folio_put(folio);
-		return;
-	}
 	if (!ft_evict_isolate(folio, &source)) {
 		__free_page(replacement);
 		return;
 	}
-
 	lock_page(replacement);
-	destination = migrate_pfn(page_to_pfn(replacement));
 	if (!ft_evict_move(page_folio(replacement), folio))
 		source &= ~MIGRATE_PFN_MIGRATE;
-	migrate_disable();
 	migrate_device_finalize(&source, &destination, 1);
+}
+
+/*
+ * Mapping an anonymous page again walks its anon_vma, which the owner frees
+ * with its last VMA. mm/rmap.c asks for a reference to the anon_vma, which a
+ * module cannot drop, or else for mmap_lock. So this moves the page by its
+ * address, under that lock. We hold no reference to @page, and the address may
+ * map another by now, which then stays. Consumes @replacement.
+ */
+static void ft_evict_by_address(const struct ft_move *move, struct page *page,
+				struct page *replacement)
+{
+	unsigned long source = 0, destination = 0;
+	struct migrate_vma migration = {
+		.start = move->address,
+		.end = move->address + PAGE_SIZE,
+		.src = &source,
+		.dst = &destination,
+		.flags = MIGRATE_VMA_SELECT_SYSTEM,
+	};
+
+	if (!ft_table_trylock(move->mm))
+		goto done;
+	migration.vma = vma_lookup(move->mm, move->address);
+	if (migration.vma && !migrate_vma_setup(&migration) && migration.cpages) {
+		if (source & MIGRATE_PFN_MIGRATE && migrate_pfn_to_page(source) == page &&
+		    PageAnon(page) && !folio_test_swapcache(page_folio(page)) &&
+		    ft_pool_is_stray(page)) {
+			lock_page(replacement);
+			copy_highpage(replacement, page);
+			destination = migrate_pfn(page_to_pfn(replacement));
+		}
+		migrate_vma_pages(&migration);
+		migrate_vma_finalize(&migration);
+	}
+	mmap_read_unlock(move->mm);
+done:
+	if (!destination)
+		__free_page(replacement);
+}
+
+/*
+ * @page may be anything, and may change meanwhile, so each test that counts is
+ * made again with a reference. Does nothing unless the page can move.
+ */
+void ft_evict(struct page *page)
+{
+	struct folio *folio = page_folio(page);
+	struct page *replacement = NULL;
+	struct ft_move move = {};
+
+	if (&folio->page != page || !folio_test_lru(folio) || !folio_try_get(folio))
+		return;
+	if (page_folio(page) == folio)
+		move = ft_evict_prepare(folio);
+	if (move.flags && ft_gather_can_spare(1))
+		replacement = ft_evict_destination(page_to_nid(page), move.flags);
+
+	/* The page is freed to a list of this CPU. */
+	migrate_disable();
+	if (!replacement || move.mm)
+		folio_put(folio);
+	if (replacement && move.mm)
+		ft_evict_by_address(&move, page, replacement);
+	else if (replacement)
+		ft_evict_by_frame(folio, replacement);
 	if (!page_count(page))
 		ft_gather_freed(page, 0, FT_EVICT_DEPTH);
 	migrate_enable();
+	if (move.mm)
+		mmdrop(move.mm);
 }
 
 /*

@@ -13,10 +13,6 @@
 /* A page may be locked, or under I/O, for a while. */
 #define FT_REMAP_PASSES 8
 
-/* Values of ft_sweep.frames that are no frame number. */
-#define FT_ABSENT (~0UL)
-#define FT_ELSEWHERE (~1UL) /* in swap, in migration, or in a huge mapping */
-
 /**
  * struct ft_sweep - one pass over an address space, a page table at a time
  * @borrower: whose mappings to visit
@@ -42,40 +38,9 @@ bool ft_remap_covers(const struct vm_area_struct *vma)
 	       !(vma->vm_flags & (VM_IO | VM_PFNMAP | VM_MIXEDMAP | VM_HUGETLB));
 }
 
-static unsigned long ft_remap_frame(pmd_t pmd, unsigned long address)
-{
-	pte_t pte;
-
-	if (pmd_none(pmd))
-		return FT_ABSENT;
-	if (!pmd_present(pmd) || pmd_leaf(pmd))
-		return FT_ELSEWHERE;
-	pte = ptep_get(pte_offset_kernel(&pmd, address));
-	if (pte_none(pte))
-		return FT_ABSENT;
-	return pte_present(pte) ? pte_pfn(pte) : FT_ELSEWHERE;
-}
-
-/*
- * No exported walker shows inaccessible pages without faulting in absent
- * ones. As in fast GUP, page tables are not freed while interrupts are off.
- */
 static void ft_remap_look(struct ft_sweep *sweep)
 {
-	unsigned long address = sweep->start;
-	pgd_t *pgd = pgd_offset(sweep->vma->vm_mm, address);
-	pmd_t pmd = __pmd(0);
-	p4d_t *p4d;
-	pud_t *pud;
-
-	local_irq_disable();
-	p4d = pgd_none(*pgd) ? NULL : p4d_offset(pgd, address);
-	pud = !p4d || p4d_none(*p4d) ? NULL : pud_offset(p4d, address);
-	if (pud && !pud_none(*pud))
-		pmd = pud_leaf(*pud) ? __pmd(pud_val(*pud)) : READ_ONCE(*pmd_offset(pud, address));
-	for (unsigned long i = 0; i < sweep->count; i++)
-		sweep->frames[i] = ft_remap_frame(pmd, address + i * PAGE_SIZE);
-	local_irq_enable();
+	ft_table_read(sweep->vma->vm_mm, sweep->start, sweep->count, sweep->frames);
 }
 
 static bool ft_remap_is_off_colour(const struct ft_sweep *sweep, unsigned long i)

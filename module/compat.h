@@ -3,6 +3,7 @@
 #ifndef FT_COMPAT_H
 #define FT_COMPAT_H
 
+#include <linux/mm.h>
 #include <linux/version.h>
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0) || !defined(CONFIG_X86_64)
@@ -31,6 +32,14 @@
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 17, 0)
 #define ACR_FLAGS_NONE MIGRATE_MOVABLE
+#endif
+
+#ifndef FOLIO_MAPPING_FLAGS
+#define FOLIO_MAPPING_FLAGS PAGE_MAPPING_FLAGS
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(7, 3, 0)
+#define vma_start_anon_pgoff(vma) ((vma)->vm_pgoff)
 #endif
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 18, 0)
