@@ -16,7 +16,7 @@
 
 struct ft_event {
 	enum ft_event_kind kind;
-	u32 count;
+	u32 count, overruns;
 	uid_t uid;
 	pid_t pid, tid;
 	char interval[FIXEDTIME_NAME_SIZE];
@@ -45,6 +45,8 @@ static void ft_event_describe(struct ft_report *report, const void *data)
 	ft_report_text(report, "kind", ft_event_kinds[event->kind].name);
 	ft_report_text(report, "interval", event->interval);
 	ft_report_value(report, "count", event->count);
+	if (event->kind == FT_EVENT_OVERTIME)
+		ft_report_value(report, "overruns", event->overruns);
 	ft_report_value(report, "uid", event->uid);
 	ft_report_value(report, "pid", event->pid);
 	ft_report_value(report, "tid", event->tid);
@@ -83,12 +85,14 @@ static void ft_event_copy_name(char *to, const char *from)
 	}
 }
 
-static bool ft_event_enqueue(const struct ft_thread *thread, enum ft_event_kind kind, u32 count)
+static bool ft_event_enqueue(const struct ft_thread *thread, enum ft_event_kind kind, u32 count,
+			     u32 overruns)
 {
 	struct task_struct *task = thread->task;
 	struct ft_event event = {
 		.kind = kind,
 		.count = count,
+		.overruns = overruns,
 		.uid = __kuid_val(rcu_dereference_sched(task->real_cred)->uid),
 		.pid = task->tgid,
 		.tid = task->pid,
@@ -104,26 +108,36 @@ static bool ft_event_enqueue(const struct ft_thread *thread, enum ft_event_kind 
 	return true;
 }
 
-void ft_event_post(const struct ft_thread *thread, enum ft_event_kind kind, u32 count)
+static void ft_event_raise(const struct ft_thread *thread, enum ft_event_kind kind, u32 count,
+			   u32 overruns)
 {
 	unsigned long flags;
 
 	atomic64_add(count, &ft_event_totals[kind]);
 	raw_spin_lock_irqsave(&ft_event_lock, flags);
 	if (ft_events_flowing && ft_netlink_has_listeners() &&
-	    !ft_event_enqueue(thread, kind, count))
+	    !ft_event_enqueue(thread, kind, count, overruns))
 		atomic64_inc(&ft_events_dropped);
 	raw_spin_unlock_irqrestore(&ft_event_lock, flags);
 }
 
+void ft_event_post(const struct ft_thread *thread, enum ft_event_kind kind, u32 count)
+{
+	ft_event_raise(thread, kind, count, 0);
+}
+
 void ft_event_poll(struct ft_thread *thread)
 {
-	u64 fresh = READ_ONCE(thread->control->overtimes) - thread->overtimes;
+	u64 fresh = READ_ONCE(thread->control->overtimes) - thread->overtimes, overruns;
 
 	if (!fresh)
 		return;
 	thread->overtimes += fresh;
-	ft_event_post(thread, FT_EVENT_OVERTIME, min_t(u64, fresh, U16_MAX));
+	/* An overrun whose overtime is not declared yet waits for it. */
+	overruns = min(READ_ONCE(thread->control->overruns) - thread->overruns, fresh);
+	thread->overruns += overruns;
+	ft_event_raise(thread, FT_EVENT_OVERTIME, min_t(u64, fresh, U16_MAX),
+		       min_t(u64, overruns, U16_MAX));
 }
 
 static void ft_event_set_flowing(bool flowing)

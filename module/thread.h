@@ -26,6 +26,7 @@
  * @cpu: where the thread last ran
  * @preempted_at: when it was preempted, or 0 if it runs or sleeps
  * @overtimes: control->overtimes when last reported
+ * @overruns: how many of control->overruns have been reported
  * @violated: control->entries when a violation was last reported
  * @taint: what the thread may have left on its core
  *
@@ -48,6 +49,7 @@ struct ft_thread {
 	int cpu;
 	u64 preempted_at;
 	u64 overtimes;
+	u64 overruns;
 	u64 violated;
 	struct ft_taint taint;
 };

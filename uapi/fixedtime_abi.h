@@ -89,6 +89,7 @@ struct fixedtime_control {
 	__u32 flags;
 	__u32 reserved;
 	char name[FIXEDTIME_NAME_SIZE]; /* of the latest interval, for events */
+	__u64 overruns; /* raised before @overtimes, if the call's own work was too long */
 };
 
 /*

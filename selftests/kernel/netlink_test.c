@@ -60,6 +60,20 @@ TEST(blocking_is_one_violation_and_the_event_has_no_duration)
 	EXPECT_FALSE(next_event(&listener, 100, &event));
 }
 
+TEST(an_overtime_event_tells_overruns_from_stalls)
+{
+	struct listener listener = listen_for_events();
+	struct link link = attach();
+	struct event event;
+
+	link.control->overruns = 1;
+	link.control->overtimes = 3;
+	detach(&link);
+	ASSERT_TRUE(next_event(&listener, 1000, &event));
+	EXPECT_EQ(3, event.count);
+	EXPECT_EQ(1, event.overruns);
+}
+
 TEST(an_overtime_is_an_event_and_a_sleeping_pad_is_no_violation)
 {
 	struct listener listener = listen_for_events();

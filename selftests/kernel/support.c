@@ -173,6 +173,8 @@ static void fill_event(const struct ft_admin_entry *entry, void *data)
 		snprintf(event->interval, sizeof(event->interval), "%s", entry->text);
 	else if (!strcmp(entry->name, "count"))
 		event->count = entry->value;
+	else if (!strcmp(entry->name, "overruns"))
+		event->overruns = entry->value;
 	else if (!strcmp(entry->name, "uid"))
 		event->uid = entry->value;
 	else if (!strcmp(entry->name, "pid"))

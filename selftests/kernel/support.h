@@ -81,7 +81,7 @@ uint64_t change_setting(const char *name, uint64_t value);
 struct event {
 	char kind[32], interval[FIXEDTIME_NAME_SIZE];
 	char fields[256]; /* the names of all entries, each followed by a space */
-	uint64_t count, uid, pid;
+	uint64_t count, overruns, uid, pid;
 };
 
 struct listener {
