@@ -132,15 +132,20 @@ kmake() {
 		M="$1" KCFLAGS=-Werror "${@:2}"
 }
 
-# kbuild TREE ARGUMENT...: likewise, on a copy of fixedtime's source in TREE.
+# module_source: every file that the module is built from, however deep.
+module_source() {
+	find module uapi VERSION -type f | LC_ALL=C sort
+}
+
+# kbuild TREE ARGUMENT...: runs kmake on a copy of fixedtime's source in TREE.
 kbuild() {
 	local tree=$1 file
-	mkdir -p "$tree/module" "$tree/uapi"
-	for file in "$tree"/module/*.[chS]; do
-		[[ -e module/${file##*/} || $file == *.mod.c ]] || rm -f "$file"
+	mkdir -p "$tree/module"
+	find "$tree/module" -name '*.[cS]' ! -name '*.mod.c' -printf 'module/%P\n' | while read -r file; do
+		[ -e "$file" ] || rm "$tree/$file"
 	done
-	for file in module/* uapi/* VERSION; do
-		cmp -s "$file" "$tree/$file" || cp "$file" "$tree/$file"
+	for file in $(module_source); do
+		cmp -s "$file" "$tree/$file" || install -D -m 644 "$file" "$tree/$file"
 	done
 	kmake "$tree/module" "${@:2}"
 }
@@ -157,7 +162,7 @@ build_module() {
 # need_module: sets MODULE to a fixedtime.ko built from this checkout for $KERNEL.
 need_module() {
 	local directory
-	directory=$KERNEL/builds/$(sha256sum module/* uapi/* VERSION | sha256sum | cut -c-16)
+	directory=$KERNEL/builds/$(module_source | xargs sha256sum | sha256sum | cut -c-16)
 	cached "$directory" build_module "$directory"
 	# shellcheck disable=SC2034
 	MODULE=$directory/fixedtime.ko

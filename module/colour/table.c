@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reads page tables. No exported walker shows inaccessible pages without faulting in absent ones. */
+/* Reads page tables: no exported walker shows inaccessible pages, yet leaves absent ones alone. */
 #include "colour.h"
 
 static unsigned long ft_table_frame(pmd_t pmd, unsigned long address)

@@ -65,7 +65,7 @@ static inline unsigned int ft_colour_of(unsigned long pfn)
 	return pfn & (ft_colour_total - 1);
 }
 
-/* colour_pool.c. Only creating and destroying may sleep. */
+/* pool.c. Only creating and destroying may sleep. */
 int ft_pool_create(void);
 void ft_pool_destroy(void);
 bool ft_pool_is_stray(const struct page *page);
@@ -77,13 +77,13 @@ bool ft_pool_reclaim(unsigned long *cursor);
 struct page *ft_pool_next_stray(unsigned long *pfn);
 struct ft_pool_count ft_pool_count(const unsigned long *colours);
 
-/* colour_gather.c */
+/* gather.c */
 bool ft_gather_can_spare(unsigned long pages);
 int ft_gather_all(void);
 void ft_gather_large_blocks(void);
 void ft_gather_freed(struct page *page, unsigned int order, unsigned int depth);
 
-/* colour_table.c. These three stand for no frame number. */
+/* table.c. These three stand for no frame number. */
 #define FT_ABSENT (~0UL)
 #define FT_ELSEWHERE (~1UL) /* in swap or in migration, or a marker */
 #define FT_HUGE (~2UL)
@@ -105,15 +105,15 @@ static inline bool ft_table_trylock(struct mm_struct *mm)
 	return false;
 }
 
-/* colour_rmap.c */
+/* rmap.c */
 struct mm_struct *ft_rmap_find(struct folio *folio, unsigned long *address);
 
-/* colour_evict.c */
+/* evict.c */
 extern struct kprobe ft_evict_probe;
 void ft_evict(struct page *page);
 void ft_evict_drain_batches(void);
 
-/* colour_watch.c */
+/* watch.c */
 bool ft_watch_init(void);
 int ft_watch_start(void);
 void ft_watch_stop(void);
@@ -121,7 +121,7 @@ void ft_watch_hurry(void);
 bool ft_watch_sees_huge_pool(void);
 void ft_watch_status(struct ft_report *report);
 
-/* colour_owner.c. The first three need ft_colour_lock. */
+/* owner.c. The first three need ft_colour_lock. */
 void ft_owner_reap(void);
 bool ft_owner_any(void);
 void ft_owner_forget_all(void);
@@ -131,7 +131,7 @@ void ft_owner_put(struct ft_owner *owner);
 void ft_owner_status(struct ft_report *report);
 extern const struct ft_setting ft_owner_quota_setting;
 
-/* colour_process.c */
+/* process.c */
 struct ft_borrower *ft_process_borrower(const struct mm_struct *mm);
 int ft_process_colour(unsigned long *stuck);
 void ft_process_on_fork(void *data, struct task_struct *parent, struct task_struct *child);
@@ -139,7 +139,7 @@ void ft_process_fail(const struct mm_struct *mm, const char *cause);
 void ft_process_reap(bool living_too);
 void ft_process_status(struct ft_report *report);
 
-/* colour_fault.c */
+/* fault.c */
 bool ft_fault_init(void);
 void ft_fault_exit(void);
 int ft_fault_start(void);
@@ -147,12 +147,12 @@ void ft_fault_stop(void);
 void ft_fault_check_missed(void);
 bool ft_fault_is_armed(void);
 
-/* colour_remap.c */
+/* remap.c */
 bool ft_remap_covers(const struct vm_area_struct *vma);
 int ft_remap(struct ft_borrower *borrower, unsigned long start, unsigned long end,
 	     unsigned long *stuck);
 
-/* colour_region.c */
+/* region.c */
 struct ft_borrower *ft_region_borrower(const struct vm_area_struct *vma);
 int ft_region_map(struct fixedtime_colour_region *request);
 
