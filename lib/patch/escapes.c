@@ -4,7 +4,7 @@
 #include "probe.h"
 
 #include <setjmp.h>
-#include <stdlib.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 #include <unwind.h>
 
@@ -117,9 +117,10 @@ void ft_watch_place(struct ft_probe *probe, const struct ft_object *object, cons
 
 static void place_watch(const struct ft_object *object, const struct escape *escape)
 {
-	struct watch *watch = calloc(1, sizeof(*watch));
+	struct watch *watch = mmap(NULL, sizeof(*watch), PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	if (!watch)
+	if (watch == MAP_FAILED)
 		ft_refuse("out of memory");
 	watch->probe.enter = escape->enter;
 	if (escape->enter == on_forced_unwind)

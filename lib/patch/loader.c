@@ -14,6 +14,7 @@
 static const struct ft_loader_client *client;
 static const struct r_debug_extended *namespaces;
 static struct ft_probe rendezvous;
+static bool is_watching;
 
 static struct known {
 	const struct link_map *map;
@@ -44,7 +45,8 @@ static void add(const struct link_map *map, bool is_relocated)
 			MAX_OBJECTS);
 	known[known_count++] = (struct known){ map, true };
 	if (ft_object_init(&object, map, is_relocated)) {
-		ft_escapes_watch(&object);
+		if (is_watching)
+			ft_escapes_watch(&object);
 		client->loaded(&object);
 	}
 }
@@ -104,7 +106,10 @@ static void watch_rendezvous(void)
 		if (ft_object_init(&object, map, true) &&
 		    ft_object_function(&object, namespaces->base.r_brk, 0, &function))
 			refusal = ft_probe_place(&rendezvous, &function);
-	if (refusal)
+	is_watching = !refusal;
+	if (refusal && client->unwatched)
+		client->unwatched(refusal);
+	else if (refusal)
 		ft_refuse("cannot patch the dynamic loader's _dl_debug_state: %s", refusal);
 }
 
@@ -118,6 +123,7 @@ void ft_loader_follow(const struct ft_loader_client *new_client)
 	if (!namespaces)
 		namespaces = (const void *)&_r_debug;
 	client = new_client;
+	ft_decoder_load();
 	watch_rendezvous();
 	scan(true);
 }

@@ -52,7 +52,7 @@ static const Elf64_Phdr *segment_of(const struct ft_object *object, uintptr_t ad
 	return NULL;
 }
 
-static void read_build_id(struct ft_object *object, const Elf64_Phdr *segment)
+static void read_notes(struct ft_object *object, const Elf64_Phdr *segment)
 {
 	size_t mask = segment->p_align == 8 ? 7 : 3;
 	const uint8_t *notes = segment_start(object, segment);
@@ -62,8 +62,12 @@ static void read_build_id(struct ft_object *object, const Elf64_Phdr *segment)
 		size_t value = (at + sizeof(*note) + note->n_namesz + mask) & ~mask;
 
 		at = (value + note->n_descsz + mask) & ~mask;
-		if (value + note->n_descsz > segment->p_memsz || note->n_type != NT_GNU_BUILD_ID ||
-		    note->n_namesz != sizeof("GNU") || memcmp(note + 1, "GNU", sizeof("GNU")) != 0)
+		if (value + note->n_descsz > segment->p_memsz)
+			break;
+		if (note->n_namesz >= sizeof("Go") && !memcmp(note + 1, "Go", sizeof("Go")))
+			object->is_go = true;
+		if (note->n_type != NT_GNU_BUILD_ID || note->n_namesz != sizeof("GNU") ||
+		    memcmp(note + 1, "GNU", sizeof("GNU")) != 0)
 			continue;
 		for (size_t i = 0; i < note->n_descsz && i < FT_BUILD_ID_MAX; i++)
 			snprintf(object->build_id + 2 * i, 3, "%02x", notes[value + i]);
@@ -73,11 +77,16 @@ static void read_build_id(struct ft_object *object, const Elf64_Phdr *segment)
 static const char *program_path(void)
 {
 	static char path[PATH_MAX];
+	char *mark;
 
 	/* With no AT_BASE the loader was run as the program, and /proc names that. */
-	if (getauxval(AT_BASE) && readlink("/proc/self/exe", path, sizeof(path) - 1) > 0)
-		return path;
-	return (const char *)getauxval(AT_EXECFN);
+	if (!getauxval(AT_BASE) || readlink("/proc/self/exe", path, sizeof(path) - 1) <= 0)
+		return (const char *)getauxval(AT_EXECFN);
+	/* A program that restarts itself after an upgrade runs a file that has lost its name. */
+	mark = strrchr(path, ' ');
+	if (mark && !strcmp(mark, " (deleted)"))
+		*mark = '\0';
+	return path;
 }
 
 bool ft_object_init(struct ft_object *object, const struct link_map *map, bool is_relocated)
@@ -94,11 +103,11 @@ bool ft_object_init(struct ft_object *object, const struct link_map *map, bool i
 	object->segment_count = count;
 	for (int i = 0; i < count; i++)
 		if (object->segments[i].p_type == PT_NOTE)
-			read_build_id(object, &object->segments[i]);
+			read_notes(object, &object->segments[i]);
 	return true;
 }
 
-static const Elf64_Dyn *dynamic_entry(const struct ft_object *object, Elf64_Sxword tag)
+const Elf64_Dyn *ft_object_entry(const struct ft_object *object, Elf64_Sxword tag)
 {
 	for (const Elf64_Dyn *entry = object->map->l_ld; entry && entry->d_tag != DT_NULL; entry++)
 		if (entry->d_tag == tag)
@@ -108,7 +117,7 @@ static const Elf64_Dyn *dynamic_entry(const struct ft_object *object, Elf64_Sxwo
 
 const void *ft_object_table(const struct ft_object *object, Elf64_Sxword tag)
 {
-	const Elf64_Dyn *entry = dynamic_entry(object, tag);
+	const Elf64_Dyn *entry = ft_object_entry(object, tag);
 
 	if (!entry || !entry->d_un.d_ptr)
 		return NULL;
@@ -125,14 +134,21 @@ bool ft_is_same_file(const char *one, const char *other)
 	return !stat(one, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+const char *ft_object_soname(const struct ft_object *object)
+{
+	const Elf64_Dyn *soname = ft_object_entry(object, DT_SONAME);
+	const char *strings = ft_object_table(object, DT_STRTAB);
+
+	return soname && strings ? strings + soname->d_un.d_val : NULL;
+}
+
 bool ft_object_is_named(const struct ft_object *object, const char *name)
 {
-	const Elf64_Dyn *soname = dynamic_entry(object, DT_SONAME);
-	const char *strings = ft_object_table(object, DT_STRTAB);
+	const char *soname = ft_object_soname(object);
 
 	if (strchr(name, '/'))
 		return ft_is_same_file(name, object->path);
-	if (soname && strings && !strcmp(strings + soname->d_un.d_val, name))
+	if (soname && !strcmp(soname, name))
 		return true;
 	if (object->is_program) {
 		/* It may have been started through a link; a script's name does not count. */
@@ -251,18 +267,47 @@ bool ft_object_is_fragment(const struct ft_object *object, uintptr_t address)
 		       DW_CFA_ADVANCE_LOC4 && (*rule & DW_CFA_CLASS_MASK) != DW_CFA_ADVANCE_LOC;
 }
 
-/* Decoding all of the text would take a second, so this looks for the bytes of a long branch. */
-static bool has_long_branch_into(const uint8_t *text, size_t size, uintptr_t entry)
+/*
+ * The code that a decoder must read to reach @address in step: the function that
+ * holds it, or else all from the end of the function before.
+ */
+static struct ft_function code_around(const struct ft_object *object, const Elf64_Phdr *segment,
+				      uintptr_t address)
 {
-	for (size_t at = 2; at + sizeof(int32_t) <= size; at++) {
+	uintptr_t start = (uintptr_t)segment_start(object, segment), end = start + segment->p_memsz;
+	size_t next = first_row_after(unwind_table(object), address);
+	struct ft_function code;
+
+	if (next && ft_object_function_at(object, next - 1, &code) && code.address >= start) {
+		if (address < code.address + code.size)
+			return code;
+		start = code.address + code.size;
+	}
+	if (end > address + sizeof(int32_t))
+		end = address + sizeof(int32_t);
+	return (struct ft_function){ (const uint8_t *)start, start, end - start, end - start };
+}
+
+/* Decoding all of the text would take a second, so this first looks for a long branch's bytes. */
+static bool has_long_branch_into(const struct ft_object *object, const Elf64_Phdr *segment,
+				 uintptr_t entry)
+{
+	const uint8_t *text = segment_start(object, segment);
+
+	for (size_t at = 2; at + sizeof(int32_t) <= segment->p_memsz; at++) {
 		int32_t distance;
 
 		memcpy(&distance, text + at, sizeof(distance));
 		if ((uintptr_t)text + at + sizeof(distance) + distance - entry - 1 >=
 		    FT_JUMP_SIZE - 1)
 			continue;
-		if (text[at - 1] == 0xe8 || text[at - 1] == 0xe9 ||
-		    (text[at - 2] == 0x0f && (text[at - 1] & 0xf0) == 0x80))
+		if (text[at - 1] != 0xe8 && text[at - 1] != 0xe9 &&
+		    (text[at - 2] != 0x0f || (text[at - 1] & 0xf0) != 0x80))
+			continue;
+
+		struct ft_function code = code_around(object, segment, (uintptr_t)text + at);
+
+		if (ft_branches_into(&code, entry))
 			return true;
 	}
 	return false;
@@ -279,6 +324,5 @@ bool ft_object_branches_into(const struct ft_object *object, uintptr_t entry)
 	     index++)
 		if (neighbour.address != entry && ft_branches_into(&neighbour, entry))
 			return true;
-	return segment &&
-	       has_long_branch_into(segment_start(object, segment), segment->p_memsz, entry);
+	return segment && has_long_branch_into(object, segment, entry);
 }

@@ -13,6 +13,7 @@ struct ft_object {
 	const struct link_map *map;
 	const char *path;
 	bool is_program;
+	bool is_go;
 	bool is_relocated; /* false while dlopen() is still at work on it */
 	const Elf64_Phdr *segments;
 	size_t segment_count;
@@ -23,6 +24,10 @@ struct ft_object {
 
 /* Returns false for an object with no program headers of its own. */
 bool ft_object_init(struct ft_object *object, const struct link_map *map, bool is_relocated);
+
+/* Both are NULL if the object has none. The first needs only @object->map, and calls nothing. */
+const Elf64_Dyn *ft_object_entry(const struct ft_object *object, Elf64_Sxword tag);
+const char *ft_object_soname(const struct ft_object *object);
 
 /* The address that a dynamic entry such as DT_SYMTAB holds, or NULL. */
 const void *ft_object_table(const struct ft_object *object, Elf64_Sxword tag);
@@ -78,6 +83,12 @@ struct ft_loader_client {
 	void (*loaded)(const struct ft_object *object);
 	void (*unloaded)(const struct link_map *map); /* @map is freed already */
 	void (*settled)(void); /* after each batch of the other two; may be NULL */
+
+	/*
+	 * Says why the loader cannot be patched. If it returns, the objects that are
+	 * loaded now are reported, and nothing is watched. NULL refuses.
+	 */
+	void (*unwatched)(const char *refusal);
 };
 
 /*
@@ -86,6 +97,11 @@ struct ft_loader_client {
  * Call it once, while the process has one thread.
  */
 void ft_loader_follow(const struct ft_loader_client *client);
+
+/* decoder.c */
+
+/* Starts libc if need be, and sets ft_decoder, or ends the process. Repeating it does nothing. */
+void ft_decoder_load(void);
 
 /* escapes.c */
 

@@ -141,6 +141,8 @@ const char *ft_probe_place(struct ft_probe *probe, const struct ft_function *fun
 	if (refusal)
 		return refusal;
 	stub.probe = probe;
+	if (probe->gate)
+		stub.thunk = probe->gate;
 	memcpy(stub.original, moved.bytes, moved.size);
 	refusal = write_code((uintptr_t)probe->stub, &stub, sizeof(stub));
 	if (refusal)

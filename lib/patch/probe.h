@@ -22,7 +22,10 @@
 #define FT_MAX_FRAMES 48
 #endif
 
-/* The stack as the thunk lays it out on entry. Changes to the registers reach the function. */
+/*
+ * The stack as the thunk lays it out on entry. Changes to the registers reach the
+ * function. A watch may change @probe, whose original then runs in the function's place.
+ */
 struct ft_call {
 	uint64_t arguments[6];
 	uint64_t rax, r10, r11, rbx, rbp;
@@ -64,6 +67,12 @@ struct ft_probe {
 
 	/* Set it if callbacks may call the function: those calls then go unseen. */
 	bool used_by_callbacks;
+
+	/*
+	 * Optional: assembly that runs in the thunk's place, with the probe pushed
+	 * above the return address, and jumps to ft_thunk_enter for the calls it wants.
+	 */
+	const void *gate;
 
 	uint8_t *stub; /* zero at first; reused if the probe is placed again */
 };

@@ -13,6 +13,8 @@
 #define MODRM_REG_JMP 4
 #define REGISTER_RSP 4
 
+struct ft_decoder ft_decoder;
+
 static const char out_of_reach[] = "its first instructions refer to an address over 2 GiB away";
 
 struct instruction {
@@ -29,11 +31,12 @@ struct emitter {
 static bool decode(const struct ft_function *code, size_t offset, size_t limit,
 		   struct instruction *insn)
 {
+	typeof(ZydisDecoderInit) *init = ft_decoder.init;
+	typeof(ZydisDecoderDecodeInstruction) *decode_one = ft_decoder.decode;
 	ZydisDecoder decoder;
 
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (offset >= limit ||
-	    ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, code->bytes + offset,
+	init(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	if (offset >= limit || ZYAN_FAILED(decode_one(&decoder, NULL, code->bytes + offset,
 						      limit - offset, &insn->decoded)))
 		return false;
 	insn->bytes = code->bytes + offset;

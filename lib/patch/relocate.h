@@ -13,6 +13,11 @@
 
 #define FT_RELOCATED_MAX 64
 
+/* ZydisDecoderInit() and ZydisDecoderDecodeInstruction(). Set them before any call below. */
+extern struct ft_decoder {
+	void *init, *decode;
+} ft_decoder;
+
 struct ft_function {
 	const uint8_t *bytes;
 	uint64_t address; /* where the bytes run */

@@ -1,20 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Lists an object's symbols without dlsym(), which allocates and sees only exports. */
+#include "file.h"
 #include "object.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define VERSION_INDEX_MASK 0x7fff
-
-struct file {
-	const uint8_t *bytes;
-	size_t size;
-};
 
 /* Only the hash tables know how long the dynamic symbol table is. */
 static size_t count_exports(const struct ft_object *object)
@@ -85,23 +77,18 @@ void ft_symbols_exported(const struct ft_object *object, ft_symbol_visitor *visi
 	}
 }
 
-static const void *file_range(const struct file *file, uint64_t offset, uint64_t size)
-{
-	return offset <= file->size && size <= file->size - offset ? file->bytes + offset : NULL;
-}
-
 /* An upgrade may have replaced the file since it was mapped. The notes hold the build ID. */
-static bool is_file_of(const struct ft_object *object, const struct file *file,
-		       const Elf64_Ehdr *header)
+static bool is_file_of(const struct ft_object *object, const struct ft_file *file)
 {
 	size_t size = object->segment_count * sizeof(Elf64_Phdr);
-	const void *segments = file_range(file, header->e_phoff, size);
+	const Elf64_Ehdr *header = ft_file_range(file, 0, sizeof(*header));
+	const void *segments = header ? ft_file_range(file, header->e_phoff, size) : NULL;
 
 	if (!segments || memcmp(segments, object->segments, size) != 0)
 		return false;
 	for (size_t i = 0; i < object->segment_count; i++) {
 		const Elf64_Phdr *segment = &object->segments[i];
-		const void *notes = file_range(file, segment->p_offset, segment->p_filesz);
+		const void *notes = ft_file_range(file, segment->p_offset, segment->p_filesz);
 		const void *loaded = (const void *)(object->map->l_addr + segment->p_vaddr);
 
 		if (segment->p_type == PT_NOTE &&
@@ -111,67 +98,33 @@ static bool is_file_of(const struct ft_object *object, const struct file *file,
 	return true;
 }
 
-static bool visit_sections(const struct ft_object *object, const struct file *file,
-			   const Elf64_Ehdr *header, ft_symbol_visitor *visit, void *context)
+static bool visit_file(const struct ft_object *object, const char *path, bool is_debug_file,
+		       ft_symbol_visitor *visit, void *context)
 {
-	const Elf64_Shdr *sections =
-		file_range(file, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr));
+	struct ft_file_symbols table;
+	struct ft_file file;
+	bool found = ft_file_map(path, &file) && (is_debug_file || is_file_of(object, &file)) &&
+		     ft_file_symbols(&file, SHT_SYMTAB, &table);
 
-	for (size_t i = 0; sections && i < header->e_shnum; i++) {
-		const Elf64_Shdr *table = &sections[i];
-
-		if (table->sh_type != SHT_SYMTAB || table->sh_link >= header->e_shnum)
-			continue;
-
-		const Elf64_Shdr *names = &sections[table->sh_link];
-		const Elf64_Sym *entries = file_range(file, table->sh_offset, table->sh_size);
-		const char *strings = file_range(file, names->sh_offset, names->sh_size);
-
-		if (!entries || !strings || !names->sh_size || strings[names->sh_size - 1])
-			return false;
-		for (size_t n = 0; n < table->sh_size / sizeof(*entries); n++)
-			if (entries[n].st_name < names->sh_size)
-				visit_if_defined(object, &entries[n], strings, NULL, visit,
-						 context);
-		return true;
-	}
-	return false;
-}
-
-static bool map_file(const char *path, struct file *file)
-{
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	void *bytes = MAP_FAILED;
-	struct stat status = { 0 };
-
-	if (fd < 0)
-		return false;
-	if (!fstat(fd, &status) && status.st_size >= (off_t)sizeof(Elf64_Ehdr))
-		bytes = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-	close(fd);
-	*file = (struct file){ bytes, status.st_size };
-	return bytes != MAP_FAILED;
+	for (size_t i = 0; found && i < table.count; i++)
+		if (table.entries[i].st_name < table.strings_size)
+			visit_if_defined(object, &table.entries[i], table.strings, NULL, visit,
+					 context);
+	ft_file_unmap(&file);
+	return found;
 }
 
 void ft_symbols_static(const struct ft_object *object, ft_symbol_visitor *visit, void *context)
 {
 	char path[sizeof(object->build_id) + 64];
-	bool found = false;
-	struct file file;
 
-	if (map_file(object->path, &file)) {
-		found = is_file_of(object, &file, (const void *)file.bytes) &&
-			visit_sections(object, &file, (const void *)file.bytes, visit, context);
-		munmap((void *)file.bytes, file.size);
-	}
-	if (found || !object->build_id[0])
+	if (visit_file(object, object->path, false, visit, context) ||
+	    (object->is_program && visit_file(object, "/proc/self/exe", false, visit, context)) ||
+	    !object->build_id[0])
 		return;
 	snprintf(path, sizeof(path), "/usr/lib/debug/.build-id/%.2s/%s.debug", object->build_id,
 		 object->build_id + 2);
-	if (map_file(path, &file)) {
-		visit_sections(object, &file, (const void *)file.bytes, visit, context);
-		munmap((void *)file.bytes, file.size);
-	}
+	visit_file(object, path, true, visit, context);
 }
 
 static void keep_if_named(const struct ft_symbol *symbol, void *context)

@@ -9,8 +9,11 @@
  *   FIXEDTIME_DRY_RUN=hooks       asks for one; =all looks the intervals up too
  *   FIXEDTIME_DRY_RUN_LOAD=FILE   first loads a library as the program might later
  */
-#include "target.h"
+#include "early.h"
+#include "runtimes.h"
+#include "tree.h"
 
+#include <core/base/error.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -20,10 +23,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#define EXIT_REFUSED 2
+struct ft_target *ft_targets;
+unsigned int ft_hook_kinds;
+const char *ft_policy_problem;
 
-static struct ft_target *targets;
 static const char *dry_run;
+static bool is_unwatched;
 
 void ft_refuse(const char *format, ...)
 {
@@ -36,19 +41,33 @@ void ft_refuse(const char *format, ...)
 	if (!dry_run)
 		ft_die("%s", message);
 	dprintf(STDERR_FILENO, "fixedtime: %s\n", message);
-	_exit(EXIT_REFUSED);
+	_exit(FT_EXIT_REFUSED);
+}
+
+/* The first process of a tree stops at once. Its children may have nothing to do with the hooks. */
+static void note_problem(const char *message)
+{
+	if (dry_run || !ft_lineage.is_inherited)
+		ft_refuse("%s", message);
+	if (!ft_policy_problem)
+		ft_policy_problem = ft_copy(message, strlen(message));
+}
+
+static bool is_listed(const struct ft_target *target)
+{
+	return target->sites || !target->is_optional;
 }
 
 static void show(const struct ft_target *target, const char *build_id)
 {
-	if (!dry_run)
+	if (!dry_run && !ft_policy_problem)
 		ft_status_hook(target->hook->section, target->text,
 			       target->sites ? FT_HOOK_LIVE : FT_HOOK_PENDING, build_id);
 }
 
 static void add_target(const struct ft_target *line, const struct ft_target *template)
 {
-	static struct ft_target **last = &targets;
+	static struct ft_target **last = &ft_targets;
 	struct ft_target *target = ft_allocate(sizeof(*target));
 
 	*target = *template;
@@ -57,31 +76,16 @@ static void add_target(const struct ft_target *line, const struct ft_target *tem
 	if (!line->hook->is_preset)
 		target->unless_null_arg = line->hook->unless_null_arg;
 	ft_target_parse(target);
-	if ((!dry_run || !strcmp(dry_run, "all")) &&
+	ft_hook_kinds |= 1U << target->kind;
+	if (is_listed(target))
+		show(target, "");
+	if (ft_runtimes_claim(target))
+		return;
+	if (!ft_policy_problem && (!dry_run || !strcmp(dry_run, "all")) &&
 	    fixed_time_lookup(target->hook->section, &target->interval))
-		ft_refuse("%s", fixed_time_error());
-	show(target, "");
+		note_problem(fixed_time_error());
 	*last = target;
 	last = &target->next;
-}
-
-/* FIXEDTIME_RUNTIMES lists, between commas, the languages whose hooks the launcher arranged. */
-static bool is_left_to_runtime(const struct ft_target *line)
-{
-	static const char *const runtimes[] = { "python", "java" };
-	const char *arranged = getenv("FIXEDTIME_RUNTIMES");
-
-	for (size_t i = 0; i < sizeof(runtimes) / sizeof(*runtimes); i++) {
-		size_t length = strlen(runtimes[i]);
-
-		if (strncmp(line->text, runtimes[i], length) != 0 || line->text[length] != ':')
-			continue;
-		if (!arranged || !strstr(arranged, runtimes[i]))
-			ft_target_refuse(line,
-					 "LD_PRELOAD alone cannot place it; use \"fixedtime run\"");
-		return true;
-	}
-	return false;
 }
 
 static void read_policy(void)
@@ -90,25 +94,41 @@ static void read_policy(void)
 	const char *path;
 	size_t count;
 
-	if (ft_policy_hooks(&hooks, &count, &path))
-		ft_refuse("%s", fixed_time_error());
+	if (ft_policy_hooks(&hooks, &count, &path)) {
+		note_problem(fixed_time_error());
+		hooks = ft_lineage.hooks;
+		count = ft_lineage.hook_count;
+		path = ft_lineage.policy;
+	}
+	ft_lineage_pass_on(hooks, count);
 	for (const struct ft_hook *hook = hooks; hook < hooks + count; hook++) {
 		struct ft_target line = { .hook = hook, .policy = path, .text = hook->text };
 
-		if (hook->is_preset) {
-			for (const struct ft_target *each = ft_preset_find(&line); each->text;
-			     each++)
-				add_target(&line, each);
-		} else if (!is_left_to_runtime(&line)) {
+		if (!hook->is_preset) {
 			add_target(&line, &line);
+			continue;
 		}
+		for (const struct ft_target *each = ft_preset_find(&line); each->text; each++)
+			add_target(&line, each);
 	}
+}
+
+static void on_unwatched(const char *refusal)
+{
+	is_unwatched = true;
+	if (ft_targets)
+		note_problem(ft_join("cannot patch the dynamic loader's _dl_debug_state: ", refusal,
+				     ""));
+	ft_warn("the libraries that %s loads later, and the programs that it starts, go unwatched: %s",
+		program_invocation_short_name, refusal);
 }
 
 static void on_loaded(const struct ft_object *object)
 {
-	ft_reexec_watch(object);
-	for (struct ft_target *target = targets; target; target = target->next) {
+	if (!is_unwatched)
+		ft_exec_watch(object);
+	ft_runtimes_watch(object);
+	for (struct ft_target *target = ft_targets; target; target = target->next) {
 		unsigned int before = target->sites;
 
 		ft_target_place(target, object);
@@ -120,52 +140,78 @@ static void on_loaded(const struct ft_object *object)
 static void on_unloaded(const struct link_map *map)
 {
 	ft_sites_drop(map);
-	for (const struct ft_target *target = targets; target; target = target->next)
-		if (!target->sites)
+	for (const struct ft_target *target = ft_targets; target; target = target->next)
+		if (!target->sites && is_listed(target))
 			show(target, "");
 }
 
 static void __attribute__((noreturn)) report_and_exit(void)
 {
-	for (const struct ft_target *target = targets; target; target = target->next)
-		dprintf(STDOUT_FILENO, "%s%c%u%c%s%c%s%c%s%c", target->sites ? "live" : "pending",
-			0, target->hook->line, 0, target->text, 0, target->library ?: "", 0,
-			target->build_id ?: "", 0);
+	for (const struct ft_target *target = ft_targets; target; target = target->next)
+		if (is_listed(target))
+			dprintf(STDOUT_FILENO, "%s%c%u%c%s%c%s%c%s%c",
+				target->sites ? "live" : "pending", 0, target->hook->line, 0,
+				target->text, 0, target->library ?: "", 0, target->build_id ?: "",
+				0);
+	dprintf(STDOUT_FILENO, "end");
 	_exit(EXIT_SUCCESS);
 }
 
-static struct ft_loader_client client = { .loaded = on_loaded, .unloaded = on_unloaded };
+static struct ft_loader_client client = { .loaded = on_loaded,
+					  .unloaded = on_unloaded,
+					  .unwatched = on_unwatched };
 
 static void __attribute__((noreturn)) finish_dry_run(void)
 {
 	const char *library = getenv("FIXEDTIME_DRY_RUN_LOAD");
 
-	ft_set_in_callback(true);
 	client.settled = report_and_exit;
 	if (library)
 		dlopen(library, RTLD_LAZY);
 	report_and_exit();
 }
 
-/*
- * The helper is linked with -z initfirst, since other libraries' constructors
- * may call hooked functions. That puts it before libc's, which sets environ.
- */
-static void __attribute__((constructor)) start(int argc, char **argv, char **envp)
+/* Its constructors may have called a hooked function already. */
+static void check_came_first(void)
 {
-	int saved_errno = errno;
+	const struct link_map *rival = ft_early_rival();
 
-	if (!environ && argc > 0) {
-		program_invocation_name = argv[0];
-		program_invocation_short_name = basename(argv[0]);
-	}
+	for (const struct ft_target *target = ft_targets; rival && target; target = target->next)
+		if (target->sites)
+			ft_target_refuse(
+				target,
+				"%s has started before the helper; link it without -z initfirst",
+				rival->l_name);
+}
+
+/* This comes before libc's constructors, which set environ. */
+void ft_start(int argc, char **argv, char **envp)
+{
+	static bool started;
+	int saved_errno;
+
+	if (started)
+		return;
+	started = true;
 	if (!environ)
 		environ = envp;
+	ft_early_sanitizer();
+	saved_errno = errno;
+	ft_decoder_load();
+	ft_stderr_note();
 	dry_run = secure_getenv("FIXEDTIME_DRY_RUN");
+	ft_lineage_read(argc, argv);
+	ft_carry_start();
 	read_policy();
-	if (targets)
+	ft_set_in_callback(true);
+	if (ft_hook_kinds)
 		ft_loader_follow(&client);
+	check_came_first();
 	if (dry_run)
 		finish_dry_run();
+	/* Unwatched, the variables must stay for the children to inherit. */
+	if (ft_hook_kinds && !is_unwatched)
+		ft_carry_hide();
+	ft_set_in_callback(false);
 	errno = saved_errno;
 }

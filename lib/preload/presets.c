@@ -2,14 +2,14 @@
 /* The shipped sets of hooks. docs/hooks.md says what each covers and what it does not. */
 #include "target.h"
 
-#include <stdio.h>
-#include <string.h>
-
 /* With a NULL output buffer these calls only report its size. */
 static const struct ft_target openssl_sign[] = {
 	{ .text = "libcrypto.so.3:EVP_DigestSign", .unless_null_arg = 2 },
 	{ .text = "libcrypto.so.3:EVP_DigestSignFinal", .unless_null_arg = 2 },
 	{ .text = "libcrypto.so.3:EVP_PKEY_sign", .unless_null_arg = 2 },
+	{ .text = "libcrypto.so.3:EVP_PKEY_sign_message_final",
+	  .unless_null_arg = 2,
+	  .is_optional = true }, /* since OpenSSL 3.4 */
 	{ 0 },
 };
 
@@ -41,26 +41,19 @@ static const struct ft_target nginx_auth_basic[] = {
 	{ 0 },
 };
 
-static const struct preset {
-	const char *name;
-	const struct ft_target *targets;
-} presets[] = {
-	{ "crypt", password_hashes },
-	{ "gmp-powm", gmp_powm },
-	{ "nginx-auth-basic", nginx_auth_basic },
-	{ "openssl-decrypt", openssl_decrypt },
-	{ "openssl-sign", openssl_sign },
+static const struct ft_target *const presets[FT_PRESET_COUNT] = {
+	[FT_PRESET_CRYPT] = password_hashes,
+	[FT_PRESET_GMP_POWM] = gmp_powm,
+	[FT_PRESET_NGINX_AUTH_BASIC] = nginx_auth_basic,
+	[FT_PRESET_OPENSSL_DECRYPT] = openssl_decrypt,
+	[FT_PRESET_OPENSSL_SIGN] = openssl_sign,
 };
 
 const struct ft_target *ft_preset_find(const struct ft_target *line)
 {
-	char names[256];
-	size_t used = 0;
+	int preset = ft_preset_parse(line->text);
 
-	for (size_t i = 0; i < sizeof(presets) / sizeof(*presets); i++) {
-		if (!strcmp(presets[i].name, line->text))
-			return presets[i].targets;
-		used += snprintf(names + used, sizeof(names) - used, " %s", presets[i].name);
-	}
-	ft_target_refuse(line, "there is no such preset; choose from:%s", names);
+	if (preset < 0)
+		ft_refuse("%s:%u: %s", line->policy, line->hook->line, fixed_time_error());
+	return presets[preset];
 }

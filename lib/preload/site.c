@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Sites: patched functions whose calls run inside an interval. */
-#include "target.h"
+#include "tree.h"
 
 #include <string.h>
 
@@ -87,9 +87,20 @@ void ft_site_add(struct ft_target *target, const struct ft_object *object,
 		 const struct ft_function *function, uintptr_t symbol)
 {
 	bool is_alias = is_hooked_already(target, function->address);
+	bool is_libc = ft_object_is_named(object, "libc.so.6");
 	struct site *site = site_for(target);
 	const char *refusal;
 
+	if (ft_policy_problem)
+		ft_refuse("%s", ft_policy_problem);
+	if (object->is_go)
+		ft_target_refuse(
+			target,
+			"%s is a Go program, which moves its stacks; call libfixedtime from its source",
+			object->path);
+	/* Every launcher has libc too. */
+	if (!is_libc)
+		ft_tree_serve();
 	site->map = object->map;
 	site->address = function->address;
 	site->symbol = symbol;
@@ -99,7 +110,7 @@ void ft_site_add(struct ft_target *target, const struct ft_object *object,
 
 	site->probe.enter = begin;
 	site->probe.leave = end;
-	site->probe.used_by_callbacks = ft_object_is_named(object, "libc.so.6");
+	site->probe.used_by_callbacks = is_libc;
 	if (ft_object_is_named(object, "libfixedtime.so.1"))
 		refusal = "the pad itself runs it";
 	else if (ft_object_is_fragment(object, function->address))

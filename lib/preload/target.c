@@ -1,16 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Turns the text of a hook into the functions of a loaded object. */
-#include "target.h"
+#include "tree.h"
 
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define HEX_DIGITS "0123456789abcdefABCDEF"
-#define MIN_BUILD_ID_DIGITS 8
 
 struct search {
 	struct ft_target *target;
@@ -32,76 +28,34 @@ void ft_target_refuse(const struct ft_target *target, const char *format, ...)
 		  cause);
 }
 
-void *ft_allocate(size_t size)
+static const char *copy_of(struct ft_span span)
 {
-	void *memory = calloc(1, size);
-
-	if (!memory)
-		ft_refuse("out of memory while placing hooks");
-	return memory;
-}
-
-char *ft_copy(const char *text, size_t length)
-{
-	return memcpy(ft_allocate(length + 1), text, length);
+	return span.length ? ft_copy(span.start, span.length) : NULL;
 }
 
 /* A relative path is pinned now, since the program may change folder before it loads the file. */
-static char *library_name(const char *policy, const char *text, size_t length)
+static const char *pinned(const char *name, const char *policy)
 {
-	char *name = ft_copy(text, length);
-	char path[PATH_MAX], folder[PATH_MAX];
+	const char *beside;
 
-	if (name[0] == '/' || !strchr(name, '/'))
+	if (!name || name[0] == '/' || !strchr(name, '/'))
 		return name;
-
-	int size = snprintf(path, sizeof(path), "%.*s%s", (int)(basename(policy) - policy), policy,
-			    name);
-	const char *chosen = size < PATH_MAX && !access(path, F_OK) ? path : name;
-
-	if (chosen[0] == '/' || !getcwd(folder, sizeof(folder)))
-		folder[0] = '\0';
-	size = (int)(strlen(folder) + strlen(chosen) + 2);
-
-	char *pinned = ft_allocate(size);
-
-	snprintf(pinned, size, "%s%s%s", folder, folder[0] ? "/" : "", chosen);
-	free(name);
-	return pinned;
-}
-
-static void parse_offset(struct ft_target *target, const char *text)
-{
-	size_t digits = strspn(text, HEX_DIGITS);
-	const char *offset = text + digits + 1;
-	char *end;
-
-	if (digits < MIN_BUILD_ID_DIGITS || text[digits] != '+')
-		ft_target_refuse(
-			target,
-			"write LIBRARY:SYMBOL, or BUILD-ID+OFFSET with the ID that \"readelf -n\" prints");
-	target->build_id = ft_copy(text, digits);
-	target->offset = strtoull(offset, &end, 16);
-	if (!strspn(offset, HEX_DIGITS) || *end)
-		ft_target_refuse(target, "write the offset in hexadecimal, as in +0x1a2b0");
+	beside = ft_join(ft_copy(policy, basename(policy) - policy), name, "");
+	return ft_absolute(access(beside, F_OK) ? name : beside, ft_lineage.folder);
 }
 
 void ft_target_parse(struct ft_target *target)
 {
-	const char *colon = strrchr(target->text, ':');
-	const char *function = colon ? colon + 1 : target->text;
-	const char *at = strchr(function, '@');
+	struct ft_hook_name name;
 
-	if (colon == target->text || !*function || at == function)
-		ft_target_refuse(target, "write LIBRARY:SYMBOL, as in libgmp.so.10:__gmpz_powm");
-	if (colon)
-		target->library = library_name(target->policy, target->text, colon - target->text);
-	if (!colon || strchr(function, '+')) {
-		parse_offset(target, function);
-		return;
-	}
-	target->symbol = at ? ft_copy(function, at - function) : function;
-	target->version = at ? at + strspn(at, "@") : NULL;
+	if (ft_hook_parse(target->text, &name))
+		ft_refuse("%s:%u: %s", target->policy, target->hook->line, fixed_time_error());
+	target->kind = name.kind;
+	target->library = pinned(copy_of(name.library), target->policy);
+	target->symbol = copy_of(name.symbol);
+	target->version = copy_of(name.version);
+	target->build_id = copy_of(name.build_id);
+	target->offset = name.offset;
 }
 
 static void place_function(struct ft_target *target, const struct ft_object *object,
@@ -170,7 +124,7 @@ static void place_symbol(const struct ft_symbol *symbol, void *context)
 			object->path);
 }
 
-static void place_by_name(struct ft_target *target, const struct ft_object *object)
+static void place_by_name(struct ft_target *target, const struct ft_object *object, bool must_find)
 {
 	struct search search = { .target = target, .object = object };
 
@@ -179,7 +133,7 @@ static void place_by_name(struct ft_target *target, const struct ft_object *obje
 	search.clones_only = search.found;
 	if (search.found || !search.found_other_version)
 		ft_symbols_static(object, place_symbol, &search);
-	if (search.found)
+	if (search.found || !must_find)
 		return;
 	if (search.found_other_version)
 		ft_target_refuse(target, "%s has no such version of it; see \"nm -D\", or drop @%s",
@@ -193,23 +147,15 @@ static void place_by_name(struct ft_target *target, const struct ft_object *obje
 		object->path, target->symbol);
 }
 
-static bool concerns(const struct ft_target *target, const struct ft_object *object)
-{
-	if (!target->library || ft_object_is_named(object, target->library))
-		return true;
-	/* A preset knows its program under any name, such as nginx-debug. */
-	return target->locate && object->is_program && ft_symbol_address(object, target->symbol);
-}
-
 void ft_target_place(struct ft_target *target, const struct ft_object *object)
 {
-	if (!concerns(target, object))
-		return;
-	if (target->symbol)
-		place_by_name(target, object);
-	else if (!strcasecmp(target->build_id, object->build_id))
+	enum ft_match match = ft_target_match(target, object);
+
+	if (target->symbol && match != FT_MATCH_NONE)
+		place_by_name(target, object, match == FT_MATCH_NAMED && !target->is_optional);
+	else if (target->build_id && !strcasecmp(target->build_id, object->build_id))
 		place_function(target, object, object->map->l_addr + target->offset, 0, 0);
-	else if (target->library)
+	else if (match != FT_MATCH_NONE)
 		ft_target_refuse(
 			target,
 			"the offset is from another build: %s has build ID %s; find the function again",

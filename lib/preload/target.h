@@ -6,12 +6,17 @@
 #include "patch/object.h"
 #include "patch/probe.h"
 
+#include <core/policy/hook.h>
 #include <core/private.h>
+
+#define FT_EXIT_REFUSED 2
 
 struct ft_target {
 	const struct ft_hook *hook;
 	const char *policy;
 	const char *text; /* as "fixedtime status" shows it */
+	enum ft_hook_kind kind;
+	bool is_optional; /* only newer versions of its library have it */
 
 	const char *library; /* NULL: any object with @build_id */
 	const char *symbol; /* NULL: the function at @offset */
@@ -32,9 +37,36 @@ struct ft_target {
 	struct ft_target *next;
 };
 
+/* main.c */
+
+/* The native targets, and a bit for each enum ft_hook_kind that the policy has. */
+extern struct ft_target *ft_targets;
+extern unsigned int ft_hook_kinds;
+
+/* Why this process cannot be protected, or NULL. It may run until a hook turns out to be for it. */
+extern const char *ft_policy_problem;
+
+/* memory.c: none of it is ever freed. Callers serialise, as the dynamic loader's lock does. */
+
+/* Zeroed memory, or a refusal. */
+void *ft_allocate(size_t size);
+char *ft_copy(const char *text, size_t length);
+char *ft_join(const char *first, const char *second, const char *third);
+const char *ft_absolute(const char *path, const char *folder);
+
+/* names.c */
+
+enum ft_match {
+	FT_MATCH_NONE,
+	FT_MATCH_NAMED,
+	FT_MATCH_KIN, /* another version or copy, which is hooked if it has the function */
+};
+
+enum ft_match ft_target_match(const struct ft_target *target, const struct ft_object *object);
+
 /* target.c */
 
-/* Fills in the names from @target->text, or refuses it. */
+/* Fills in the kind and the names from @target->text, or refuses it. */
 void ft_target_parse(struct ft_target *target);
 
 /* Hooks the target's functions if @object is its library, or refuses. */
@@ -43,13 +75,6 @@ void ft_target_place(struct ft_target *target, const struct ft_object *object);
 /* ft_refuse(), with the policy line and the target in front. */
 void ft_target_refuse(const struct ft_target *target, const char *format, ...)
 	__attribute__((noreturn, format(printf, 2, 3)));
-
-/* Zeroed memory, or a refusal. */
-void *ft_allocate(size_t size);
-char *ft_copy(const char *text, size_t length);
-
-/* Call it for each object, the program first. */
-void ft_reexec_watch(const struct ft_object *object);
 
 /* site.c */
 

@@ -34,7 +34,7 @@ $(HOOKS)/native_leaks: $(call objects,selftests/apps/native_leaks.c)
 	$(CC) $(FT_LDFLAGS) $< -lcrypt -lcrypto -o $@
 
 $(HOOKS)/relocate_exports: $(call hooks_objects,relocate_exports.c relocate_check.c) \
-		$(call objects,$(addprefix lib/patch/,relocate.c object.c symbols.c))
+		$(call objects,$(addprefix lib/patch/,relocate.c object.c symbols.c file.c))
 	@mkdir -p $(@D)
 	$(CC) $(FT_LDFLAGS) $^ -lZydis -o $@
 

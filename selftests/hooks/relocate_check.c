@@ -5,6 +5,11 @@
 #include <Zydis/Zydis.h>
 #include <string.h>
 
+static void __attribute__((constructor)) link_decoder(void)
+{
+	ft_decoder = (struct ft_decoder){ ZydisDecoderInit, ZydisDecoderDecodeInstruction };
+}
+
 struct cursor {
 	const uint8_t *bytes;
 	uint64_t address;

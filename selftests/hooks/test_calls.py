@@ -104,7 +104,7 @@ def test_a_forked_worker_is_padded_and_counts_for_itself(tmp_path, scenario, sym
     assert_padded(call(tmp_path, scenario, symbol), calls=0)
 
 
-def test_a_cleared_environment_regains_the_hooks_only_if_the_program_restarts_itself(tmp_path):
+def test_a_cleared_environment_keeps_the_hooks_and_still_looks_cleared(tmp_path):
     assert_padded(call(tmp_path, "restart", "add"))
     assert call(tmp_path, "start_env", "add").stdout == "A=1\n"
 

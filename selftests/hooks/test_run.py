@@ -163,9 +163,8 @@ def test_a_static_program_is_refused_however_it_is_started(tmp_path, flag):
 @pytest.mark.parametrize(
     "words", ["-i", "-", "--ignore-environment", "-u LD_PRELOAD", "A=1 LD_PRELOAD=libm.so.6"]
 )
-def test_a_wrapper_that_would_drop_the_helper_is_refused(tmp_path, words):
-    result = run_with(hook_policy(tmp_path, ADD), "env", *words.split(), CALLER, "add", status=None)
-    assert_refused(result, "without its protection")
+def test_a_wrapper_cannot_drop_the_helper(tmp_path, words):
+    assert_padded(run_with(hook_policy(tmp_path, ADD), "env", *words.split(), CALLER, "add"))
 
 
 def test_a_go_program_is_refused(tmp_path):

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/base/error.h"
+#include "hook.h"
 #include "policy.h"
 
 #define DIGITS "0123456789"
@@ -204,14 +205,8 @@ int ft_value_parse(enum ft_key key, const char *text, uint64_t *value)
 			       text);
 	case FT_VALUE_HOOK:
 		if (key == FT_KEY_PRESET)
-			return 0;
-		at = strpbrk(text, ":+");
-		if (at && at > text && !strchr(":+@#", text[strlen(text) - 1]))
-			return 0;
-		return ft_fail(
-			EINVAL,
-			"hook \"%.200s\" names no function; write LIBRARY:SYMBOL, BUILD-ID+OFFSET, python:MODULE:NAME or java:CLASS#METHOD",
-			text);
+			return ft_preset_parse(text) < 0 ? -EINVAL : 0;
+		return ft_hook_parse(text, &(struct ft_hook_name){ 0 });
 	default:
 		return 0;
 	}

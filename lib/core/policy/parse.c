@@ -13,6 +13,7 @@
 #include <string.h>
 
 #include "core/base/error.h"
+#include "hook.h"
 #include "policy.h"
 
 #define BLANKS " \t"
@@ -186,6 +187,25 @@ static int on_key(void *context, const char *section, const char *name, const ch
 	return !parser->error;
 }
 
+static int check_arguments(struct parser *parser, const struct ft_section *section)
+{
+	const char *key = section->key_line[FT_KEY_LENGTH] ? "length" : "skip";
+	const struct ft_policy *policy = parser->policy;
+	struct ft_hook_name name;
+
+	for (const struct ft_hook *hook = policy->hooks; hook < policy->hooks + policy->hook_count;
+	     hook++) {
+		if (hook->section != section->name || hook->is_preset ||
+		    ft_hook_parse(hook->text, &name) || name.kind == FT_HOOK_NATIVE)
+			continue;
+		parser->line_number = hook->line;
+		return ft_fail(EINVAL,
+			       "cannot hook %.200s: \"%s\" is for native hooks only; remove it",
+			       hook->text, key);
+	}
+	return 0;
+}
+
 /* Refuses keys that would have no effect, or that lack another. */
 static int check_section(struct parser *parser, const struct ft_section *section)
 {
@@ -211,6 +231,8 @@ static int check_section(struct parser *parser, const struct ft_section *section
 			EINVAL,
 			"[%s] names an argument but has no hook; add one or remove this line",
 			section->name);
+	if (parser->line_number && check_arguments(parser, section))
+		return -EINVAL;
 	parser->line_number = section->line;
 	if (line[FT_KEY_PER_UNIT] && line[FT_KEY_HOOK] && !line[FT_KEY_LENGTH])
 		return ft_fail(EINVAL,

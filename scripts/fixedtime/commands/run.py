@@ -3,7 +3,8 @@
 
 Every hook is tried first, and the command does not start unless all can be
 placed. The command then replaces this process, so its streams, signals and
-exit status are its own.
+exit status are its own. Every program that it starts stays protected; one that
+cannot be, and that the policy is meant for, is stopped.
 
 example:
   fixedtime run --policy sign.ini -- ./signer key.pem
@@ -32,4 +33,6 @@ def run(args: argparse.Namespace) -> int:
     # Python ignores these, and an ignored signal stays so across exec.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    if "LD_PRELOAD" in env:
+        env["FIXEDTIME_MAIN"] = str(os.getpid())
     os.execvpe(command[0], command, env)

@@ -13,7 +13,9 @@ from fixedtime.launch import binaries, preflight, runtimes
 HELPER = "libfixedtime-preload.so"
 
 # Inherited from an outer fixedtime, each of these would switch protection off.
-INTERNAL = ("FIXEDTIME_DRY_RUN", "FIXEDTIME_PROFILE", "FIXEDTIME_RUNTIMES")
+INTERNAL = tuple(
+    f"FIXEDTIME_{name}" for name in ("DRY_RUN", "PROFILE", "RUNTIME", "MAIN", "PYTHON", "JAVA")
+)
 
 
 def inherited() -> dict[str, str]:
@@ -42,6 +44,24 @@ def with_helper(preloads: str) -> str:
     return ":".join([*others, str(helper)])
 
 
+def variables(
+    policy_path: str | Path, base: Mapping[str, str], need_budgets: bool = True
+) -> dict[str, str]:
+    """`base`, and what protects a program under the policy. Executes nothing."""
+    sections = policy.load(policy_path, need_budgets).values()
+    env = {name: value for name, value in base.items() if not name.startswith(INTERNAL)}
+    env["FIXEDTIME_POLICY"] = str(Path(policy_path).absolute())
+    if any(section.hooks or section.presets for section in sections):
+        env["LD_PRELOAD"] = with_helper(env.get("LD_PRELOAD", ""))
+    if languages := runtimes.hooks_by_runtime(Path(policy_path), sections):
+        env["FIXEDTIME_RUNTIMES"] = ",".join(languages)
+    if "python" in languages:
+        env |= runtimes.python_variables(env)
+    if "java" in languages:
+        env |= runtimes.java_variables(env, "late" if env.get(runtimes.LATE) else "")
+    return env
+
+
 def environment(
     policy_path: str | Path,
     command: Sequence[str],
@@ -54,17 +74,12 @@ def environment(
     """
     if not command:
         raise UserError("no command given; put it after --")
+    env = variables(policy_path, inherited() if base is None else base, need_budgets)
     sections = policy.load(policy_path, need_budgets).values()
-    path = Path(policy_path).absolute()
-    env = inherited() if base is None else base
-    env = {name: value for name, value in env.items() if not name.startswith(INTERNAL)}
-    env["FIXEDTIME_POLICY"] = str(path)
-
-    env |= runtimes.arrange(path, sections, command, env, need_budgets)
-    hooks = [hook for section in sections for hook in section.hooks + section.presets]
-    if not all(hook.startswith(runtimes.PREFIXES) for hook in hooks):
-        env["LD_PRELOAD"] = with_helper(env.get("LD_PRELOAD", ""))
-        preflight.check(path, command, env, need_budgets)
-    else:
+    path = Path(env["FIXEDTIME_POLICY"])
+    if not any(section.hooks or section.presets for section in sections):
         binaries.check_unprivileged(binaries.program_of(command, env))
+        return env
+    preflight.check(path, command, env, need_budgets)
+    runtimes.arrange(path, sections, command, env, need_budgets)
     return env

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What an executable file is, and whether the dynamic loader will preload the helper into it."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -79,27 +80,33 @@ def which(name: str, env: Mapping[str, str]) -> Path | None:
 
 
 def program_of(command: Sequence[str], env: Mapping[str, str], depth: int = 0) -> Path:
-    """The ELF file that runs in the end, behind any #! lines and wrappers such as env."""
+    """The ELF file that the kernel starts for a command, behind any #! lines."""
     path = which(command[0], env)
     if not path:
         if os.path.isfile(command[0]) and "/" in command[0]:
             raise UserError(f"{command[0]} is not executable; run chmod +x on it")
         raise UserError(f"{command[0]}: no such command; check its name and PATH")
     if depth > MAX_INTERPRETERS:
-        raise UserError(f"{path}: its #! lines or wrappers go too deep; name the program itself")
+        raise UserError(f"{path}: its #! lines go too deep; name the program itself")
     first_line = head(path, 256).split(b"\n")[0]
     if first_line.startswith(b"#!") and (interpreter := os.fsdecode(first_line[2:]).split()):
         return program_of(interpreter, env, depth + 1)
-    if path.name in WRAPPERS:
-        for index, word in enumerate(command[1:], 1):
-            if which(word, env):
-                return program_of(command[index:], env, depth + 1)
-            if path.name == "env" and UNPROTECTS.match(word):
-                raise UserError(
-                    f'"env {word}" would start the program without its protection; '
-                    "put env before fixedtime, or leave that word out"
-                )
     return path
+
+
+def is_trusted(path: Path) -> bool:
+    """Whether only root and the caller can change what lies at the path."""
+    for each in {path, *path.parents, path.resolve(), *path.resolve().parents}:
+        with contextlib.suppress(FileNotFoundError):
+            status = each.stat()
+            is_shared = status.st_mode & stat.S_IWOTH or (
+                status.st_mode & stat.S_IWGRP and status.st_gid not in (0, os.getegid())
+            )
+            if status.st_uid not in (0, os.geteuid()) or (
+                is_shared and not status.st_mode & stat.S_ISVTX
+            ):
+                return False
+    return True
 
 
 def check_unprivileged(path: Path) -> None:

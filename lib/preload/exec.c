@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Watches the places where libc asks the kernel for an exec. posix_spawn(),
+ * system(), popen() and the rest of the exec family all end in one of them.
+ *
+ * This code may run after vfork(), on posix_spawn()'s small stack, or in a
+ * signal handler. So it takes no lock, and leaves nothing behind in memory.
+ */
+#include "tree.h"
+
+#include <core/base/error.h>
+#include <core/base/os.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define STACK_ROOM 8192
+#define ALLOWED "FIXEDTIME_UNPROTECTED"
+
+struct request {
+	int folder;
+	const char *path;
+	const char *const *words, *const *environment;
+	int flags;
+};
+
+struct watch {
+	struct ft_probe probe;
+	int *(*errno_location)(void); /* each dlmopen() namespace has a libc of its own */
+};
+
+/* For a large environment. After vfork() it stays with the parent's thread, which reuses it. */
+static FT_THREAD_LOCAL struct {
+	void *memory;
+	size_t size;
+} spare;
+
+static void *spare_memory(size_t size)
+{
+	if (size <= spare.size)
+		return spare.memory;
+	if (spare.size)
+		munmap(spare.memory, spare.size);
+	spare.memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	spare.size = spare.memory == MAP_FAILED ? 0 : size;
+	return spare.size ? spare.memory : NULL;
+}
+
+static bool read_next(const struct request *request, struct ft_successor *next)
+{
+	char path[PATH_MAX];
+
+	if (request->folder == AT_FDCWD || request->path[0] == '/')
+		return ft_successor_read(request->path, next);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d%s%s", request->folder,
+		 request->path[0] ? "/" : "", request->path);
+	/* With no /proc the file goes unread, but the variables must still pass. */
+	ft_successor_read(path, next);
+	return true;
+}
+
+static bool is_allowed(const struct ft_successor *next, const char *started_as)
+{
+	const char *names[] = { basename(next->path), basename(started_as) };
+	size_t length;
+
+	for (const char *list = ft_carried(ALLOWED) ?: ""; *list; list += length + !!list[length]) {
+		length = strcspn(list, ":");
+		for (int i = 0; length && i < 2; i++)
+			if (!strncmp(list, names[i], length) && !names[i][length])
+				return true;
+	}
+	return false;
+}
+
+/* A launcher such as sudo loses the protection for the program in its arguments too. */
+static bool has_named_argument(const struct request *request)
+{
+	for (size_t i = 1; request->words && request->words[0] && request->words[i]; i++)
+		if (ft_successor_is_named(request->words[i]))
+			return true;
+	return false;
+}
+
+static void say_refused(const struct ft_successor *next, enum ft_role role)
+{
+	char text[1024];
+
+	snprintf(text, sizeof(text), "%s %s, or set " ALLOWED "=%s if %s is not meant for it",
+		 next->path, next->obstacle, basename(next->path), ft_lineage.policy);
+	/* A start script may have redirected the command's errors. */
+	if (role == FT_ROLE_COMMAND && !ft_stderr_is_unchanged() && !fcntl(STDERR_FILENO, F_GETFD))
+		dprintf(STDERR_FILENO, "fixedtime: %s\n", text);
+	else
+		ft_warn("%s", text);
+}
+
+/* For a program that cannot load the helper. */
+static bool may_run(const struct request *request, const struct ft_successor *next,
+		    enum ft_role role)
+{
+	if (is_allowed(next, request->path))
+		return true;
+	if (role == FT_ROLE_COMMAND || next->is_named ||
+	    (!next->passes_variables && has_named_argument(request))) {
+		say_refused(next, role);
+		if (role == FT_ROLE_COMMAND)
+			_exit(FT_EXIT_REFUSED);
+		return false;
+	}
+	if (role == FT_ROLE_LAUNCHED)
+		ft_warn("%s runs unprotected: it %s, or set " ALLOWED "=%s if that is right",
+			next->path, next->obstacle, basename(next->path));
+	return true;
+}
+
+/* Fills in the environment to give. Returns 0 or a negative errno. */
+static long prepare(struct request *request, const struct ft_successor *next, void *room)
+{
+	enum ft_role role = ft_lineage_next_role(request->words ? request->words[0] : NULL);
+	size_t size = ft_carry_size(request->environment);
+	void *memory = size <= STACK_ROOM ? room : spare_memory(size);
+
+	if (next->obstacle && !may_run(request, next, role))
+		return -EPERM;
+	if (!memory)
+		return -ENOMEM;
+	request->environment = next->passes_variables
+				       ? ft_carry_add(request->environment, role, memory)
+				       : ft_carry_remove(request->environment, memory);
+	return 0;
+}
+
+static long fail(void)
+{
+	return -1;
+}
+
+/* Makes the system call here, where the new environment lies on the stack. */
+static bool follow(struct ft_call *call, struct request request)
+{
+	static struct ft_probe failed = { .original = fail };
+	const struct watch *watch = (const struct watch *)call->probe;
+	int saved_errno = errno, cancel_state = ft_os_defer_cancel();
+	bool in_callback = ft_set_in_callback(true), is_program;
+	void *room[STACK_ROOM / sizeof(void *)];
+	struct ft_successor next;
+	long result = 0;
+
+	is_program = request.path && read_next(&request, &next);
+	if (is_program)
+		result = prepare(&request, &next, room);
+	/* Now, since after vfork() these are the parent's, and a good exec does not return. */
+	ft_set_in_callback(in_callback);
+	ft_os_allow_cancel(cancel_state);
+	errno = saved_errno;
+	if (!is_program)
+		return false;
+
+	if (!result && request.folder == AT_FDCWD && !request.flags)
+		result = ft_syscall(SYS_execve, request.path, request.words, request.environment);
+	else if (!result)
+		result = ft_syscall(SYS_execveat, request.folder, request.path, request.words,
+				    request.environment, request.flags);
+	*watch->errno_location() = (int)-result;
+	call->probe = &failed;
+	return false;
+}
+
+static struct request request_of(long number, const uint64_t *argument)
+{
+	if (number == SYS_execve)
+		return (struct request){ AT_FDCWD, (void *)argument[0], (void *)argument[1],
+					 (void *)argument[2], 0 };
+	return (struct request){ (int)argument[0], (void *)argument[1], (void *)argument[2],
+				 (void *)argument[3], (int)argument[4] };
+}
+
+static bool on_execve(struct ft_frame *frame, struct ft_call *call)
+{
+	(void)frame;
+	return follow(call, request_of(SYS_execve, call->arguments));
+}
+
+static bool on_execveat(struct ft_frame *frame, struct ft_call *call)
+{
+	(void)frame;
+	return follow(call, request_of(SYS_execveat, call->arguments));
+}
+
+static bool on_fexecve(struct ft_frame *frame, struct ft_call *call)
+{
+	struct request request = { (int)call->arguments[0], "", (void *)call->arguments[1],
+				   (void *)call->arguments[2], AT_EMPTY_PATH };
+
+	(void)frame;
+	return request.folder >= 0 && request.words && request.environment && follow(call, request);
+}
+
+static bool on_syscall(struct ft_frame *frame, struct ft_call *call)
+{
+	(void)frame;
+	return follow(call, request_of((int)call->arguments[0], call->arguments + 1));
+}
+
+void ft_exec_watch(const struct ft_object *object)
+{
+	static const struct {
+		const char *symbol;
+		struct ft_probe probe;
+	} places[] = {
+		{ "execve", { .enter = on_execve } },
+		{ "execveat", { .enter = on_execveat } },
+		{ "fexecve", { .enter = on_fexecve } },
+		{ "syscall", { .enter = on_syscall, .gate = ft_gate_exec } },
+	};
+
+	if (!ft_object_is_named(object, "libc.so.6"))
+		return;
+	for (size_t i = 0; i < sizeof(places) / sizeof(*places); i++) {
+		struct watch *watch = ft_allocate(sizeof(*watch));
+
+		watch->probe = places[i].probe;
+		watch->errno_location = (void *)ft_symbol_address(object, "__errno_location");
+		ft_watch_place(&watch->probe, object, places[i].symbol);
+	}
+}
