@@ -6,6 +6,7 @@
 #include "core/kernel/exclusive.h"
 #include "core/modes/sweep.h"
 #include "core/modes/transaction.h"
+#include "thread.h"
 
 /* Only the module can tell that the work blocked. */
 static uint64_t needed_level(const struct fixed_time_interval *interval)
@@ -62,11 +63,9 @@ static int set_up_mode(struct ft_thread *thread, const struct fixed_time_interva
 					"none is declared; call fixed_time_declare() first");
 		return explain(interval, "its tables", error);
 	case FIXED_TIME_MODE_TRANSACTIONAL:
-		error = thread->arena_size ? ft_fail(EBUSY, "another is open; do not nest them")
-					   : ft_transaction_prepare(thread, interval);
-		return explain(interval, "a transaction", error);
+		return explain(interval, "a transaction", ft_transaction_prepare(interval));
 	case FIXED_TIME_MODE_CONSTANT_TRACE:
-		if (thread->watch || thread->depth)
+		if (thread->watch || thread->call.depth)
 			return 0;
 		/* The watchdog first, so that it does not inherit the quiet core. */
 		error = ft_watchdog_join(&thread->watch);
@@ -83,15 +82,17 @@ static int refuse_nested(const struct ft_thread *thread, const struct fixed_time
 {
 	return explain(interval, need,
 		       ft_fail(ENOTSUP, "it is nested in [%s], which does not; set it there too",
-			       thread->outermost->name));
+			       thread->call.outermost->name));
 }
 
 /* Only the outermost interval's end cleanses, and judges blocking. */
 static int check_nesting(const struct ft_thread *thread, const struct fixed_time_interval *interval)
 {
-	if (ft_setting(interval, FT_KEY_CLEANSE) > ft_setting(thread->outermost, FT_KEY_CLEANSE))
+	if (ft_setting(interval, FT_KEY_CLEANSE) >
+	    ft_setting(thread->call.outermost, FT_KEY_CLEANSE))
 		return refuse_nested(thread, interval, "cleanse = eager");
-	if (ft_setting(interval, FT_KEY_BLOCKING) > ft_setting(thread->outermost, FT_KEY_BLOCKING))
+	if (ft_setting(interval, FT_KEY_BLOCKING) >
+	    ft_setting(thread->call.outermost, FT_KEY_BLOCKING))
 		return refuse_nested(thread, interval, "blocking = refuse");
 	return 0;
 }
@@ -106,10 +107,10 @@ static int take_core(struct ft_thread *thread, const struct fixed_time_interval 
 
 	if (exclusive ? page->exclusive : held || !ft_setting(interval, FT_KEY_PIN))
 		return 0;
-	if (thread->depth)
+	if (thread->call.depth)
 		return refuse_nested(thread, interval, need);
 	error = ft_exclusive_enter(&thread->link, exclusive);
-	thread->pinned_for_call =
+	thread->call.pinned_for_call =
 		!error && !held && ft_setting(interval, FT_KEY_PIN) == FT_PIN_CALL;
 	return explain(interval, need, error);
 }
@@ -119,7 +120,7 @@ int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interva
 	uint64_t limit = ft_setting(interval, FT_KEY_MAX_OVERTIMES);
 	int error = meet_level(thread, interval);
 
-	if (!error && thread->depth)
+	if (!error && thread->call.depth)
 		error = check_nesting(thread, interval);
 	if (error)
 		return error;

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "core/modes/transaction.h"
+#include "thread.h"
 #include "core/base/x86.h"
 
 /* Not inlined, so that its return gives the stack back. */
@@ -28,8 +29,8 @@ static int end_call(const struct call *call)
 {
 	int error = 0, end_error;
 
-	if (ft_self.depth > call->depth) {
-		ft_self.depth = call->depth;
+	if (ft_self.call.depth > call->depth) {
+		ft_self.call.depth = call->depth;
 		error = ft_fail(EINVAL,
 				"the work of [%s] left an interval open; end it on every path",
 				call->interval->name);
@@ -56,7 +57,7 @@ int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length
 	error = ft_interval_open(interval, length, 0);
 	if (error)
 		return error;
-	call = (struct call){ interval, ft_self.depth };
+	call = (struct call){ interval, ft_self.call.depth };
 
 	if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_TRANSACTIONAL)
 		outcome = ft_transaction_run(interval, work, arg);

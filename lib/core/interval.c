@@ -8,10 +8,14 @@
 #include "core/kernel/exclusive.h"
 #include "core/report/profile.h"
 #include "core/modes/sweep.h"
+#include "core/modes/regions.h"
+#include "registry.h"
 #include "thread.h"
 
 /* An interval that is open for this many budgets and a second may have lost its end. */
 #define FORGOTTEN_BUDGETS 4
+
+static void abandon(void);
 
 static void count_call(const struct ft_thread *thread, const struct fixed_time_interval *interval)
 {
@@ -25,16 +29,16 @@ static void count_call(const struct ft_thread *thread, const struct fixed_time_i
 
 static void give_back_core(struct ft_thread *thread)
 {
-	if (thread->pinned_for_call)
+	if (thread->call.pinned_for_call)
 		ft_exclusive_leave(&thread->link);
-	thread->pinned_for_call = false;
+	thread->call.pinned_for_call = false;
 }
 
 /* Everything whose time may vary comes here, before the clock is read. */
 static int prepare(struct ft_thread *thread, struct fixed_time_interval *interval, uint64_t length,
 		   uint64_t extra_ns)
 {
-	struct ft_deadline *deadline = &thread->pad.deadline;
+	struct ft_deadline *deadline = &thread->call.pad.deadline;
 	struct ft_link_page *page;
 	unsigned __int128 scaled_ns, budget_ns;
 	int error;
@@ -43,7 +47,7 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 		ft_registry_refresh();
 	if (thread->overtimes != thread->reviewed_overtimes) {
 		thread->reviewed_overtimes = thread->overtimes;
-		ft_interval_review(thread->outermost);
+		ft_interval_review(thread->call.outermost);
 	}
 
 	/* Each setting is read once, since another thread may be reloading them. */
@@ -55,8 +59,9 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	deadline->budget_ns = (uint64_t)budget_ns + extra_ns;
 	deadline->penalty_ns = ft_setting(interval, FT_KEY_PENALTY);
 	deadline->refill_ns = ft_setting(interval, FT_KEY_REFILL);
-	thread->pad.sleeps = ft_setting(interval, FT_KEY_WAIT) == FIXED_TIME_WAIT_SLEEP;
-	thread->warm_budget_ns = (uint64_t)scaled_ns + ft_setting(interval, FT_KEY_WARM_BUDGET);
+	thread->call.pad.sleeps = ft_setting(interval, FT_KEY_WAIT) == FIXED_TIME_WAIT_SLEEP;
+	thread->call.warm_budget_ns =
+		(uint64_t)scaled_ns + ft_setting(interval, FT_KEY_WARM_BUDGET);
 
 	error = ft_admit(thread, interval);
 	if (error)
@@ -66,33 +71,50 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 		page->named = interval;
 		memcpy((void *)page->control->name, interval->name, FIXEDTIME_NAME_SIZE - 1);
 	}
-	error = ft_link_random(&thread->link, thread->pad.noise, FT_STAGES);
+	error = ft_link_random(&thread->link, thread->call.pad.noise, FT_STAGES);
 	if (error)
 		give_back_core(thread);
 	return error;
+}
+
+/* Warm mode has two times, so its calls take turns at meeting warm and cold tables. */
+static void start_trial(struct ft_thread *thread, uint64_t length)
+{
+	const struct fixed_time_interval *interval = thread->call.outermost;
+	bool evicted = ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM &&
+		       ft_status_calls(interval->index) % 2;
+
+	thread->call.trial =
+		(struct ft_trial){ .interval = interval, .length = length, .evicted = evicted };
+	if (evicted)
+		ft_regions_evict(interval);
+	else
+		ft_regions_load(interval);
+	ft_profile_begin(&thread->call.trial, &thread->link);
 }
 
 static void start(struct ft_thread *thread, struct fixed_time_interval *interval, uint64_t length)
 {
 	uint64_t mode = ft_setting(interval, FT_KEY_MODE);
 
-	thread->outermost = interval;
-	thread->work_ended = false;
+	thread->call.outermost = interval;
+	thread->call.work_ended = false;
+	thread->abandon = abandon;
 	if (thread->link.page->counters)
-		thread->base_blocks = thread->link.page->counters->blocks;
+		thread->call.base_blocks = thread->link.page->counters->blocks;
 	if (mode == FIXED_TIME_MODE_CONSTANT_TRACE)
 		ft_watch_start(thread->watch, interval->name,
-			       thread->pad.deadline.budget_ns +
+			       thread->call.pad.deadline.budget_ns +
 				       ft_setting(interval, FT_KEY_WATCHDOG));
 	/* Warm mode saves just this, and warms only after a miss. */
 	if (mode != FIXED_TIME_MODE_WARM)
 		ft_regions_load(interval);
 	/* Last, since after a leap of the TSC the budget counts from this reading. */
-	thread->pad.deadline.start_ns = ft_clock_monotonic();
+	thread->call.pad.deadline.start_ns = ft_clock_monotonic();
 	if (ft_profiles(interval))
-		ft_profile_begin(thread, length);
+		start_trial(thread, length);
 	else
-		ft_pad_start(&thread->pad, &thread->link);
+		ft_pad_start(&thread->call.pad, &thread->link);
 }
 
 /*
@@ -102,18 +124,19 @@ static void start(struct ft_thread *thread, struct fixed_time_interval *interval
  */
 static int check_not_forgotten(struct ft_thread *thread, const struct fixed_time_interval *interval)
 {
-	const struct ft_deadline *outer = &thread->pad.deadline;
+	const struct ft_deadline *outer = &thread->call.pad.deadline;
 	uint64_t now_ns = ft_clock_monotonic();
 
-	if (ft_profiles(thread->outermost) ||
+	if (ft_profiles(thread->call.outermost) ||
 	    now_ns - outer->start_ns < FORGOTTEN_BUDGETS * outer->budget_ns + FT_NS_PER_S)
 		return 0;
 	ft_error_set(
 		"[%s] has no pad of its own inside [%s], which has been open for %llu s; end that on every path, and do not longjmp out of it",
-		interval->name, thread->outermost->name, (now_ns - outer->start_ns) / FT_NS_PER_S);
-	if (thread->suspected_ns > outer->start_ns)
-		return now_ns - thread->suspected_ns < FT_NS_PER_S ? 0 : -ETIME;
-	thread->suspected_ns = now_ns;
+		interval->name, thread->call.outermost->name,
+		(now_ns - outer->start_ns) / FT_NS_PER_S);
+	if (thread->call.suspected_ns > outer->start_ns)
+		return now_ns - thread->call.suspected_ns < FT_NS_PER_S ? 0 : -ETIME;
+	thread->call.suspected_ns = now_ns;
 	ft_warn("%s", fixed_time_error());
 	return 0;
 }
@@ -139,15 +162,15 @@ int ft_interval_open(struct fixed_time_interval *interval, uint64_t length, uint
 			interval->name);
 
 	thread->busy++;
-	error = thread->depth ? nest(thread, interval)
-			      : prepare(thread, interval, length, extra_ns);
+	error = thread->call.depth ? nest(thread, interval)
+				   : prepare(thread, interval, length, extra_ns);
 	if (error) {
 		ft_counters_of(interval)->refusals++;
 	} else {
 		count_call(thread, interval);
-		if (thread->depth < FT_CHECKED_DEPTH)
-			thread->open[thread->depth] = interval->index;
-		if (!thread->depth++)
+		if (thread->call.depth < FT_CHECKED_DEPTH)
+			thread->call.open[thread->call.depth] = interval->index;
+		if (!thread->call.depth++)
 			start(thread, interval, length);
 	}
 	thread->busy--;
@@ -180,17 +203,17 @@ static void count_overtime(void)
 	struct ft_thread *thread = &ft_self;
 
 	thread->overtimes++;
-	ft_counters_of(thread->outermost)->overtimes++;
-	++*thread->outermost->family_overtimes;
+	ft_counters_of(thread->call.outermost)->overtimes++;
+	++*thread->call.outermost->family_overtimes;
 	if (thread->link.page->control)
 		thread->link.page->control->overtimes++;
 }
 
 static int judge_blocking(const struct ft_thread *thread)
 {
-	const struct fixed_time_interval *interval = thread->outermost;
+	const struct fixed_time_interval *interval = thread->call.outermost;
 
-	if (thread->link.page->counters->blocks == thread->base_blocks)
+	if (thread->link.page->counters->blocks == thread->call.base_blocks)
 		return 0;
 	ft_counters_of(interval)->violations++;
 	if (!ft_setting(interval, FT_KEY_BLOCKING))
@@ -219,22 +242,23 @@ static int report_weak_cleanse(const struct fixed_time_interval *interval)
 
 static void pad_out(struct ft_thread *thread)
 {
-	const struct fixed_time_interval *interval = thread->outermost;
+	const struct fixed_time_interval *interval = thread->call.outermost;
 
 	if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM) {
-		if (ft_profiles(interval) ? !thread->evicted
-					  : ft_pad_try_early(&thread->pad, thread->warm_budget_ns))
+		if (ft_profiles(interval)
+			    ? !thread->call.trial.evicted
+			    : ft_pad_try_early(&thread->call.pad, thread->call.warm_budget_ns))
 			goto out;
 		ft_counters_of(interval)->slow_exits++;
 		ft_regions_load(interval);
 	}
 	if (!ft_profiles(interval)) {
-		ft_pad_wait(&thread->pad, &thread->link, count_overtime);
-		ft_pad_leave(&thread->pad);
+		ft_pad_wait(&thread->call.pad, &thread->link, count_overtime);
+		ft_pad_leave(&thread->call.pad);
 	}
 out:
 	if (ft_profiles(interval))
-		ft_profile_end(thread);
+		ft_profile_end(&thread->call.trial, &thread->link);
 }
 
 /* Whatever follows counts as the pad. Repeating it does nothing. */
@@ -243,7 +267,7 @@ static void end_work(struct ft_thread *thread)
 	volatile struct fixedtime_control *control = thread->link.page->control;
 	int error = 0;
 
-	if (thread->work_ended)
+	if (thread->call.work_ended)
 		return;
 	if (thread->watch)
 		ft_watch_stop(thread->watch);
@@ -251,20 +275,21 @@ static void end_work(struct ft_thread *thread)
 		control->phase = FIXEDTIME_PHASE_PAD;
 		error = judge_blocking(thread);
 	}
-	if (ft_setting(thread->outermost, FT_KEY_CLEANSE) && !ft_sweep(&thread->link) && !error)
-		error = report_weak_cleanse(thread->outermost);
+	if (ft_setting(thread->call.outermost, FT_KEY_CLEANSE) && !ft_sweep(&thread->link) &&
+	    !error)
+		error = report_weak_cleanse(thread->call.outermost);
 	/* Else the caller's next load could tell which lines the work had touched. */
-	if (ft_setting(thread->outermost, FT_KEY_MODE) != FIXED_TIME_MODE_WARM)
-		ft_regions_load(thread->outermost);
-	thread->work_ended = true;
-	thread->work_error = error;
+	if (ft_setting(thread->call.outermost, FT_KEY_MODE) != FIXED_TIME_MODE_WARM)
+		ft_regions_load(thread->call.outermost);
+	thread->call.work_ended = true;
+	thread->call.work_error = error;
 }
 
 bool ft_interval_end_work(const struct fixed_time_interval *interval)
 {
 	struct ft_thread *thread = &ft_self;
 
-	if (thread->depth != 1 || thread->outermost != interval)
+	if (thread->call.depth != 1 || thread->call.outermost != interval)
 		return false;
 	end_work(thread);
 	return true;
@@ -279,29 +304,30 @@ static int finish(struct ft_thread *thread)
 	if (control)
 		control->phase = FIXEDTIME_PHASE_OUTSIDE;
 	give_back_core(thread);
-	thread->depth = 0;
-	return thread->work_error;
+	thread->call.depth = 0;
+	return thread->call.work_error;
 }
 
 int fixed_time_end(struct fixed_time_interval *interval)
 {
 	struct ft_thread *thread = &ft_self;
 
-	if (!interval || !thread->depth ||
-	    (thread->depth <= FT_CHECKED_DEPTH &&
-	     thread->open[thread->depth - 1] != interval->index))
+	if (!interval || !thread->call.depth ||
+	    (thread->call.depth <= FT_CHECKED_DEPTH &&
+	     thread->call.open[thread->call.depth - 1] != interval->index))
 		return ft_fail(EINVAL,
 			       "fixed_time_end: [%s] is not this thread's innermost open interval",
 			       interval ? interval->name : "NULL");
-	thread->pad.caller = (uintptr_t)__builtin_return_address(0);
-	if (thread->depth == 1)
+	thread->call.pad.caller = (uintptr_t)__builtin_return_address(0);
+	if (thread->call.depth == 1)
 		return finish(thread);
-	thread->depth--;
+	thread->call.depth--;
 	return 0;
 }
 
-void ft_interval_abandon(void)
+/* It runs as the process exits, too. */
+static void __attribute__((destructor)) abandon(void)
 {
-	if (ft_self.depth)
+	if (ft_self.call.depth)
 		finish(&ft_self);
 }

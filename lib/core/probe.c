@@ -2,6 +2,8 @@
 /* Asks the machine what it offers, for "fixedtime doctor" and "fixedtime profile". */
 #include "core/base/clock.h"
 #include "core/modes/transaction.h"
+#include "registry.h"
+#include "thread.h"
 
 /* Shorter gaps between two readings are cache misses, not interrupts. */
 #define MIN_STALL_NS 1000

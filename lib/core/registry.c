@@ -10,6 +10,8 @@
 
 #include "core/base/clock.h"
 #include "core/report/profile.h"
+#include "core/modes/regions.h"
+#include "registry.h"
 #include "reload.h"
 #include "thread.h"
 
@@ -303,4 +305,14 @@ int fixed_time_declare(struct fixed_time_interval *interval, const void *address
 int fixed_time_declare_writable(struct fixed_time_interval *interval, void *address, size_t size)
 {
 	return declare(interval, (struct ft_region){ address, size, true });
+}
+
+void ft_status_hook(const char *section, const char *target, enum ft_hook_state state,
+		    const char *build_id)
+{
+	if (ft_registry_start())
+		return;
+	ft_hook_table_note(&ft_status->hooks, section, target, state, build_id);
+	if (ft_profile)
+		ft_hook_table_note(&ft_profile->hooks, section, target, state, build_id);
 }

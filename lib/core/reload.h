@@ -3,7 +3,7 @@
 #ifndef FT_RELOAD_H
 #define FT_RELOAD_H
 
-#include "registry.h"
+#include "core/report/status.h"
 
 /* @intervals are those of @running, in its order. The caller holds the registry's lock. */
 void ft_reload(const char *path, const struct ft_policy *running,

@@ -55,7 +55,7 @@ static bool approach(const struct fixed_time_interval *interval, uint64_t lead_n
 	    ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM)
 		return false;
 	if (!ft_profiles(interval))
-		ft_pad_approach(&ft_self.pad, lead_ns);
+		ft_pad_approach(&ft_self.call.pad, lead_ns);
 	return true;
 }
 

@@ -2,9 +2,9 @@
 /* A thread's life: its first call, a fork, and its exit. */
 #include <errno.h>
 #include <pthread.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/modes/transaction.h"
 #include "thread.h"
 
 FT_THREAD_LOCAL struct ft_thread ft_self;
@@ -14,19 +14,13 @@ static pthread_key_t exit_key;
 static void on_thread_exit(void *unused)
 {
 	(void)unused;
-	ft_interval_abandon();
+	if (ft_self.call.depth)
+		ft_self.abandon();
 	ft_link_release(&ft_self.link);
-	if (ft_self.arena)
-		munmap(ft_self.arena, FT_MAX_ARENA);
+	ft_transaction_release();
 	if (ft_self.watch)
 		ft_self.watch->clock = 0;
-	ft_self.arena = NULL;
 	ft_self.watch = NULL;
-}
-
-static void __attribute__((destructor)) on_process_exit(void)
-{
-	ft_interval_abandon();
 }
 
 int ft_thread_init(void)
@@ -67,7 +61,7 @@ static int connect_thread(struct ft_thread *thread)
 int ft_thread_connect(struct ft_thread *thread)
 {
 	/* A child forked inside an interval finishes it unconnected: its bases are the parent's. */
-	return ft_link_connected(&thread->link) || thread->depth ? 0 : connect_thread(thread);
+	return ft_link_connected(&thread->link) || thread->call.depth ? 0 : connect_thread(thread);
 }
 
 /*
@@ -80,11 +74,12 @@ void ft_thread_fork(void)
 
 	ft_watchdog_fork();
 	thread->watch = NULL;
-	if (thread->depth) {
-		ft_link_random(&thread->link, thread->pad.noise, sizeof(thread->pad.noise));
+	if (thread->call.depth) {
+		ft_link_random(&thread->link, thread->call.pad.noise,
+			       sizeof(thread->call.pad.noise));
 		if (ft_status->level > FIXED_TIME_LEVEL_PADDING)
 			ft_warn("forked inside [%s]; the child finishes it at padding",
-				thread->outermost->name);
+				thread->call.outermost->name);
 	} else if (ft_status->level > FIXED_TIME_LEVEL_PADDING && !geteuid()) {
 		connect_thread(thread);
 	}

@@ -4,33 +4,36 @@
 #define FT_THREAD_H
 
 #include "pad.h"
-#include "registry.h"
+#include "core/report/profile.h"
 #include "core/modes/watchdog.h"
 
 /* Deeper intervals are only counted, so an end that does not match goes unnoticed there. */
 #define FT_CHECKED_DEPTH 32
 
-struct ft_thread {
+/* The outermost open interval and those nested in it. It holds no pointer into itself. */
+struct ft_open_call {
 	struct fixed_time_interval *outermost;
 	uint64_t depth;
+	uint64_t base_blocks;
+	uint64_t suspected_ns; /* when it last came to seem forgotten */
+	uint64_t warm_budget_ns;
+	bool pinned_for_call;
+	bool work_ended;
+	int work_error; /* what the end will return */
+	struct ft_trial trial; /* only while profiling */
+	struct ft_pad pad;
+	uint16_t open[FT_CHECKED_DEPTH];
+};
+
+struct ft_thread {
+	struct ft_open_call call;
 	/* Nonzero in the library's own code, which may call a function that is hooked. */
 	unsigned int busy;
 	unsigned int shard;
 	uint64_t overtimes, reviewed_overtimes;
-	uint64_t base_blocks;
-	uint64_t suspected_ns; /* when an open interval last came to seem forgotten */
-	uint64_t warm_budget_ns;
-	uint64_t length; /* only while profiling */
-	bool evicted; /* likewise */
-	bool pinned_for_call;
-	bool work_ended;
-	int work_error; /* what the end will return */
 	struct ft_watch *watch;
-	char *arena;
-	size_t arena_size, arena_used; /* 0 outside a transactional call */
 	struct ft_link link;
-	struct ft_pad pad;
-	uint16_t open[FT_CHECKED_DEPTH];
+	void (*abandon)(void); /* pads and closes the open call, should the thread exit inside it */
 };
 
 extern FT_THREAD_LOCAL struct ft_thread ft_self;
@@ -55,9 +58,6 @@ bool ft_interval_end_work(const struct fixed_time_interval *interval);
 
 /* In the child of a fork. */
 void ft_thread_fork(void);
-
-/* Pads and closes whatever is open on this thread. */
-void ft_interval_abandon(void);
 
 static inline enum fixed_time_level ft_thread_level(const struct ft_thread *thread)
 {

@@ -11,7 +11,7 @@
 #include "call.h"
 
 #include "core/private.h"
-#include "core/registry.h"
+#include "core/policy/settings.h"
 
 /*
  * A call that outlasts its reservation may have been stalled and then robbed of

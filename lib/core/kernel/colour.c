@@ -6,7 +6,6 @@
 
 #include "colour.h"
 #include "core/base/error.h"
-#include "core/thread.h"
 
 static const char *problem(int code)
 {
@@ -67,7 +66,7 @@ int ft_colour_remap(struct ft_link *link)
 	return 0;
 }
 
-static int map_region(struct ft_link *link, size_t size, void **out)
+int ft_colour_map(struct ft_link *link, size_t size, void **out)
 {
 	struct fixedtime_colour_region request = { .size = sizeof(request), .length = size };
 	int code;
@@ -84,33 +83,4 @@ static int map_region(struct ft_link *link, size_t size, void **out)
 			ENOMEM,
 			"RLIMIT_MEMLOCK is too small; raise it with \"ulimit -l\", or LimitMEMLOCK in the unit");
 	return ft_fail(code == ENOSPC || code == ENOMEM ? ENOMEM : ENOTSUP, "%s", problem(code));
-}
-
-int fixed_time_colour_alloc(size_t size, void **out)
-{
-	int saved_errno = errno, error;
-
-	if (!size || !out)
-		return ft_fail(EINVAL, "fixed_time_colour_alloc: the size is 0, or out is NULL");
-	*out = NULL;
-	ft_self.busy++;
-	error = ft_registry_start();
-	if (!error)
-		error = ft_thread_connect(&ft_self);
-	if (!error)
-		error = map_region(&ft_self.link, size, out);
-	ft_self.busy--;
-	errno = saved_errno;
-	return error ? ft_fail(-error, "cannot have %zu coloured bytes: %s", size,
-			       fixed_time_error())
-		     : 0;
-}
-
-int fixed_time_colour_free(void *memory, size_t size)
-{
-	if (memory && munmap(memory, size))
-		return ft_fail(
-			EINVAL,
-			"fixed_time_colour_free: give what fixed_time_colour_alloc() gave, and its size");
-	return 0;
 }

@@ -13,6 +13,9 @@ int ft_colour_check(struct ft_link *link);
 /* Moves every private page onto them. Quick if another thread has done so. */
 int ft_colour_remap(struct ft_link *link);
 
+/* Maps a region on them. */
+int ft_colour_map(struct ft_link *link, size_t size, void **out);
+
 /*
  * For "fixedtime doctor". Caches the @kept pages, reads the @swept ones, and
  * returns the nanoseconds that loading each kept line again then takes in all.

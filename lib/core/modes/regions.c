@@ -2,7 +2,8 @@
 /* The memory that an interval declares, and where a stack disturbs it least. */
 #include <errno.h>
 
-#include "core/registry.h"
+#include "core/base/error.h"
+#include "regions.h"
 #include "core/base/x86.h"
 
 #define L1_SETS (FT_L1_WAY_SIZE / FT_CACHE_LINE)

@@ -5,12 +5,19 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "core/base/os.h"
+#include "core/report/status.h"
 #include "rtm.h"
 #include "transaction.h"
 #include "core/base/x86.h"
 
 #define TRIALS 100
 #define STACK_SIZE 4096
+
+static FT_THREAD_LOCAL struct {
+	char *memory;
+	size_t size, used; /* 0 outside a transactional call */
+} arena;
 
 struct job {
 	const struct fixed_time_interval *interval;
@@ -34,13 +41,22 @@ int ft_transaction_check(void)
 	return ft_fail(ENOTSUP, "RTM aborts even an empty transaction on this CPU; use mode = pad");
 }
 
-int ft_transaction_prepare(struct ft_thread *thread, const struct fixed_time_interval *interval)
+int ft_transaction_prepare(const struct fixed_time_interval *interval)
 {
 	size_t size = ft_setting(interval, FT_KEY_ARENA);
 
-	if (size && !thread->arena)
-		thread->arena = ft_os_map(FT_MAX_ARENA, MAP_PRIVATE);
-	return size && !thread->arena ? -ENOMEM : 0;
+	if (arena.size)
+		return ft_fail(EBUSY, "another is open; do not nest them");
+	if (size && !arena.memory)
+		arena.memory = ft_os_map(FT_MAX_ARENA, MAP_PRIVATE);
+	return size && !arena.memory ? -ENOMEM : 0;
+}
+
+void ft_transaction_release(void)
+{
+	if (arena.memory)
+		munmap(arena.memory, FT_MAX_ARENA);
+	arena.memory = NULL;
 }
 
 /* Its frame lies where the work's will. */
@@ -70,7 +86,7 @@ static void preload(const struct job *job)
 		else
 			ft_x86_load(region->address, region->size);
 	}
-	ft_x86_rewrite(ft_self.arena, ft_self.arena_size);
+	ft_x86_rewrite(arena.memory, arena.size);
 	touch_stack();
 }
 
@@ -92,14 +108,13 @@ static enum fixed_time_abort reason(unsigned int status)
 int ft_transaction_run(const struct fixed_time_interval *interval, void (*work)(void *), void *arg)
 {
 	struct job job = { interval, work, arg };
-	struct ft_thread *thread = &ft_self;
 	int error = -EAGAIN;
 
-	thread->arena_size = ft_setting(interval, FT_KEY_ARENA);
+	arena.size = ft_setting(interval, FT_KEY_ARENA);
 	for (uint64_t left = ft_setting(interval, FT_KEY_ATTEMPTS); left && error; left--) {
 		unsigned int status;
 
-		thread->arena_used = 0;
+		arena.used = 0;
 		preload(&job);
 		status = ft_rtm_attempt(body, &job);
 		if (status == FT_RTM_COMMITTED)
@@ -107,19 +122,18 @@ int ft_transaction_run(const struct fixed_time_interval *interval, void (*work)(
 		else
 			ft_counters_of(interval)->aborts[reason(status)]++;
 	}
-	if (thread->arena_size)
-		explicit_bzero(thread->arena, thread->arena_size);
-	thread->arena_size = thread->arena_used = 0;
+	if (arena.size)
+		explicit_bzero(arena.memory, arena.size);
+	arena.size = arena.used = 0;
 	return error;
 }
 
 void *fixed_time_alloc(size_t size)
 {
-	struct ft_thread *thread = &ft_self;
-	size_t offset = (thread->arena_used + alignof(max_align_t) - 1) & -alignof(max_align_t);
+	size_t offset = (arena.used + alignof(max_align_t) - 1) & -alignof(max_align_t);
 
-	if (offset >= thread->arena_size || size > thread->arena_size - offset)
+	if (offset >= arena.size || size > arena.size - offset)
 		return NULL;
-	thread->arena_used = offset + size;
-	return thread->arena + offset;
+	arena.used = offset + size;
+	return arena.memory + offset;
 }

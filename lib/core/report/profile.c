@@ -9,7 +9,6 @@
 
 #include "core/base/clock.h"
 #include "profile.h"
-#include "core/thread.h"
 
 struct ft_profile *ft_profile;
 static size_t capacity;
@@ -57,42 +56,34 @@ static struct ft_events read_events(const struct ft_link *link)
 	return events;
 }
 
-void ft_profile_begin(struct ft_thread *thread, uint64_t length)
+void ft_profile_begin(struct ft_trial *trial, const struct ft_link *link)
 {
-	if (thread->link.page->counters && !ft_profile->counted)
+	if (link->page->counters && !ft_profile->counted)
 		ft_profile->counted = true;
-	thread->length = length;
-	/* Warm mode has two times, so its calls take turns at meeting warm and cold tables. */
-	thread->evicted = ft_setting(thread->outermost, FT_KEY_MODE) == FIXED_TIME_MODE_WARM &&
-			  ft_status_calls(thread->outermost->index) % 2;
-	if (thread->evicted)
-		ft_regions_evict(thread->outermost);
-	else
-		ft_regions_load(thread->outermost);
-	thread->pad.base = read_events(&thread->link);
-	thread->pad.deadline.start = ft_clock_read();
+	trial->base = read_events(link);
+	trial->start = ft_clock_read();
 }
 
-void ft_profile_end(struct ft_thread *thread)
+void ft_profile_end(const struct ft_trial *trial, const struct ft_link *link)
 {
-	const struct ft_events *base = &thread->pad.base;
+	const struct ft_events *base = &trial->base;
 	struct ft_events events;
 	struct ft_sample *sample;
 	int saved_errno = errno;
 	uint64_t ticks, slot;
 
 	ft_x86_drain();
-	ticks = ft_clock_read() - thread->pad.deadline.start;
-	events = read_events(&thread->link);
+	ticks = ft_clock_read() - trial->start;
+	events = read_events(link);
 	errno = saved_errno;
 	slot = ft_profile->count++;
 	if (slot >= capacity)
 		return;
 	sample = &ft_profile->samples[slot];
 	sample->ns = ft_ns(ticks, ft_clock.rate);
-	sample->length = thread->length;
+	sample->length = trial->length;
 	sample->interrupts = (uint16_t)(events.interrupts - base->interrupts);
-	sample->evicted = thread->evicted;
+	sample->evicted = trial->evicted;
 	sample->preemptions = (uint16_t)(events.preemptions - base->preemptions);
-	sample->section = thread->outermost->section;
+	sample->section = trial->interval->section;
 }

@@ -7,7 +7,7 @@
 #ifndef FT_PROFILE_H
 #define FT_PROFILE_H
 
-#include "core/registry.h"
+#include "core/kernel/link.h"
 #include "status.h"
 
 #define FT_PROFILE_MAGIC 0x3130666f72707466 /* "ftprof01" */
@@ -37,10 +37,19 @@ static inline bool ft_profiles(const struct fixed_time_interval *interval)
 	return ft_profile && interval->section;
 }
 
-struct ft_thread;
+/* One call that is being timed. */
+struct ft_trial {
+	const struct fixed_time_interval *interval;
+	uint64_t length;
+	bool evicted;
+	struct ft_events base;
+	uint64_t start;
+};
 
 int ft_profile_init(void);
-void ft_profile_begin(struct ft_thread *thread, uint64_t length);
-void ft_profile_end(struct ft_thread *thread);
+
+/* The caller has set the trial's first three fields. */
+void ft_profile_begin(struct ft_trial *trial, const struct ft_link *link);
+void ft_profile_end(const struct ft_trial *trial, const struct ft_link *link);
 
 #endif

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "core/registry.h"
+#include "status.h"
 
 /* Stalls alone make a few calls in a hundred late. */
 #define WARN_OVERTIMES 4

@@ -8,8 +8,6 @@
 #include <unistd.h>
 
 #include "core/base/os.h"
-#include "profile.h"
-#include "core/registry.h"
 #include "status.h"
 
 struct ft_status *ft_status;
@@ -79,8 +77,8 @@ uint64_t ft_status_calls(size_t index)
 	return calls;
 }
 
-static void note_hook(struct ft_hook_table *table, const char *section, const char *target,
-		      enum ft_hook_state state, const char *build_id)
+void ft_hook_table_note(struct ft_hook_table *table, const char *section, const char *target,
+			enum ft_hook_state state, const char *build_id)
 {
 	struct ft_hook_record *record;
 	size_t slot = 0, count = table->count;
@@ -97,14 +95,4 @@ static void note_hook(struct ft_hook_table *table, const char *section, const ch
 	snprintf(record->target, sizeof(record->target), "%s", target);
 	snprintf(record->build_id, sizeof(record->build_id), "%s", build_id ? build_id : "");
 	record->state = state;
-}
-
-void ft_status_hook(const char *section, const char *target, enum ft_hook_state state,
-		    const char *build_id)
-{
-	if (ft_registry_start())
-		return;
-	note_hook(&ft_status->hooks, section, target, state, build_id);
-	if (ft_profile)
-		note_hook(&ft_profile->hooks, section, target, state, build_id);
 }

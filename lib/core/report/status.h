@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 
 #include "core/base/error.h"
-#include "core/policy/policy.h"
+#include "core/policy/settings.h"
 
 #define FT_STATUS_MAGIC 0x3130746174737466 /* "ftstat01" */
 #define FT_MAX_INTERVALS 1024
@@ -53,11 +53,23 @@ struct ft_status {
 
 extern struct ft_status *ft_status;
 
+static inline struct ft_status_interval *ft_counters_of(const struct fixed_time_interval *interval)
+{
+	return &ft_status->intervals[interval->index];
+}
+
 int ft_status_init(void);
 
 /* Gives a forked child a page of its own, with zeroed counters. */
 void ft_status_fork(void);
 
 uint64_t ft_status_calls(size_t index);
+
+/* Adds a hook to a table, or updates the record of the same @target. */
+void ft_hook_table_note(struct ft_hook_table *table, const char *section, const char *target,
+			enum ft_hook_state state, const char *build_id);
+
+/* Says, once, that so many calls are late that the budget must be wrong. */
+void ft_interval_review(struct fixed_time_interval *interval);
 
 #endif
