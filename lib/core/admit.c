@@ -49,6 +49,9 @@ int ft_admit_check(const struct fixed_time_interval *interval)
 		error = explain(interval, "transactions", ft_transaction_check());
 	if (!error && ft_setting(interval, FT_KEY_CLEANSE))
 		error = ft_sweep_init();
+	/* Now, in case the process gives up /proc before its first call. */
+	if (!error && ft_setting(interval, FT_KEY_WAIT) == FIXED_TIME_WAIT_SLEEP)
+		ft_sched_timer_slack_ns(&thread->link.page->sched);
 	return error;
 }
 
@@ -129,7 +132,7 @@ int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interva
 			EIO,
 			"[%s] is refused: the module can no longer protect this thread; see \"fixedtime events\"",
 			interval->name);
-	if (limit && *interval->family_overtimes >= limit)
+	if (limit && interval->family->overtimes >= limit)
 		return ft_fail(
 			ETIME,
 			"[%s] is refused after %" PRIu64

@@ -42,6 +42,7 @@ static uint64_t formula(const struct ft_deadline *deadline, const struct ft_even
 void ft_deadline_arm(struct ft_deadline *deadline)
 {
 	deadline->rung = deadline->climbs = 0;
+	deadline->punctual = false;
 	deadline->target = formula(deadline, &(struct ft_events){ 0 });
 }
 
@@ -71,13 +72,16 @@ bool ft_deadline_settle(struct ft_deadline *deadline, uint64_t now, uint64_t now
 	 * what one in the work costs, or the rate of overtimes would tell how
 	 * long the work ran.
 	 */
-	if (now > target + deadline->slack && deadline->climbs < FT_MAX_CLIMBS) {
+	if (now > target + deadline->slack && !deadline->punctual &&
+	    deadline->climbs < FT_MAX_CLIMBS) {
 		deadline->climbs++;
 		while (now > target + deadline->slack && deadline->rung < 63) {
 			deadline->rung++;
 			target = formula(deadline, events);
 		}
 	}
+	if (now + deadline->lead <= target && now + deadline->lead + deadline->window >= target)
+		deadline->punctual = true;
 	deadline->target = now > target + deadline->slack ? now : target;
 	return now >= target;
 }

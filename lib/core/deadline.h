@@ -16,6 +16,12 @@
  */
 #define FT_MAX_CLIMBS 2
 
+/*
+ * The last sixteenth of a budget is headroom, which the default margin of a
+ * profile provides. It takes brief stalls, wherever in the call they fall.
+ */
+#define FT_HEADROOM_SHIFT 4
+
 /* Outside events since the call began. All are public. */
 struct ft_events {
 	uint64_t interrupts;
@@ -32,6 +38,13 @@ struct ft_deadline {
 	uint64_t penalty_ns;
 	uint64_t refill_ns;
 
+	/*
+	 * A call that is seen in the @window ticks that end @lead before the target
+	 * has finished its work in time, and no later stall can make it late.
+	 */
+	uint64_t window, lead;
+	bool punctual;
+
 	unsigned int rung;
 	unsigned int climbs; /* times that the rung has been raised */
 	uint64_t target; /* the tick to wait for */
@@ -45,9 +58,9 @@ uint64_t ft_ns(uint64_t ticks, uint64_t rate);
 void ft_deadline_arm(struct ft_deadline *deadline);
 
 /*
- * Judges a wait for the target that ended at tick @now. @now_ns and @events
- * were read after @now. True if the call may leave; otherwise there is a new
- * target to wait for.
+ * Judges a wait, for the target or for the window, that ended at tick @now. @now_ns
+ * and @events were read after @now. True if the call may leave; otherwise there
+ * is a target to wait for.
  */
 bool ft_deadline_settle(struct ft_deadline *deadline, uint64_t now, uint64_t now_ns,
 			const struct ft_events *events);

@@ -34,6 +34,27 @@ static void give_back_core(struct ft_thread *thread)
 	thread->call.pinned_for_call = false;
 }
 
+static void count_overtime(bool overran)
+{
+	struct ft_thread *thread = &ft_self;
+	volatile struct fixedtime_control *control = thread->link.page->control;
+
+	thread->unreviewed = thread->call.outermost;
+	ft_interval_count_late(thread->call.outermost, thread->call.pad.deadline.rung, overran);
+	if (control)
+		control->overtimes++;
+}
+
+static void note_new_rule(void)
+{
+	struct ft_thread *thread = &ft_self;
+
+	thread->unreviewed = thread->call.outermost;
+	ft_interval_note_rule(thread->call.outermost, thread->call.pad.credit.rule);
+	if (thread->link.page->control)
+		thread->link.page->control->flags = FIXEDTIME_CONTROL_NO_EXTENSION;
+}
+
 /* Everything whose time may vary comes here, before the clock is read. */
 static int prepare(struct ft_thread *thread, struct fixed_time_interval *interval, uint64_t length,
 		   uint64_t extra_ns)
@@ -45,10 +66,9 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 
 	if (interval->section && ft_setting(interval, FT_KEY_RELOAD) && !ft_profile)
 		ft_registry_refresh();
-	if (thread->overtimes != thread->reviewed_overtimes) {
-		thread->reviewed_overtimes = thread->overtimes;
-		ft_interval_review(thread->call.outermost);
-	}
+	if (thread->unreviewed)
+		ft_interval_review(thread->unreviewed);
+	thread->unreviewed = NULL;
 
 	/* Each setting is read once, since another thread may be reloading them. */
 	scaled_ns = (unsigned __int128)length * ft_setting(interval, FT_KEY_PER_UNIT);
@@ -60,6 +80,8 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	deadline->penalty_ns = ft_setting(interval, FT_KEY_PENALTY);
 	deadline->refill_ns = ft_setting(interval, FT_KEY_REFILL);
 	thread->call.pad.sleeps = ft_setting(interval, FT_KEY_WAIT) == FIXED_TIME_WAIT_SLEEP;
+	thread->call.pad.on_overtime = count_overtime;
+	thread->call.pad.on_new_rule = note_new_rule;
 	thread->call.warm_budget_ns =
 		(uint64_t)scaled_ns + ft_setting(interval, FT_KEY_WARM_BUDGET);
 
@@ -74,6 +96,9 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	error = ft_link_random(&thread->link, thread->call.pad.noise, FT_STAGES);
 	if (error)
 		give_back_core(thread);
+	else if (!ft_profiles(interval))
+		ft_credit_prepare(&thread->call.pad.credit, &thread->link, interval,
+				  (uint64_t)budget_ns);
 	return error;
 }
 
@@ -86,11 +111,12 @@ static void start_trial(struct ft_thread *thread, uint64_t length)
 
 	thread->call.trial =
 		(struct ft_trial){ .interval = interval, .length = length, .evicted = evicted };
+	ft_profile_prepare(&thread->call.trial, &thread->link);
 	if (evicted)
 		ft_regions_evict(interval);
 	else
 		ft_regions_load(interval);
-	ft_profile_begin(&thread->call.trial, &thread->link);
+	ft_profile_start(&thread->call.trial);
 }
 
 static void start(struct ft_thread *thread, struct fixed_time_interval *interval, uint64_t length)
@@ -109,12 +135,14 @@ static void start(struct ft_thread *thread, struct fixed_time_interval *interval
 	/* Warm mode saves just this, and warms only after a miss. */
 	if (mode != FIXED_TIME_MODE_WARM)
 		ft_regions_load(interval);
-	/* Last, since after a leap of the TSC the budget counts from this reading. */
-	thread->call.pad.deadline.start_ns = ft_clock_monotonic();
-	if (ft_profiles(interval))
+	if (ft_profiles(interval)) {
 		start_trial(thread, length);
-	else
-		ft_pad_start(&thread->call.pad, &thread->link);
+		return;
+	}
+	ft_interval_note_rule(interval, thread->call.pad.credit.rule);
+	if (thread->call.pad.credit.rule >= FT_ABSORBS_BLOCKED)
+		thread->unreviewed = interval;
+	ft_pad_start(&thread->call.pad, &thread->link);
 }
 
 /*
@@ -198,23 +226,28 @@ int fixed_time_begin(struct fixed_time_interval *interval)
 	return fixed_time_begin_length(interval, 0);
 }
 
-static void count_overtime(void)
+void ft_interval_blocked(void)
 {
-	struct ft_thread *thread = &ft_self;
+	struct ft_open_call *call = &ft_self.call;
 
-	thread->overtimes++;
-	ft_counters_of(thread->call.outermost)->overtimes++;
-	++*thread->call.outermost->family_overtimes;
-	if (thread->link.page->control)
-		thread->link.page->control->overtimes++;
+	if (!call->depth)
+		return;
+	if (ft_profiles(call->outermost)) {
+		call->trial.blocked = true;
+	} else if (call->pad.credit.rule == FT_CREDITS) {
+		call->pad.credit.rule = FT_ABSORBS_BLOCKED;
+		note_new_rule();
+	}
 }
 
-static int judge_blocking(const struct ft_thread *thread)
+static int judge_blocking(struct ft_thread *thread)
 {
 	const struct fixed_time_interval *interval = thread->call.outermost;
 
+	thread->call.pad.credit.work_checked = true;
 	if (thread->link.page->counters->blocks == thread->call.base_blocks)
 		return 0;
+	ft_interval_blocked();
 	ft_counters_of(interval)->violations++;
 	if (!ft_setting(interval, FT_KEY_BLOCKING))
 		return 0;
@@ -253,7 +286,7 @@ static void pad_out(struct ft_thread *thread)
 		ft_regions_load(interval);
 	}
 	if (!ft_profiles(interval)) {
-		ft_pad_wait(&thread->call.pad, &thread->link, count_overtime);
+		ft_pad_wait(&thread->call.pad, &thread->link);
 		ft_pad_leave(&thread->call.pad);
 	}
 out:
@@ -281,6 +314,8 @@ static void end_work(struct ft_thread *thread)
 	/* Else the caller's next load could tell which lines the work had touched. */
 	if (ft_setting(thread->call.outermost, FT_KEY_MODE) != FIXED_TIME_MODE_WARM)
 		ft_regions_load(thread->call.outermost);
+	if (!ft_profiles(thread->call.outermost))
+		ft_pad_end_work(&thread->call.pad);
 	thread->call.work_ended = true;
 	thread->call.work_error = error;
 }

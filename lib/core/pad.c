@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The wait for the deadline, and the stages that follow it. */
 #include <errno.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <sys/param.h>
 
 #include "core/base/clock.h"
 #include "pad.h"
@@ -12,8 +11,14 @@
 #define DELAY_MAX (DELAY_MIN + UINT8_MAX)
 #define TIMED_DELAYS 8
 
-/* Covers the default timer slack and a wake-up from idle. */
-#define WAKE_EARLY_NS 300000
+/* A wake-up from idle, beyond the timer slack. */
+#define WAKE_UP_NS 250000
+
+/* A cold system call takes this many times as long as its fastest. */
+#define COLD_FACTOR 3
+
+/* A rehearsal starts cold, so it is given this many times the lead of the real thing. */
+#define REHEARSAL_FACTOR 6
 
 /* Long enough for a few cache and TLB misses. */
 #define REFRESH_LEAD_NS 5000
@@ -50,7 +55,7 @@ void ft_pad_init(void)
 static void publish(const struct ft_pad *pad, volatile struct fixedtime_control *control)
 {
 	control->clock = ft_clock.tsc ? FIXEDTIME_CLOCK_TSC : FIXEDTIME_CLOCK_MONOTONIC;
-	control->flags = pad->sleeps ? FIXEDTIME_CONTROL_NO_EXTENSION : 0;
+	control->flags = pad->credit.rule == FT_CREDITS ? 0 : FIXEDTIME_CONTROL_NO_EXTENSION;
 	control->start = pad->deadline.start;
 	control->budget_ns = pad->deadline.budget_ns;
 	control->penalty_ns = pad->deadline.penalty_ns;
@@ -62,26 +67,59 @@ static void publish(const struct ft_pad *pad, volatile struct fixedtime_control 
 	control->phase = FIXEDTIME_PHASE_WORK;
 }
 
+static void read_cpu_clock(void)
+{
+	ft_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/* Measured at first need, since a process with only short budgets makes no such call. */
+static uint64_t tail_length(void)
+{
+	static _Atomic uint64_t ticks;
+
+	if (!ticks)
+		ticks = COLD_FACTOR * ft_clock_cost(read_cpu_clock);
+	return ticks;
+}
+
 void ft_pad_start(struct ft_pad *pad, struct ft_link *link)
 {
-	pad->deadline.rate = ft_clock.rate;
-	pad->deadline.slack = slack;
+	struct ft_deadline *deadline = &pad->deadline;
+	enum ft_stall_rule rule = pad->credit.rule;
+	bool clocked = pad->credit.clocked;
+
+	pad->late = pad->approached = false;
+	pad->wake_early = 0;
+	pad->tail = clocked ? tail_length() : 0;
+	deadline->rate = ft_clock.rate;
+	deadline->slack = slack;
+	deadline->lead = refresh_lead;
+	deadline->window =
+		clocked ? ft_ticks(deadline->budget_ns >> FT_HEADROOM_SHIFT, ft_clock.rate) : 0;
+	ft_credit_start(&pad->credit, link);
+	if (pad->credit.rule != rule)
+		pad->on_new_rule();
+	/* Last, since after a leap of the TSC the budget counts from this reading. */
+	deadline->start_ns = ft_clock_monotonic();
 	pad->base = ft_link_events(link);
-	pad->deadline.start = ft_clock_read();
-	ft_deadline_arm(&pad->deadline);
+	deadline->start = ft_clock_read();
+	ft_deadline_arm(deadline);
 	if (link->page->control)
 		publish(pad, link->page->control);
 }
 
-/*
- * A sleeper takes no interrupts, so their count would follow the length of the
- * work: it earns nothing. A child forked in the interval has no counters.
- */
+void ft_pad_end_work(struct ft_pad *pad)
+{
+	ft_x86_drain();
+	pad->work_end = ft_clock_read();
+}
+
+/* A child forked in the interval has no counters. */
 static struct ft_events events_since_start(const struct ft_pad *pad, const struct ft_link *link)
 {
 	struct ft_events events = { 0 };
 
-	if (pad->sleeps || !link->page->counters)
+	if (!link->page->counters)
 		return events;
 	events = ft_link_events(link);
 	events.interrupts -= pad->base.interrupts;
@@ -90,24 +128,105 @@ static struct ft_events events_since_start(const struct ft_pad *pad, const struc
 	return events;
 }
 
-/* A raw system call, because libc's would let pthread_cancel() end the pad early. */
-static void sleep_until_near(uint64_t target)
+static uint64_t ns_until(uint64_t point, uint64_t now)
 {
-	uint64_t now = ft_clock_read(), wake_ns = ft_clock_monotonic();
-	uint64_t left_ns = now < target ? ft_ns(target - now, ft_clock.rate) : 0;
-	int saved_errno = errno;
+	return now < point ? ft_ns(point - now, ft_clock.rate) : 0;
+}
+
+/* Whether the work was too long even without the stalls that can be seen. */
+static bool overran(const struct ft_pad *pad, const struct ft_link *link)
+{
+	struct ft_events events = events_since_start(pad, link);
+
+	return ns_until(pad->work_end, pad->deadline.start) >
+	       pad->deadline.budget_ns + MAX(pad->credit.away_ns, events.preempted_ns);
+}
+
+/* Brings the deadline up to date after a wait that ended at @now. True if the call may leave. */
+static bool settle(struct ft_pad *pad, struct ft_link *link, uint64_t now)
+{
+	struct ft_deadline *deadline = &pad->deadline;
+	enum ft_stall_rule rule = pad->credit.rule;
+	uint64_t now_ns = ft_clock_monotonic();
+	struct ft_events events = { 0 };
+	bool settled;
+
+	if (rule == FT_CREDITS)
+		events = events_since_start(pad, link);
+	if (pad->credit.clocked) {
+		ft_credit_measure(&pad->credit, link, now_ns - deadline->start_ns);
+		if (rule == FT_CREDITS)
+			ft_credit_grant(&pad->credit, link, deadline->budget_ns,
+					ns_until(deadline->target - deadline->lead, now), &events);
+	}
+	settled = ft_deadline_settle(deadline, now, now_ns, &events);
+
+	/* Reports take time, so the clock must be read again after either. */
+	if (pad->credit.rule != rule) {
+		pad->on_new_rule();
+		settled = false;
+	}
+	if (deadline->rung && !pad->late) {
+		pad->late = true;
+		pad->on_overtime(overran(pad, link));
+		settled = false;
+	}
+	return settled;
+}
+
+/* Sleeps to @point, or less far if it might otherwise wake too late for the target. */
+static void sleep_towards(struct ft_pad *pad, struct ft_link *link, uint64_t point)
+{
+	uint64_t latest = pad->deadline.target - pad->deadline.lead, left_ns, wake_ns;
 	struct timespec wake;
 
-	if (left_ns <= WAKE_EARLY_NS)
+	if (ns_until(latest, ft_clock_read()) <= WAKE_UP_NS)
 		return;
-	wake_ns += left_ns - WAKE_EARLY_NS;
+	if (!pad->wake_early) {
+		uint64_t slack_ns = ft_sched_timer_slack_ns(&link->page->sched);
+
+		pad->wake_early =
+			ft_ticks(WAKE_UP_NS + MIN(slack_ns, FT_MAX_TIME_NS), ft_clock.rate);
+	}
+	left_ns = MIN(ns_until(point, ft_clock_read()),
+		      ns_until(latest, ft_clock_read() + pad->wake_early));
+	if (!left_ns)
+		return;
+	wake_ns = ft_clock_monotonic() + left_ns;
 	wake.tv_sec = (time_t)(wake_ns / FT_NS_PER_S);
 	wake.tv_nsec = (long)(wake_ns % FT_NS_PER_S);
 	/* On any other failure the spin covers the whole wait. */
-	while (syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL) &&
-	       errno == EINTR)
+	while (ft_syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, TIMER_ABSTIME, &wake) == -EINTR)
 		;
-	errno = saved_errno;
+}
+
+/* Waits until @ahead ticks are left, and returns the clock. */
+static uint64_t wait_until_left(struct ft_pad *pad, struct ft_link *link, uint64_t ahead)
+{
+	uint64_t point = pad->deadline.target - MIN(ahead, pad->deadline.target);
+
+	if (pad->sleeps)
+		sleep_towards(pad, link, point);
+	return ft_clock_spin(point);
+}
+
+uint64_t ft_pad_left_ns(struct ft_pad *pad, struct ft_link *link)
+{
+	settle(pad, link, ft_clock_read());
+	return ns_until(pad->deadline.target, ft_clock_read());
+}
+
+void ft_pad_excuse(struct ft_pad *pad, uint64_t lead_ns)
+{
+	struct ft_deadline *deadline = &pad->deadline;
+	uint64_t wanted = ft_clock_read() + refresh_lead + ft_ticks(lead_ns, ft_clock.rate);
+
+	deadline->punctual = true;
+	if (wanted <= deadline->target)
+		return;
+	deadline->start_ns += ns_until(wanted, deadline->target);
+	deadline->start += wanted - deadline->target;
+	deadline->target = wanted;
 }
 
 /*
@@ -128,39 +247,45 @@ static void refresh_way_out(const struct ft_pad *pad)
 	ft_x86_forget_returns();
 }
 
-void ft_pad_approach(const struct ft_pad *pad, uint64_t lead_ns)
-{
-	uint64_t lead = refresh_lead + ft_ticks(lead_ns, ft_clock.rate);
-
-	if (pad->deadline.target - pad->deadline.start <= lead)
-		return;
-	if (pad->sleeps)
-		sleep_until_near(pad->deadline.target);
-	ft_clock_spin(pad->deadline.target - lead);
-}
-
-void ft_pad_wait(struct ft_pad *pad, struct ft_link *link, void (*on_overtime)(void))
+void ft_pad_approach(struct ft_pad *pad, struct ft_link *link, uint64_t lead_ns,
+		     void (*even_out)(void))
 {
 	struct ft_deadline *deadline = &pad->deadline;
-	bool late = false, settled;
+	uint64_t own_lead = ft_ticks(lead_ns, ft_clock.rate), ahead, now;
 
-	ft_x86_drain();
+	if (pad->approached)
+		return;
+	pad->approached = true;
+	deadline->lead = refresh_lead + own_lead;
+	ahead = deadline->lead + deadline->window;
+	if (deadline->window) {
+		do {
+			now = wait_until_left(pad, link, ahead);
+			settle(pad, link, now);
+		} while (now + ahead < deadline->target);
+	}
+	/* A long wait leaves it cold, and too slow for its lead. */
+	ahead = deadline->lead + REHEARSAL_FACTOR * own_lead;
+	if (even_out && ft_clock_read() + ahead < deadline->target) {
+		wait_until_left(pad, link, ahead);
+		even_out();
+	}
+	wait_until_left(pad, link, deadline->lead);
+	if (even_out)
+		even_out();
+}
+
+void ft_pad_wait(struct ft_pad *pad, struct ft_link *link)
+{
 	do {
-		struct ft_events events;
-		uint64_t now;
-
-		if (pad->sleeps)
-			sleep_until_near(deadline->target);
-		refresh_way_out(pad);
-		now = ft_clock_spin(deadline->target);
-		events = events_since_start(pad, link);
-		settled = ft_deadline_settle(deadline, now, ft_clock_monotonic(), &events);
-		if (deadline->rung && !late) {
-			late = true;
-			on_overtime();
-			settled = false; /* that took time, so look at the clock again */
+		if (pad->deadline.window) {
+			ft_pad_approach(pad, link, 0, NULL);
+			pad->approached = pad->deadline.punctual;
 		}
-	} while (!settled);
+		if (pad->sleeps)
+			sleep_towards(pad, link, pad->deadline.target);
+		refresh_way_out(pad);
+	} while (!settle(pad, link, ft_clock_spin(pad->deadline.target)));
 }
 
 bool ft_pad_try_early(const struct ft_pad *pad, uint64_t budget_ns)
@@ -170,9 +295,8 @@ bool ft_pad_try_early(const struct ft_pad *pad, uint64_t budget_ns)
 
 	early.budget_ns = budget_ns;
 	ft_deadline_arm(&early);
-	ft_x86_drain();
 	/* The slack is the spin's. A cache miss would fit in it, and show in the exit time. */
-	if (ft_clock_read() >= early.target)
+	if (pad->work_end >= early.target)
 		return false;
 	now = ft_clock_spin(early.target);
 	return ft_deadline_settle(&early, now, ft_clock_monotonic(), &(struct ft_events){ 0 }) &&
@@ -187,7 +311,7 @@ bool ft_pad_try_early(const struct ft_pad *pad, uint64_t budget_ns)
  */
 void ft_pad_leave(const struct ft_pad *pad)
 {
-	uint64_t point = pad->deadline.target + slack;
+	uint64_t point = pad->deadline.target + slack + pad->tail;
 
 	for (int stage = 0; stage < FT_STAGES; stage++) {
 		ft_x86_delay(DELAY_MIN + pad->noise[stage]);

@@ -41,6 +41,18 @@ int ft_swept_end(struct fixed_time_interval *interval);
 /* Ends the work and returns shortly before the deadline. fixed_time_end() must follow. */
 void ft_rehearse_end(const struct fixed_time_interval *interval);
 
+/*
+ * For a runtime that waits in its own event loop. The first ends the work, climbs
+ * the ladder if that was late, and gives the time to the deadline; or 0 if no pad
+ * of this interval follows. After the wait, the second forgives a late wake-up,
+ * and leaves at least @lead_ns for the way to fixed_time_end().
+ */
+uint64_t ft_interval_left_ns(const struct fixed_time_interval *interval);
+void ft_interval_excuse(uint64_t lead_ns);
+
+/* Counts this thread's open call as one that has blocked. */
+void ft_interval_blocked(void);
+
 /* Prints "fixedtime: " and the message with write(2), and aborts. */
 void ft_die(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
 

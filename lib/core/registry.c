@@ -18,7 +18,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool started;
 static struct fixed_time_interval *intervals;
-static _Atomic uint64_t *family_overtimes;
+static struct ft_family *families;
 static size_t interval_count;
 
 static struct ft_policy *policy;
@@ -84,9 +84,9 @@ static int start_locked(void)
 		return 0;
 	if (!intervals)
 		intervals = ft_os_map(FT_MAX_INTERVALS * sizeof(*intervals), MAP_PRIVATE);
-	if (!family_overtimes)
-		family_overtimes = ft_os_map(FT_MAX_INTERVALS * sizeof(uint64_t), MAP_SHARED);
-	error = intervals && family_overtimes ? ft_clock_init() : -ENOMEM;
+	if (!families)
+		families = ft_os_map(FT_MAX_INTERVALS * sizeof(*families), MAP_SHARED);
+	error = intervals && families ? ft_clock_init() : -ENOMEM;
 	if (!error)
 		error = ft_status_init();
 	if (!error)
@@ -125,7 +125,7 @@ static struct fixed_time_interval *draft(const char *name, const uint64_t *value
 
 	snprintf(interval->name, sizeof(interval->name), "%s", name);
 	interval->index = (uint16_t)interval_count;
-	interval->family_overtimes = &family_overtimes[interval_count];
+	interval->family = &families[interval_count];
 	for (int key = 0; key < FT_KEY_COUNT; key++)
 		interval->value[key] = value[key];
 	return interval;
@@ -135,6 +135,8 @@ static struct fixed_time_interval *publish(struct fixed_time_interval *interval)
 {
 	memcpy(ft_counters_of(interval)->name, interval->name, sizeof(interval->name));
 	ft_counters_of(interval)->budget_ns = interval->value[FT_KEY_BUDGET];
+	ft_lateness_of(interval)->rule =
+		ft_stall_rule(interval, interval->value[FT_KEY_BUDGET], false);
 	ft_status->interval_count = ++interval_count;
 	return interval;
 }
@@ -142,10 +144,7 @@ static struct fixed_time_interval *publish(struct fixed_time_interval *interval)
 /* Every call asks, and this clock does not read the hardware. */
 static uint64_t coarse_now_ns(void)
 {
-	struct timespec now = { 0 };
-
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return (uint64_t)now.tv_sec * FT_NS_PER_S + (uint64_t)now.tv_nsec;
+	return ft_clock_ns(CLOCK_MONOTONIC_COARSE);
 }
 
 /* The path is made absolute because a reload may come after a chdir(). */

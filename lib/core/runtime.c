@@ -48,26 +48,42 @@ int ft_swept_begin(struct fixed_time_interval *interval, uint64_t length)
 	return ft_interval_begin(interval, length, allowance_ns);
 }
 
-static bool approach(const struct fixed_time_interval *interval, uint64_t lead_ns)
+/* Ends the work. False if no pad follows, or if warm mode wants to leave early. */
+static bool pads_fully(const struct fixed_time_interval *interval)
 {
-	/* Warm mode leaves early, and wants its tables to stay. */
-	if (!ft_interval_end_work(interval) ||
-	    ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM)
-		return false;
-	if (!ft_profiles(interval))
-		ft_pad_approach(&ft_self.call.pad, lead_ns);
-	return true;
+	return ft_interval_end_work(interval) &&
+	       ft_setting(interval, FT_KEY_MODE) != FIXED_TIME_MODE_WARM;
 }
 
 int ft_swept_end(struct fixed_time_interval *interval)
 {
+	if (!pads_fully(interval))
+		return fixed_time_end(interval);
 	/* A profile sweeps too, so that it times work that starts as cold as it will. */
-	if (approach(interval, allowance_ns))
+	if (ft_profiles(interval))
 		sweep();
+	else
+		ft_pad_approach(&ft_self.call.pad, &ft_self.link, allowance_ns, sweep);
 	return fixed_time_end(interval);
 }
 
 void ft_rehearse_end(const struct fixed_time_interval *interval)
 {
-	approach(interval, 0);
+	if (pads_fully(interval) && !ft_profiles(interval))
+		ft_pad_approach(&ft_self.call.pad, &ft_self.link, 0, NULL);
+}
+
+uint64_t ft_interval_left_ns(const struct fixed_time_interval *interval)
+{
+	if (!pads_fully(interval) || ft_profiles(interval))
+		return 0;
+	return ft_pad_left_ns(&ft_self.call.pad, &ft_self.link);
+}
+
+void ft_interval_excuse(uint64_t lead_ns)
+{
+	struct ft_open_call *call = &ft_self.call;
+
+	if (call->depth && call->work_ended && !ft_profiles(call->outermost))
+		ft_pad_excuse(&call->pad, lead_ns + allowance_ns);
 }

@@ -30,7 +30,7 @@ struct ft_thread {
 	/* Nonzero in the library's own code, which may call a function that is hooked. */
 	unsigned int busy;
 	unsigned int shard;
-	uint64_t overtimes, reviewed_overtimes;
+	struct fixed_time_interval *unreviewed; /* its last call here may deserve a warning */
 	struct ft_watch *watch;
 	struct ft_link link;
 	void (*abandon)(void); /* pads and closes the open call, should the thread exit inside it */

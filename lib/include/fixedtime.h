@@ -15,8 +15,8 @@ extern "C" {
 /*
  * Hidden: how long the work between begin and end took, as long as it fits
  * the budget. Public: the interval, its budget, the length passed to
- * fixed_time_begin_length(), interrupts and preemptions, the overtime rung,
- * and whatever the work itself sends, writes or returns.
+ * fixed_time_begin_length(), interrupts and waits for a CPU, the overtime
+ * rung, and whatever the work itself sends, writes or returns.
  *
  * Calls return 0 or a negative errno value, leave errno alone, and are safe
  * in threads and after fork(). fixed_time_error() explains a failure. When
@@ -93,6 +93,8 @@ struct fixed_time_stats {
 	uint64_t refusals;
 	uint64_t slow_exits; /* warm: calls that did not end at the no-miss time */
 	uint64_t aborts[FIXED_TIME_ABORT_REASONS];
+	uint64_t overruns; /* the overtimes whose own work was too long; the rest met a stall */
+	uint64_t stalls; /* enum fixed_time_stalls: the rule in force */
 };
 
 /*

@@ -118,7 +118,7 @@ def profile(command: Command, policy: Path, seconds: float | None = None) -> Row
 
 def budget_ns(samples: Rows, rate: float, margin: float = 0) -> int:
     """What `fixedtime profile` would write; `margin` is a share, not a percentage."""
-    return budgets.fit(samples, rate, margin, scaled=False, sleeps=False, penalty_ns=0).budget_ns
+    return budgets.fit(samples, rate, margin, scaled=False, absorbs=False, penalty_ns=0).budget_ns
 
 
 @functools.cache

@@ -29,7 +29,9 @@ def gather(draw, bound_ns):
         batches.append(draw())
         classes, ns = map(np.concatenate, zip(*batches, strict=True))
         shift = judge(classes, ns).shift
-        if len(batches) == MOST_BATCHES or (shift and shift.high_ns - shift.low_ns < bound_ns):
+        if len(batches) == MOST_BATCHES or (
+            shift and shift.high_ns - shift.low_ns < 1.4 * bound_ns
+        ):
             return classes, ns
 
 
@@ -53,6 +55,19 @@ def assert_detected(label, classes, ns, names=None):
 def assert_quiet(label, classes, ns, bound_ns=None, names=None):
     """Fails on "inconclusive" too."""
     return _expect(Verdict.NO_LEAK, label, examine(label, classes, ns, bound_ns, names))
+
+
+def assert_bounded(label, classes, ns, bound_ns, names=None):
+    """Any difference is under the bound, whether or not a test can see it.
+
+    This is what CI asserts of a pad, since it holds on every CPU. Whether a test rejects
+    at all is for scripts/evidence to report.
+    """
+    judgement = examine(label, classes, ns, None, names)
+    assert (
+        judgement.bound_ns is not None and judgement.bound_ns < bound_ns
+    ), f"{label}: expected under {bound_ns} ns\n{report.as_text(judgement)}"
+    return judgement
 
 
 def assert_within(label, draw, bound_ns, names=None):

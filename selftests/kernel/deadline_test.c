@@ -124,6 +124,10 @@ static bool error_of(struct sample sample, int64_t *error)
 {
 	static bool excused;
 
+	if (control->flags & FIXEDTIME_CONTROL_NO_EXTENSION) {
+		*error = sample.took - BUDGET;
+		return true;
+	}
 	*error = sample.took - (BUDGET + sample.interrupts * PENALTY + sample.preempted_ns +
 				sample.preemptions * REFILL);
 
@@ -225,9 +229,10 @@ static void fault_and_block(int64_t ns)
 	volatile char *page = mmap(NULL, PAGE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	*page = 1;
-	nap_ns(ns);
+	nap_ns(ns + 100 * US);
 }
 
+/* Every length blocks, so the first call already gets nothing for its interrupts. */
 TEST(faults_and_blocking_are_charged_to_the_budget)
 {
 	struct sample sum;
@@ -235,7 +240,13 @@ TEST(faults_and_blocking_are_charged_to_the_budget)
 	prepare(FIXED_TIME_WAIT_SPIN);
 	sum = check_lengths(_metadata, fault_and_block);
 	EXPECT_GE(sum.faults, ARRAY_SIZE(lengths));
-	EXPECT_GE(sum.blocks, ARRAY_SIZE(lengths) - 1);
+	EXPECT_GE(sum.blocks, ARRAY_SIZE(lengths));
+	EXPECT_GE(sum.interrupts, ARRAY_SIZE(lengths));
+	ASSERT_TRUE(control->flags & FIXEDTIME_CONTROL_NO_EXTENSION);
+
+	TH_LOG("nor does a later call that only computes");
+	EXPECT_GE(check_lengths(_metadata, compute).interrupts, ARRAY_SIZE(lengths));
+	EXPECT_TRUE(control->flags & FIXEDTIME_CONTROL_NO_EXTENSION);
 }
 
 TEST(only_the_ladder_moves_a_sleeping_interval)

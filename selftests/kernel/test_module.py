@@ -135,11 +135,10 @@ def test_an_administrator_changes_settings_and_hears_of_overtimes():
     assert json.loads(event)["interval"] == "powm"
 
 
-@pytest.mark.parametrize("command", ["events", "settings"])
-def test_without_the_module_the_commands_name_the_mend(command):
+def test_without_the_module_settings_names_the_mend():
     if Path("/sys/module/fixedtime").exists():
         pytest.skip("the module is loaded on this machine")
-    assert "modprobe fixedtime" in fixedtime(command, status=2).stderr
+    assert "modprobe fixedtime" in fixedtime("settings", status=2).stderr
 
 
 OUT_OF_DESCRIPTORS = """

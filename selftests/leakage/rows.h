@@ -14,7 +14,9 @@
 
 #include "core/base/clock.h"
 
+#ifndef BATCH
 #define BATCH 500
+#endif
 
 struct rows {
 	long batches, wanted;

@@ -36,8 +36,8 @@ MUTATIONS = {
     ),
     "extension": Mutation(
         "lib/core/pad.c",
-        "if (pad->sleeps || !link->page->counters)",
-        "if (pad->sleeps || link->page)",
+        "if (!link->page->counters)",
+        "if (link->page)",
         "selftests/kernel/test_module.py::test_deadlines_cleanses_and_holds_keep_exact_time[6.12]",
         "FAIL  global.preemption_extends_the_deadline",
     ),

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Calls intervals of the policy. Each input line is "NAME COUNT WORK_NS LENGTH";
- * the answer is the shortest call in nanoseconds, or the error.
+ * the answer is the shortest call in nanoseconds, or the error. Work of a negative
+ * length sleeps.
  */
 #include <fixedtime.h>
 #include <inttypes.h>
@@ -11,9 +12,20 @@
 
 #include "core/base/clock.h"
 
+static void work(long ns)
+{
+	uint64_t end = ft_clock_monotonic() + (uint64_t)ns;
+
+	if (ns < 0)
+		nanosleep(&(struct timespec){ .tv_nsec = -ns }, NULL);
+	while (ft_clock_monotonic() < end)
+		;
+}
+
 static int serve(const char *name, char *numbers)
 {
-	uint64_t count = strtoull(numbers, &numbers, 10), work_ns = strtoull(numbers, &numbers, 10);
+	uint64_t count = strtoull(numbers, &numbers, 10);
+	long work_ns = strtol(numbers, &numbers, 10);
 	uint64_t length = strtoull(numbers, NULL, 10), shortest = UINT64_MAX;
 	struct fixed_time_interval *interval;
 	int error = fixed_time_lookup(name, &interval);
@@ -24,8 +36,7 @@ static int serve(const char *name, char *numbers)
 		error = fixed_time_begin_length(interval, length);
 		if (error)
 			break;
-		for (uint64_t end = ft_clock_monotonic() + work_ns; ft_clock_monotonic() < end;)
-			;
+		work(work_ns);
 		error = fixed_time_end(interval);
 		took = ft_clock_monotonic() - start;
 		shortest = took < shortest ? took : shortest;

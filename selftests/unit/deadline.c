@@ -153,6 +153,27 @@ TEST(a_stall_across_the_deadline_is_late_in_the_wait_as_in_the_work)
 	EXPECT(simulate(&world, 900).exit_ns == 2000);
 }
 
+/* Looks once at @seen, and once more after a stall that ends at 1500. */
+static unsigned int rung_after_a_look_at(uint64_t seen)
+{
+	struct ft_deadline deadline = {
+		.rate = ONE_TO_ONE, .slack = SLACK, .budget_ns = 1000, .window = 60, .lead = 10
+	};
+
+	ft_deadline_arm(&deadline);
+	EXPECT(!ft_deadline_settle(&deadline, seen, seen, &(struct ft_events){ 0 }));
+	ft_deadline_settle(&deadline, 1500, 1500, &(struct ft_events){ 0 });
+	return deadline.rung;
+}
+
+TEST(only_a_call_that_was_seen_in_its_window_is_spared_the_ladder)
+{
+	EXPECT(rung_after_a_look_at(929) == 1);
+	EXPECT(rung_after_a_look_at(930) == 0);
+	EXPECT(rung_after_a_look_at(990) == 0);
+	EXPECT(rung_after_a_look_at(991) == 1);
+}
+
 TEST(a_thread_that_misses_every_rung_still_returns)
 {
 	struct world world = { .plan = { .rate = ONE_TO_ONE, .slack = SLACK, .budget_ns = 1000 },

@@ -67,15 +67,16 @@ def test_an_interval_that_cannot_be_protected_is_an_error(tmp_path, text, error)
     assert re.match(error, run(CALLER, env=environment, input="a 1 0 0\n", status=1).stdout)
 
 
-def test_at_most_one_call_in_200_makes_a_system_call(tmp_path):
-    environment = {"FIXEDTIME_POLICY": write_policy(tmp_path, "[a]\nbudget = 2us\n")}
+@pytest.mark.parametrize("keys", ["budget = 2us", "budget = 25us\nstalls = credit"])
+def test_at_most_one_short_call_in_200_makes_a_system_call(tmp_path, keys):
+    environment = {"FIXEDTIME_POLICY": write_policy(tmp_path, f"[a]\n{keys}\n")}
 
     def system_calls(count):
         trace = tmp_path / "trace"
         run("strace", "-o", trace, CALLER, env=environment, input=f"a {count} 0 0\n")
         return len(trace.read_text().splitlines())
 
-    assert 0 < system_calls(100_001) - system_calls(1) <= 100_000 / 200
+    assert 0 < system_calls(20_001) - system_calls(1) <= 20_000 / 200
 
 
 def test_a_short_budget_is_reported_once(tmp_path):

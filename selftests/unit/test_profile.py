@@ -22,8 +22,8 @@ def profile(path, *arguments, **options):
     return fixedtime("profile", "--policy", path, *arguments, **options)
 
 
-def fit(table, rate=1e-5, scaled=False, sleeps=False):
-    return budgets.fit(table, rate, 0, scaled, sleeps, penalty_ns=50_000)
+def fit(table, rate=1e-5, scaled=False, absorbs=False):
+    return budgets.fit(table, rate, 0, scaled, absorbs, penalty_ns=50_000)
 
 
 def samples(ns, **columns):
@@ -45,6 +45,37 @@ def test_a_budget_covers_the_slowest_input_and_comments_stay(tmp_path):
     assert " ; wrong\n" in path.read_text()
     assert "NOT protected" in result.stderr
     assert "support an overtime rate" in result.stderr
+
+
+def test_each_budget_is_sized_by_the_clock_that_will_enforce_it(tmp_path):
+    path = write_policy(tmp_path, "[computes]\n[blocks]\n[sleeps]\nwait = sleep\n")
+    calls = "computes 50 100000 0\nblocks 20 -2000000 0\nsleeps 20 20000000 0\n"
+    result = profile(path, "--", CALLER, input=calls)
+    computes, blocks, sleeps = policy.load(path).values()
+    assert (computes.get("profiled_clock"), computes.get("stalls")) == ("cpu", None)
+    assert blocks.get("profiled_clock").startswith("wall") and blocks.get("stalls") == "absorb"
+    assert parse_time(blocks.get("budget")) > 2_000_000
+    assert sleeps.get("profiled_clock") == "wall under load"
+    assert "it blocks, so it gets stalls = absorb" in result.stderr
+
+
+def test_load_is_added_once_the_work_is_seen_to_block(tmp_path):
+    path = write_policy(tmp_path, "[a]\n")
+    profile(path, "--", CALLER, input="a 3 -1000 0\na 30 20000000 0\n")
+    assert policy.load(path)["a"].get("profiled_clock") == "wall under load"
+
+
+def test_a_noisy_host_does_not_inflate_a_budget_that_is_credited():
+    away = np.arange(1000) * 10_000
+    table = samples(400_000 + away, away_ns=away, preemptions=np.arange(1000) % 2)
+    assert fit(table).budget_ns == 400_000
+    assert fit(table, absorbs=True).budget_ns > 10_000_000
+
+
+def test_slow_inputs_count_though_they_are_always_preempted():
+    table = samples([1000] * 90 + [9_000_000] * 10, preemptions=[0] * 90 + [1] * 10)
+    table["away_ns"][90:] = 4_000_000
+    assert fit(table).budget_ns == 5_000_000
 
 
 def test_a_hooked_function_is_profiled_with_its_build(tmp_path):
@@ -102,9 +133,9 @@ policy.update(pathlib.Path({str(path)!r}), {{"a": {{"budget": "2ms"}}}})
 
 def test_disturbed_samples_are_left_out():
     table = samples([1000] * 98 + [9000, 70_000], interrupts=[0] * 98 + [1, 1])
-    table["preemptions"][99] = 1
+    table["preemptions"][99], table["away_ns"][99] = 1, 60_000
     assert fit(table).budget_ns == 1000
-    assert fit(table, sleeps=True).budget_ns == 9000
+    assert fit(table, absorbs=True).budget_ns == 70_000
 
 
 def test_slow_inputs_count_though_they_are_always_interrupted():

@@ -1,15 +1,19 @@
 # SPDX-License-Identifier: MIT
 """What "fixedtime status" and "fixedtime doctor" say without the module."""
 
+import itertools
 import json
+import math
 import mmap
 import os
 import re
+import subprocess
 
 import pytest
 
 from fixedtime.doctor import checks
 from fixedtime.system import machine, processes
+from fixedtime.system.leakage import late_call_bits
 from harness.support import FIXEDTIME, fixedtime, run, write_policy
 from unit.calling import Caller
 
@@ -36,6 +40,54 @@ def test_each_form_shows_the_counters_and_keeps_a_name_as_text(tmp_path):
     assert re.search(rf"{re.escape(name)} +padding +1 ms +3 +3 +0 +0\n", table)
     labels = rf'pid="{process["pid"]}",command="unit-caller",interval="a\"\\}}{{%s"'
     assert f"\nfixedtime_calls_total{{{labels}}} 3\n" in metrics
+
+
+def intervals_of(caller):
+    (process,) = json.loads(status(caller, "--json"))["processes"]
+    return {interval["name"]: interval for interval in process["intervals"]}
+
+
+def test_each_interval_shows_its_rule_for_stalls_and_why(tmp_path):
+    text = "[a]\nbudget = 50ms\n[b]\nbudget = 50ms\nstalls = credit\n[c]\nbudget = 5us\n"
+    with Caller(write_policy(tmp_path, text + "[d]\nbudget = 1ms\nwait = sleep\n")) as caller:
+        caller.call("a")
+        caller.call("b", 2, work_ns=-1_000_000)
+        rules = [(i["stalls"], i["absorbs_because"]) for i in intervals_of(caller).values()]
+        table = status(caller)
+    assert rules == [
+        ("credit", None),
+        *(("absorb", why) for why in ("blocked", "short", "policy")),
+    ]
+    assert "[b] has blocked, so it absorbs stalls for good" in table
+    assert caller.errors.count("[b] has blocked") == 1
+
+
+def test_status_and_events_tell_an_overrun_from_a_stall_and_bound_the_leak(tmp_path):
+    policy = write_policy(tmp_path, "[a]\nbudget = 5us\n[b]\nbudget = 2ms\nstalls = absorb\n")
+    command = [FIXEDTIME, "events", "--json", "--seconds", "60"]
+    with (
+        Caller(policy) as caller,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as events,
+    ):
+        assert b"listening" in events.stderr.readline()
+        caller.call("a", work_ns=100_000)
+        caller.call("b", work_ns=-3_000_000)
+        ours = (e for line in events.stdout if (e := json.loads(line))["pid"] == caller.process.pid)
+        heard = {event["interval"]: event for event in itertools.islice(ours, 2)}
+        events.terminate()
+        shown, table = intervals_of(caller), status(caller)
+    for name, overruns in ("a", 1), ("b", 0):
+        assert (heard[name]["count"], heard[name]["overruns"]) == (1, overruns)
+        assert (shown[name]["overruns"], shown[name]["stalled"]) == (overruns, 1 - overruns)
+        assert heard[name]["late_call_bits"] == shown[name]["late_call_bits"] >= 1
+    assert re.search(r"\[b\] 0 overran and 1 stalled; .* at most [\d.]+ bits", table)
+
+
+@pytest.mark.parametrize(("calls", "late", "rung"), [(1, 1, 1), (10**6, 3, 4), (40, 25, 2)])
+def test_the_bits_cover_every_way_in_which_calls_can_be_late(calls, late, rung):
+    outcomes = (calls + 1) * math.comb(calls, late) * rung**late
+    assert math.log2(outcomes) <= late_call_bits(calls, late, rung) < 1.2 * math.log2(outcomes) + 2
+    assert late_call_bits(calls, 0, 0) == 0
 
 
 def test_a_profile_from_another_cpu_and_a_bad_edit_are_noticed(tmp_path):

@@ -8,6 +8,7 @@
 #include "core/deadline.h"
 #include "core/base/os.h"
 #include "pin.h"
+#include "sched.h"
 
 /*
  * One page that fork() wipes, even a raw one that runs no handlers. A child
@@ -24,6 +25,7 @@ struct ft_link_page {
 	/* A child inherits no memory lock and no priority either. */
 	bool memory_secured, exclusive;
 	struct ft_pin pin;
+	struct ft_sched sched;
 	size_t random_left;
 	uint8_t random[3840];
 };

@@ -45,22 +45,32 @@ int ft_profile_init(void)
 	return 0;
 }
 
-/* Without the module, the scheduler's own count still identifies preempted samples. */
-static struct ft_events read_events(const struct ft_link *link)
+/* Without the module, the scheduler's own counts still identify disturbed samples. */
+static struct ft_events read_events(const struct ft_link *link, uint64_t *blocks)
 {
 	struct ft_events events = ft_link_events(link);
-	struct rusage usage;
+	struct rusage usage = { 0 };
 
-	if (!link->page->counters && !getrusage(RUSAGE_THREAD, &usage))
+	if (link->page->counters) {
+		*blocks = link->page->counters->blocks;
+	} else {
+		ft_syscall(SYS_getrusage, RUSAGE_THREAD, &usage);
 		events.preemptions = (uint64_t)usage.ru_nivcsw;
+		*blocks = (uint64_t)usage.ru_nvcsw;
+	}
 	return events;
 }
 
-void ft_profile_begin(struct ft_trial *trial, const struct ft_link *link)
+void ft_profile_prepare(struct ft_trial *trial, const struct ft_link *link)
 {
 	if (link->page->counters && !ft_profile->counted)
 		ft_profile->counted = true;
-	trial->base = read_events(link);
+	trial->base = read_events(link, &trial->base_blocks);
+	trial->base_cpu_ns = ft_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+void ft_profile_start(struct ft_trial *trial)
+{
 	trial->start = ft_clock_read();
 }
 
@@ -69,18 +79,26 @@ void ft_profile_end(const struct ft_trial *trial, const struct ft_link *link)
 	const struct ft_events *base = &trial->base;
 	struct ft_events events;
 	struct ft_sample *sample;
+	uint64_t ns, ran_ns, blocks, slot;
 	int saved_errno = errno;
-	uint64_t ticks, slot;
+	bool blocked;
 
 	ft_x86_drain();
-	ticks = ft_clock_read() - trial->start;
-	events = read_events(link);
+	ns = ft_ns(ft_clock_read() - trial->start, ft_clock.rate);
+	ran_ns = ft_clock_ns(CLOCK_THREAD_CPUTIME_ID) - trial->base_cpu_ns;
+	events = read_events(link, &blocks);
 	errno = saved_errno;
+	/* A child that was forked in the interval counts from zero again. */
+	blocked = trial->blocked || blocks > trial->base_blocks;
+	if (blocked)
+		ft_profile->blocked++;
 	slot = ft_profile->count++;
 	if (slot >= capacity)
 		return;
 	sample = &ft_profile->samples[slot];
-	sample->ns = ft_ns(ticks, ft_clock.rate);
+	sample->ns = ns;
+	sample->away_ns = ran_ns && ns > ran_ns ? ns - ran_ns : 0;
+	sample->blocked = blocked;
 	sample->length = trial->length;
 	sample->interrupts = (uint16_t)(events.interrupts - base->interrupts);
 	sample->evicted = trial->evicted;

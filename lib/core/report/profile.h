@@ -10,13 +10,15 @@
 #include "core/kernel/link.h"
 #include "status.h"
 
-#define FT_PROFILE_MAGIC 0x3130666f72707466 /* "ftprof01" */
+#define FT_PROFILE_MAGIC 0x3230666f72707466 /* "ftprof02" */
 
 struct ft_sample {
 	uint64_t ns;
+	uint64_t away_ns; /* the part of @ns for which the thread was off its CPU */
 	uint64_t length;
 	uint16_t interrupts;
-	uint16_t evicted; /* warm mode: the tables were flushed before this call */
+	uint8_t evicted; /* warm mode: the tables were flushed before this call */
+	uint8_t blocked;
 	uint16_t preemptions;
 	_Atomic uint16_t section; /* its place in the file, from 1; written last */
 };
@@ -25,6 +27,7 @@ struct ft_profile {
 	uint64_t magic;
 	_Atomic uint64_t count; /* runs on when the file is full */
 	_Atomic uint64_t counted; /* nonzero if the module counted interrupts */
+	_Atomic uint64_t blocked; /* calls that blocked, which tell the command to start its load */
 	struct ft_hook_table hooks;
 	struct ft_sample samples[];
 };
@@ -41,15 +44,16 @@ static inline bool ft_profiles(const struct fixed_time_interval *interval)
 struct ft_trial {
 	const struct fixed_time_interval *interval;
 	uint64_t length;
-	bool evicted;
+	bool evicted, blocked;
 	struct ft_events base;
-	uint64_t start;
+	uint64_t base_blocks, base_cpu_ns, start;
 };
 
 int ft_profile_init(void);
 
-/* The caller has set the trial's first three fields. */
-void ft_profile_begin(struct ft_trial *trial, const struct ft_link *link);
+/* The caller has set the trial's first three fields. Only the second step is timed. */
+void ft_profile_prepare(struct ft_trial *trial, const struct ft_link *link);
+void ft_profile_start(struct ft_trial *trial);
 void ft_profile_end(const struct ft_trial *trial, const struct ft_link *link);
 
 #endif

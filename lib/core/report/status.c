@@ -60,6 +60,7 @@ void ft_status_fork(void)
 	for (size_t i = 0; i < child->interval_count && i < FT_MAX_INTERVALS; i++) {
 		memcpy(child->intervals[i].name, parent->intervals[i].name, FT_NAME_SIZE);
 		child->intervals[i].budget_ns = parent->intervals[i].budget_ns;
+		child->lateness[i].rule = parent->lateness[i].rule;
 	}
 	hooks = parent->hooks.count < FT_MAX_HOOKS ? parent->hooks.count : FT_MAX_HOOKS;
 	memcpy(child->hooks.records, parent->hooks.records, hooks * sizeof(struct ft_hook_record));

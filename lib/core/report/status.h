@@ -14,7 +14,6 @@
 #include "core/policy/settings.h"
 
 #define FT_STATUS_MAGIC 0x3130746174737466 /* "ftstat01" */
-#define FT_MAX_INTERVALS 1024
 #define FT_STATUS_SHARDS 8
 
 struct ft_status_interval {
@@ -26,6 +25,12 @@ struct ft_status_interval {
 	_Atomic uint64_t refusals;
 	_Atomic uint64_t slow_exits;
 	_Atomic uint64_t aborts[FIXED_TIME_ABORT_REASONS];
+};
+
+struct ft_status_lateness {
+	_Atomic uint64_t rule; /* enum ft_stall_rule, of the latest call */
+	_Atomic uint64_t overruns; /* the overtimes whose own work was too long; the rest stalled */
+	_Atomic uint64_t highest_rung;
 };
 
 struct ft_hook_table {
@@ -49,6 +54,8 @@ struct ft_status {
 	/* Threads spread over the shards, so that they do not fight for a cache line. */
 	_Atomic uint64_t calls[FT_STATUS_SHARDS][FT_MAX_INTERVALS];
 	struct ft_hook_table hooks;
+	/* Additions go last, so that a command can read a process of any release. */
+	struct ft_status_lateness lateness[FT_MAX_INTERVALS];
 };
 
 extern struct ft_status *ft_status;
@@ -56,6 +63,11 @@ extern struct ft_status *ft_status;
 static inline struct ft_status_interval *ft_counters_of(const struct fixed_time_interval *interval)
 {
 	return &ft_status->intervals[interval->index];
+}
+
+static inline struct ft_status_lateness *ft_lateness_of(const struct fixed_time_interval *interval)
+{
+	return &ft_status->lateness[interval->index];
 }
 
 int ft_status_init(void);
@@ -69,7 +81,14 @@ uint64_t ft_status_calls(size_t index);
 void ft_hook_table_note(struct ft_hook_table *table, const char *section, const char *target,
 			enum ft_hook_state state, const char *build_id);
 
+/* Counts a call that has had to wait for @rung. */
+void ft_interval_count_late(const struct fixed_time_interval *interval, unsigned int rung,
+			    bool overran);
+
 /* Says, once, that so many calls are late that the budget must be wrong. */
 void ft_interval_review(struct fixed_time_interval *interval);
+
+/* Shows the rule that a call is under, and keeps it if it is for good. */
+void ft_interval_note_rule(struct fixed_time_interval *interval, enum ft_stall_rule rule);
 
 #endif

@@ -1,27 +1,25 @@
 # SPDX-License-Identifier: MIT
 """Show overtimes and violations as they happen.
 
-  overtime   a call outlasted its budget
+  overtime   a call was late: its work overran, or it met a stall
   violation  the work blocked inside its interval
   unheld     a crash, a stop or an exit was not hidden up to the deadline
   broken     a promise of the exclusive level failed
 
-No event carries a duration. Needs the module, and root. Without the module,
-"fixedtime status" still counts overtimes.
+No event carries a duration. With the module this needs root. Without it, the
+counters of your own processes are read four times a second, which shows
+overtimes and the first violation of each interval.
 """
 
 import argparse
 import json
 import math
-import sys
 import time
-from typing import Any
 
 from fixedtime.errors import UserError
-from fixedtime.system import admin
+from fixedtime.system import admin, events, status_text
 
 ADVICE = {
-    "overtime": "raise the budget, or profile again",
     "violation": "it blocked; move the wait out of the interval, or budget for it",
     "unheld": 'the budget is over a cap in "fixedtime settings", or the quota is spent',
     "broken": "it left its CPU or its colours",
@@ -34,15 +32,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=float, metavar="S", help="exit after S seconds")
 
 
-def describe(event: dict[str, Any]) -> str:
+def lateness(event: events.Event) -> str:
+    overruns, bits = event.get("overruns"), event.get("late_call_bits")
+    parts = []
+    if overruns is None:
+        parts.append("raise the budget, or profile again")
+    elif overruns:
+        parts.append(f"{overruns} overran, so raise the budget or profile again")
+    if overruns is not None and overruns < event["count"]:
+        parts.append(f"{event['count'] - overruns} stalled")
+    if bits is not None:
+        parts.append(f"at most {bits:,.1f} bits shown so far")
+    return "; ".join(parts)
+
+
+def describe(event: events.Event) -> str:
     clock, kind = time.strftime("%H:%M:%S"), event["kind"]
     if kind == "lost":
         return f"{clock} lost: events came faster than they were read"
+    advice = lateness(event) if kind == "overtime" else ADVICE.get(kind)
     return (
-        f"{clock} {kind} [{event['interval']}]"
+        f"{clock} {kind} [{status_text.printable(event['interval'])}]"
         + (f" x{event['count']}" if event["count"] > 1 else "")
-        + f" pid {event['pid']} tid {event['tid']} uid {event['uid']}"
-        + (f": {ADVICE[kind]}" if kind in ADVICE else "")
+        + "".join(f" {name} {event[name]}" for name in ("pid", "tid", "uid") if name in event)
+        + (f": {advice}" if advice else "")
     )
 
 
@@ -52,21 +65,12 @@ def run(args: argparse.Namespace) -> int:
             raise UserError(f"--{option} is {value}; give a number above 0")
     left = args.count or math.inf
 
-    with admin.Connection() as connection:
-        dropped = connection.status()["events_dropped"]
-        events = connection.subscribe()
-        end = time.monotonic() + (args.seconds or math.inf)
-        print("fixedtime: listening for events", file=sys.stderr, flush=True)
-        for event in events:
-            if event:
-                if (fresh := event.get("dropped", dropped) - dropped) > 0:
-                    print(
-                        f"fixedtime: {fresh} events were dropped: over a quota, or read too late",
-                        file=sys.stderr,
-                    )
-                    dropped += fresh
-                print(json.dumps(event) if args.json else describe(event), flush=True)
-                left -= 1
-            if not left or time.monotonic() >= end:
-                break
+    end = None
+    for event in events.from_module() if admin.SYSFS.exists() else events.from_status_pages():
+        end = end or time.monotonic() + (args.seconds or math.inf)
+        if event:
+            print(json.dumps(event) if args.json else describe(event), flush=True)
+            left -= 1
+        if not left or time.monotonic() >= end:
+            break
     return 0

@@ -3,6 +3,10 @@
 
 The command runs UNPROTECTED, so give it test keys. Its inputs must include the
 slowest that the function will meet. End a server's run with --duration or Ctrl-C.
+
+Work that only computes is timed by its thread's CPU clock, so a busy host does
+not inflate its budget. Work that blocks or sleeps is timed by the wall clock,
+and every CPU is kept busy meanwhile, unless --stress says otherwise.
 """
 
 import argparse
@@ -37,19 +41,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--stress",
         nargs="?",
         const="all",
-        default="",
         metavar="KINDS",
-        help=f"add load: all, or some of {','.join(stress.KINDS)}",
+        help=f"the load to add: all, none, or some of {','.join(stress.KINDS)}",
     )
     parser.add_argument("--duration", metavar="TIME", help="stop the command after this long")
     parser.add_argument("command", nargs="+", metavar="CMD", help="write -- before it")
 
 
 def stress_kinds(text: str) -> list[str]:
+    if text == "none":
+        return []
     kinds = list(stress.KINDS) if text == "all" else [kind for kind in text.split(",") if kind]
     for kind in kinds:
         if kind not in stress.KINDS:
-            raise UserError(f'--stress "{kind}" is unknown; write all, or {",".join(stress.KINDS)}')
+            raise UserError(
+                f'--stress "{kind}" is unknown; write all, none, {",".join(stress.KINDS)}'
+            )
     return kinds
 
 
@@ -58,6 +65,22 @@ def never_called(path: Path, section: policy.Section) -> str:
     return (
         f"{path}:{section.line}: [{section.name}] was never called, or only inside another "
         f"interval; give the command input that reaches {what}"
+    )
+
+
+def absorbs(section: policy.Section) -> bool:
+    return section.get("stalls") == "absorb" or section.get("wait") == "sleep"
+
+
+def clock_note(by_wall: bool, fell: bool, loaded: bool) -> str:
+    if not by_wall:
+        return "  timed by the thread's CPU clock, which leaves out waits for a CPU"
+    why = "it blocks, so it gets stalls = absorb" if fell else "it absorbs stalls"
+    if loaded:
+        return f"  timed by the wall clock under load: {why}"
+    return (
+        f"  timed by the wall clock: {why}. Few or none of its calls met a busy CPU, so this "
+        "budget suits an idle machine only; profile again, with more calls"
     )
 
 
@@ -84,17 +107,24 @@ def run(args: argparse.Namespace) -> int:
         raise UserError(f"--rate {args.rate:g} is out of range; write one between 0 and 1, as 1e-4")
     if not 0 <= args.margin <= 10_000:
         raise UserError(f"--margin {args.margin:g} is out of range; write 0 to 10000 percent")
-    kinds, margin = stress_kinds(args.stress), args.margin / 100
+    kinds, margin = stress_kinds(args.stress or ""), args.margin / 100
     duration_s = parse_time(args.duration, "--duration") / 1e9 if args.duration else None
     sections = policy.load(args.policy, need_budgets=False)
     if not os.access(folder := args.policy.resolve().parent, os.W_OK):
         raise UserError(f"{args.policy}: cannot write in {folder}; profile a copy of the policy")
     environment = launch.environment(args.policy, args.command, need_budgets=False)
 
+    chooses_load = args.stress is None
+    if chooses_load and any(map(absorbs, sections.values())):
+        kinds = ["cpu"]
+    if kinds:
+        print(f"adding load: {', '.join(kinds)}", file=sys.stderr)
     with stress.running(kinds) as failed:
         from fixedtime.profile import budgets, recording
 
-        recorded = recording.record(args.command, environment, duration_s)
+        recorded = recording.record(
+            args.command, environment, duration_s, chooses_load and not kinds
+        )
         penalty_ns, stalls = budgets.calibrate_penalty(margin)
     if failed:
         raise UserError(
@@ -110,27 +140,32 @@ def run(args: argparse.Namespace) -> int:
     report = []
     for name, section in sections.items():
         scaled = bool(section.get("length") or section.get("per_unit"))
-        sleeps = section.get("wait") == "sleep"
+        fell = not absorbs(section) and budgets.blocks(samples[name])
+        by_wall = fell or absorbs(section)
+        loaded = bool(kinds or chooses_load) and budgets.met_load(samples[name])
         earned_ns = penalty_ns or round(parse_time(section.get("penalty") or ""))
-        budget = budgets.fit(samples[name], args.rate, margin, scaled, sleeps, earned_ns)
+        budget = budgets.fit(samples[name], args.rate, margin, scaled, by_wall, earned_ns)
         warm_ns = section.get("mode") == "warm" and budgets.fit_warm(samples[name], budget, margin)
         values = {
             "budget": budgets.spell(budget.budget_ns),
             "warm_budget": warm_ns and budgets.spell(warm_ns),
             "per_unit": budget.per_unit_ns and budgets.spell(budget.per_unit_ns),
-            "penalty": penalty_ns and not sleeps and budgets.spell(penalty_ns),
+            "penalty": penalty_ns and not by_wall and budgets.spell(penalty_ns),
+            "stalls": fell and "absorb",
+            "profiled_clock": ("wall under load" if loaded else "wall, idle") if by_wall else "cpu",
             "profiled_cpu": machine.cpu(),
             "profiled_builds": " ".join(recorded.header.hooks.builds(name.encode())),
         }
         changes[name] = {key: str(value) for key, value in values.items() if value}
         report.append(describe(name, len(samples[name]), budget, args.rate))
+        report.append(clock_note(by_wall, fell, loaded))
         if warm_ns:
             report.append(f"  with warm tables, {format_time(warm_ns)}")
 
     penalty = format_time(penalty_ns) if penalty_ns else "unchanged"
     report.append(f"interrupt penalty {penalty}, from {stalls:,} stalls")
     if not recorded.header.counted:
-        report.append("without the module only preemptions are seen, so budgets include interrupts")
+        report.append("without the module interrupts are not seen, so budgets include them")
     # Standard output is the command's. The report comes first, in case the write fails.
     print(*report, sep="\n", file=sys.stderr)
     policy.update(args.policy, changes)

@@ -20,6 +20,9 @@ WARM_QUANTILE = 0.95
 # Neither noise nor the margin may stretch it past this multiple of the fastest calls.
 WARM_STRETCH = 2
 FASTEST_QUANTILE = 0.01
+# The CPU time that a preemption adds to a call, by the switches and the caches that it finds cold.
+SWITCH_NS = 20_000
+MIN_PREEMPTED_CALLS = 3
 
 PROBE_NS = 1_000_000
 PROBES = 1000
@@ -60,29 +63,38 @@ def _slope(ns: NDArray[np.float64], length: NDArray[np.float64]) -> float:
     return float(rise / (np.median(length[longer]) - np.median(length[~longer])))
 
 
+def blocks(samples: NDArray[np.void]) -> bool:
+    """Whether the work blocks. Once in many calls is taken for a first call that read its code."""
+    return int(samples["blocked"].sum()) > (len(samples) > 1)
+
+
+def met_load(samples: NDArray[np.void]) -> bool:
+    """Whether enough calls were kept from their CPU for the wall times to hold such stalls."""
+    return int(np.count_nonzero(samples["preemptions"])) >= MIN_PREEMPTED_CALLS
+
+
 def fit(
     samples: NDArray[np.void],
     rate: float,
     margin: float,
     scaled: bool,
-    sleeps: bool,
+    absorbs: bool,
     penalty_ns: int,
 ) -> Budget:
-    """The least budget that all but `rate` of the undisturbed calls meet, plus `margin`."""
-    raw, length = samples["ns"].astype(float), samples["length"].astype(float)
-    kept = samples["preemptions"] == 0
-    # If most calls were preempted, the rest are the quick ones and say nothing of the worst case.
-    if kept.mean() < 0.5:
-        kept[:] = True
-    ns = raw
-    # A sleeping interval earns no extension, so its budget must hold the interrupts too.
-    if not sleeps:
-        # Long calls are the ones that meet interrupts. So an interrupted call is left out only
-        # if the time that it would have earned explains it; otherwise it counts less that time.
-        ns = raw - samples["interrupts"] * float(penalty_ns)
-        clean = kept & (samples["interrupts"] == 0)
+    """The least budget that all but `rate` of the calls meet, plus `margin`.
+
+    Each call is timed by the clock that will enforce it: the wall's if the interval absorbs
+    stalls, and else the thread's.
+    """
+    ns, length = samples["ns"].astype(float), samples["length"].astype(float)
+    kept = np.ones(len(ns), bool)
+    if not absorbs:
+        # Long calls are the ones that are disturbed. So such a call is left out only if what
+        # the disturbance costs explains it; otherwise it counts, less the time that it earned.
+        ns -= samples["away_ns"] + samples["interrupts"] * float(penalty_ns)
+        clean = (samples["preemptions"] == 0) & (samples["interrupts"] == 0)
         if clean.any():
-            kept &= clean | (ns > ns[clean].max())
+            kept = clean | (ns - samples["preemptions"] * float(SWITCH_NS) > ns[clean].max())
 
     per_unit = 0
     if scaled or length.any():

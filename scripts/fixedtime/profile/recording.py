@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from rich.console import Console
 
 from fixedtime.errors import UserError
+from fixedtime.profile import stress
 from fixedtime.system import pages
 
 MAX_SAMPLES = 20_000_000
@@ -76,8 +77,12 @@ def _follow(
 
 
 def record(
-    command: Sequence[str], environment: Mapping[str, str], duration_s: float | None
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    duration_s: float | None,
+    load_on_blocking: bool = False,
 ) -> Recording:
+    """With `load_on_blocking`, every CPU is made busy as soon as calls are seen to block."""
     offset = ctypes.sizeof(pages.ProfileHeader)
     size = offset + MAX_SAMPLES * np.dtype(pages.SAMPLE).itemsize
     # Sparse, in memory, and gone with this process however it ends.
@@ -87,8 +92,10 @@ def record(
         header = pages.ProfileHeader.from_buffer(memory)
         header.magic = pages.PROFILE_MAGIC
         path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
-        child = subprocess.Popen(command, env={**environment, "FIXEDTIME_PROFILE": path})
-        if _follow(child, header, duration_s) and (status := child.returncode):
+        with stress.running(["cpu"] * load_on_blocking, lambda: bool(header.blocked > 1)):
+            child = subprocess.Popen(command, env={**environment, "FIXEDTIME_PROFILE": path})
+            ended = _follow(child, header, duration_s)
+        if ended and (status := child.returncode):
             how = (
                 f"status {status}"
                 if status > 0

@@ -7,10 +7,12 @@ import multiprocessing
 import os
 import signal
 import socket
+import time
 from collections.abc import Callable, Iterable, Iterator
 
 # Larger than any last-level cache slice, so that the copies evict it.
 MEMORY_BYTES = 128 << 20
+POLL_S = 0.02
 
 
 def cpu() -> Iterator[None]:
@@ -40,22 +42,32 @@ def network() -> Iterator[None]:
 KINDS: dict[str, Callable[[], Iterator[None]]] = {"cpu": cpu, "memory": memory, "network": network}
 
 
-def _work(kind: str, parent: int) -> None:
+def _work(kind: str, cpus: set[int], parent: int, wanted: Callable[[], bool]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with contextlib.suppress(OSError):  # the CPU has been taken away meanwhile
+        os.sched_setaffinity(0, cpus)
+    while os.getppid() == parent and not wanted():
+        time.sleep(POLL_S)
     for _ in KINDS[kind]():
         if os.getppid() != parent:
             return
 
 
 @contextlib.contextmanager
-def running(kinds: Iterable[str]) -> Iterator[list[str]]:
-    """Runs the load for the length of the block. Afterwards the list names what died early."""
+def running(kinds: Iterable[str], wanted: Callable[[], bool] = lambda: True) -> Iterator[list[str]]:
+    """Runs the load from when it is `wanted` to the end of the block.
+
+    Every CPU gets a busy process of its own, so that the command cannot find a free one.
+    Afterwards the list names what died early.
+    """
     context = multiprocessing.get_context("fork")
-    spare_cores = max(1, len(os.sched_getaffinity(0)) - 1)
+    allowed = os.sched_getaffinity(0)
     workers = [
-        context.Process(target=_work, args=(kind, os.getpid()), name=kind, daemon=True)
+        context.Process(
+            target=_work, args=(kind, cpus, os.getpid(), wanted), name=kind, daemon=True
+        )
         for kind in kinds
-        for _ in range(spare_cores if kind == "cpu" else 1)
+        for cpus in ([{each} for each in allowed] if kind == "cpu" else [allowed])
     ]
     failed: list[str] = []
     for worker in workers:

@@ -4,18 +4,29 @@
 from ctypes import Structure, c_char, c_uint32, c_uint64
 
 STATUS_MAGIC = int.from_bytes(b"ftstat01", "little")
-PROFILE_MAGIC = int.from_bytes(b"ftprof01", "little")
+PROFILE_MAGIC = int.from_bytes(b"ftprof02", "little")
 MAX_INTERVALS = 1024
 LEVELS = {1: "padding", 2: "isolation", 3: "exclusive"}
 ABORTS = ("conflict", "capacity", "explicit", "other")
 HOOK_STATES = {1: "pending", 2: "live"}
+# enum ft_stall_rule: the rule in force, and why it is not credit.
+STALL_RULES = {
+    1: ("credit", None),
+    2: ("absorb", "policy"),
+    3: ("absorb", "short"),
+    4: ("absorb", "shortage"),
+    5: ("absorb", "blocked"),
+    6: ("absorb", "blind"),
+}
 
 # struct ft_sample, as a NumPy type.
 SAMPLE = [
     ("ns", "<u8"),
+    ("away_ns", "<u8"),
     ("length", "<u8"),
     ("interrupts", "<u2"),
-    ("evicted", "<u2"),
+    ("evicted", "u1"),
+    ("blocked", "u1"),
     ("preemptions", "<u2"),
     ("section", "<u2"),
 ]
@@ -55,6 +66,10 @@ class IntervalCounters(Structure):
     )
 
 
+class Lateness(Structure):
+    _fields_ = (("rule", c_uint64), ("overruns", c_uint64), ("highest_rung", c_uint64))
+
+
 class StatusPage(Structure):
     _fields_ = (
         ("magic", c_uint64),
@@ -66,6 +81,7 @@ class StatusPage(Structure):
         ("intervals", IntervalCounters * MAX_INTERVALS),
         ("calls", c_uint64 * MAX_INTERVALS * 8),
         ("hooks", HookTable),
+        ("lateness", Lateness * MAX_INTERVALS),
     )
 
 
@@ -74,5 +90,6 @@ class ProfileHeader(Structure):
         ("magic", c_uint64),
         ("count", c_uint64),
         ("counted", c_uint64),
+        ("blocked", c_uint64),
         ("hooks", HookTable),
     )

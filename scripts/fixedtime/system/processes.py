@@ -13,11 +13,21 @@ from pathlib import Path
 from fixedtime import policy
 from fixedtime.errors import UserError
 from fixedtime.native import decode
-from fixedtime.system import machine, pages
+from fixedtime.system import leakage, machine, pages
 
 PAGE_NAME = "/memfd:fixedtime-status (deleted)"
-MAPPING = re.compile(rb"^([0-9a-f]+)-\S+(?: +\S+){4} +%b$" % re.escape(PAGE_NAME.encode()), re.M)
+MAPPING = re.compile(
+    rb"^([0-9a-f]+)-([0-9a-f]+)(?: +\S+){4} +%b$" % re.escape(PAGE_NAME.encode()), re.M
+)
 PAGE_SIZE = ctypes.sizeof(pages.StatusPage)
+# A process that was started before an upgrade has a page that ends here.
+LEAST_PAGE_SIZE = pages.StatusPage.lateness.offset
+
+LOST_CREDIT = {
+    "blocked": "has blocked, so it absorbs stalls for good",
+    "blind": "cannot read its CPU clock or /proc/thread-self, so it absorbs stalls for good",
+    "shortage": "is out of descriptors or memory, so it absorbs stalls for now",
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,12 @@ class Interval:
     slow_exits: int
     aborts: dict[str, int]
     hooks: list[Hook]
+    # The next four are None in a process that runs a library too old to say.
+    stalls: str | None  # the rule in force: "credit" or "absorb"
+    absorbs_because: str | None
+    overruns: int | None  # the overtimes whose own work was too long
+    stalled: int | None  # the other overtimes
+    late_call_bits: float
 
 
 @dataclass(frozen=True)
@@ -67,8 +83,8 @@ def _pinned(path: Path | bytes, least_size: int) -> Iterator[str]:
         os.close(descriptor)
 
 
-def _places(folder: Path) -> Iterator[tuple[Path, int]]:
-    """Files and offsets that hold the page. A daemon may have closed its descriptor."""
+def _places(folder: Path) -> Iterator[tuple[Path, int, int]]:
+    """Files, offsets and sizes that hold the page. A daemon may have closed its descriptor."""
     try:
         mapped = MAPPING.search((folder / "maps").read_bytes())
     except OSError:
@@ -79,33 +95,38 @@ def _places(folder: Path) -> Iterator[tuple[Path, int]]:
         for descriptor in (folder / "fd").iterdir():
             with contextlib.suppress(OSError):
                 if os.readlink(descriptor) == PAGE_NAME:
-                    yield descriptor, 0
-    yield folder / "mem", int(mapped[1], 16)
+                    yield descriptor, 0, PAGE_SIZE
+    start, end = int(mapped[1], 16), int(mapped[2], 16)
+    yield folder / "mem", start, min(end - start, PAGE_SIZE)
 
 
 def _read_page(folder: Path) -> pages.StatusPage | None:
-    for path, offset in _places(folder):
+    for path, offset, size in _places(folder):
         with (
             contextlib.suppress(OSError, ValueError, OverflowError),
-            _pinned(path, 0 if offset else PAGE_SIZE) as name,
+            _pinned(path, 0 if offset else LEAST_PAGE_SIZE) as name,
         ):
             descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK)
             try:
-                page = pages.StatusPage.from_buffer_copy(os.pread(descriptor, PAGE_SIZE, offset))
+                content = os.pread(descriptor, size, offset)
             finally:
                 os.close(descriptor)
+            page = pages.StatusPage.from_buffer_copy(content.ljust(PAGE_SIZE, b"\0"))
             if page.magic == pages.STATUS_MAGIC:
                 return page
     return None
 
 
 def _interval(page: pages.StatusPage, index: int, hooks: list[pages.HookRecord]) -> Interval:
-    counters = page.intervals[index]
+    counters, lateness = page.intervals[index], page.lateness[index]
+    calls = sum(shard[index] for shard in page.calls)
+    stalls, because = pages.STALL_RULES.get(lateness.rule, (None, None))
+    overruns = min(lateness.overruns, counters.overtimes)
     return Interval(
         name=decode(counters.name),
         level=pages.LEVELS.get(counters.level),
         budget_ns=counters.budget_ns,
-        calls=sum(shard[index] for shard in page.calls),
+        calls=calls,
         overtimes=counters.overtimes,
         violations=counters.violations,
         refusals=counters.refusals,
@@ -116,6 +137,11 @@ def _interval(page: pages.StatusPage, index: int, hooks: list[pages.HookRecord])
             for hook in hooks
             if hook.section == counters.name
         ],
+        stalls=stalls,
+        absorbs_because=because,
+        overruns=overruns if stalls else None,
+        stalled=counters.overtimes - overruns if stalls else None,
+        late_call_bits=leakage.late_call_bits(calls, counters.overtimes, lateness.highest_rung),
     )
 
 
@@ -145,6 +171,12 @@ def read(pid: int) -> Process | None:
     level = pages.LEVELS.get(min(filter(None, levels), default=page.level))
 
     warnings = list(_stale_profiles(page)) if page.policy else []
+    warnings += [
+        f"[{interval.name}] {LOST_CREDIT[interval.absorbs_because]}; its budget must hold them, "
+        'so set stalls = absorb and run "fixedtime profile"'
+        for interval in intervals
+        if interval.absorbs_because in LOST_CREDIT
+    ]
     if page.reload_error:
         warnings.append(f"{decode(page.reload_error)}; the old budgets stay in force")
     if level == "exclusive":

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from fixedtime.system.processes import Process
+from fixedtime.system.processes import Interval, Process
 from fixedtime.units import format_time
 
 Module = Mapping[str, Any] | None
@@ -16,6 +16,8 @@ COUNTERS = {
     "violations": "Calls that blocked.",
     "refusals": "Calls that were refused.",
     "slow_exits": "Warm-mode calls that missed the no-miss time.",
+    "overruns": "Overtimes whose own work was too long.",
+    "stalled": "Overtimes that a stall caused.",
 }
 
 
@@ -27,12 +29,12 @@ def _flatten(entries: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield prefix + name, value
 
 
-def _printable(text: object) -> str:
+def printable(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def _columns(rows: Sequence[Sequence[object]], numeric_from: int) -> Iterator[str]:
-    cells = [[_printable(cell) for cell in row] for row in rows]
+    cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         yield "  ".join(
@@ -41,12 +43,19 @@ def _columns(rows: Sequence[Sequence[object]], numeric_from: int) -> Iterator[st
         ).rstrip()
 
 
+def _lateness(interval: Interval) -> str:
+    causes = f"{interval.overruns} overran and {interval.stalled} stalled; " * bool(interval.stalls)
+    return f"{causes}its late calls have shown at most {interval.late_call_bits:,.1f} bits"
+
+
 def _notes(process: Process) -> Iterator[str]:
     yield from process.warnings
     for interval in process.intervals:
         for hook in interval.hooks:
             if hook.state == "pending":
                 yield f"[{interval.name}] {hook.target} is pending: its code is not loaded"
+        if interval.overtimes:
+            yield f"[{interval.name}] {_lateness(interval)}"
         if aborts := [f"{count} {reason}" for reason, count in interval.aborts.items() if count]:
             yield f"[{interval.name}] aborts: {', '.join(aborts)}"
 
@@ -60,17 +69,18 @@ def table(module: Module, processes: Sequence[Process]) -> Iterator[str]:
         return
     shown = list(COUNTERS)[:4]
     rows: list[Sequence[object]] = [
-        ["PID", "COMMAND", "INTERVAL", "LEVEL", "BUDGET", *map(str.upper, shown)]
+        ["PID", "COMMAND", "STALLS", "INTERVAL", "LEVEL", "BUDGET", *map(str.upper, shown)]
     ]
     for process in processes:
         for interval in process.intervals:
             level = process.level if process.level == "profiling" else interval.level
-            names = [process.pid, process.command, interval.name, level or process.level or "-"]
+            names = [process.pid, process.command, interval.stalls or "-", interval.name]
+            names.append(level or process.level or "-")
             counts = [getattr(interval, name) for name in shown]
             rows.append([*names, format_time(interval.budget_ns), *counts])
-    yield from _columns(rows, 4)
+    yield from _columns(rows, 5)
     for process in processes:
-        yield from (_printable(f"{process.pid}: {note}") for note in _notes(process))
+        yield from (printable(f"{process.pid}: {note}") for note in _notes(process))
 
 
 def _family(
@@ -78,7 +88,7 @@ def _family(
 ) -> Iterator[str]:
     yield f"# HELP fixedtime_{name} {text}\n# TYPE fixedtime_{name} {kind}"
     for labels, value in samples:
-        quoted = {key: re.sub(r'["\\]', r"\\\g<0>", _printable(v)) for key, v in labels.items()}
+        quoted = {key: re.sub(r'["\\]', r"\\\g<0>", printable(v)) for key, v in labels.items()}
         pairs = ",".join(f'{key}="{label}"' for key, label in quoted.items())
         yield f"fixedtime_{name}{'{' + pairs + '}' if pairs else ''} {value}"
 
@@ -96,12 +106,16 @@ def prometheus(module: Module, processes: Sequence[Process]) -> Iterator[str]:
             metric = "module_" + re.sub(r"\W", "_", name)
             yield from _family(metric, "untyped", f"The module's {name}.", [({}, number)])
     for name, text in COUNTERS.items():
-        counts = [(at, getattr(interval, name)) for at, interval in intervals]
+        counts = [(at, n) for at, i in intervals if (n := getattr(i, name)) is not None]
         yield from _family(f"{name}_total", "counter", text, counts)
     aborts = [(at | {"reason": r}, n) for at, i in intervals for r, n in i.aborts.items() if n]
     yield from _family("aborts_total", "counter", "Aborted transactions.", aborts)
     budgets = [(at, interval.budget_ns / 1e9) for at, interval in intervals]
     yield from _family("budget_seconds", "gauge", "The budget in force.", budgets)
+    bits = [(at, interval.late_call_bits) for at, interval in intervals]
+    yield from _family("late_call_bits", "gauge", "The most that late calls have shown.", bits)
+    credits = [(at, int(interval.stalls == "credit")) for at, interval in intervals]
+    yield from _family("credits_stalls", "gauge", "1 if stalls extend the deadline.", credits)
     pending = [(at, sum(hook.state == "pending" for hook in i.hooks)) for at, i in intervals]
     yield from _family("hooks_pending", "gauge", "Hooks whose code is not loaded.", pending)
     levels = [(at | {"level": process.level or "none"}, 1) for at, process in owners]

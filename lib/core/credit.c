@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Leaves the wait for a CPU out of a call's time.
+ *
+ * A thread that computes and then spins looks the same to the scheduler whatever
+ * its secret, so the time that it is kept waiting is public. One that blocks does
+ * not: the CPU clock leaves the blocked time out too, and a blocked thread meets
+ * fewer preemptions and interrupts. So nothing is granted until the work is known
+ * not to have blocked, and an interval that has blocked once never earns again.
+ */
+#include <errno.h>
+
+#include "credit.h"
+
+/* Counting the thread's blocks takes up to this long, so each grant includes it. */
+#define COUNTING_NS 30000
+/* Blocking for less is noticed only when it would be credited. */
+#define NOTICED_NS 10000
+
+void ft_credit_prepare(struct ft_credit *credit, struct ft_link *link,
+		       const struct fixed_time_interval *interval, uint64_t budget_ns)
+{
+	struct ft_sched *sched = &link->page->sched;
+	int error;
+
+	*credit = (struct ft_credit){ .rule = ft_stall_rule(interval, budget_ns,
+							    link->page->counters),
+				      .clocked = ft_is_clocked(interval, budget_ns) };
+	if (credit->rule != FT_CREDITS || link->page->counters)
+		return;
+	credit->base_cpu_ns = ft_sched_cpu_ns(sched);
+	error = ft_sched_count_blocks(sched);
+	credit->base_blocks = sched->blocks;
+	/* A shortage passes, and does not follow this call's secret. */
+	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
+		credit->rule = FT_ABSORBS_FOR_NOW;
+	else if (error)
+		credit->rule = FT_ABSORBS_BLIND;
+}
+
+void ft_credit_start(struct ft_credit *credit, struct ft_link *link)
+{
+	uint64_t earlier_ns = credit->base_cpu_ns;
+
+	if (!credit->clocked)
+		return;
+	credit->base_cpu_ns = ft_sched_cpu_ns(&link->page->sched);
+	if (credit->base_cpu_ns > earlier_ns)
+		return;
+	/* The clock is denied, or moves in coarse steps as a sandbox's imitation does. */
+	credit->clocked = false;
+	if (credit->rule == FT_CREDITS && !link->page->counters)
+		credit->rule = FT_ABSORBS_BLIND;
+}
+
+void ft_credit_measure(struct ft_credit *credit, struct ft_link *link, uint64_t elapsed_ns)
+{
+	uint64_t ran_ns;
+
+	/* A child that was forked in the interval has a new CPU clock. */
+	if (!ft_link_connected(link))
+		credit->clocked = false;
+	if (!credit->clocked)
+		return;
+	/* These readings enclose the wall clock's, so an undisturbed call gets exactly 0. */
+	ran_ns = ft_sched_cpu_ns(&link->page->sched) - credit->base_cpu_ns;
+	credit->away_ns = elapsed_ns > ran_ns ? elapsed_ns - ran_ns : 0;
+}
+
+static void check_work(struct ft_credit *credit, struct ft_sched *sched)
+{
+	if (ft_sched_count_blocks(sched))
+		credit->rule = FT_ABSORBS_FOR_NOW;
+	else if (sched->blocks != credit->base_blocks)
+		credit->rule = FT_ABSORBS_BLOCKED;
+	credit->work_checked = true;
+}
+
+void ft_credit_grant(struct ft_credit *credit, struct ft_link *link, uint64_t budget_ns,
+		     uint64_t spare_ns, struct ft_events *events)
+{
+	/* The budget's headroom takes what is less, so a quiet machine's calls all end alike. */
+	credit->due |= credit->away_ns > events->preempted_ns + (budget_ns >> FT_HEADROOM_SHIFT);
+	if (!credit->work_checked && credit->clocked &&
+	    (credit->due || (credit->away_ns > NOTICED_NS && spare_ns > COUNTING_NS)))
+		check_work(credit, &link->page->sched);
+	if (credit->rule != FT_CREDITS)
+		*events = (struct ft_events){ 0 };
+	else if (credit->due && credit->work_checked)
+		events->preempted_ns = credit->away_ns + COUNTING_NS;
+}

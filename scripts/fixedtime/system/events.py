@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: MIT
+"""Streams of events: the module's, or without it, those that the status pages show."""
+
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from fixedtime.system import admin, processes
+
+Event = dict[str, Any]
+
+POLL_S = 0.25
+MODULE_NAME_SIZE = 63  # the module's events cut an interval's name here
+
+
+def _listening(how: str) -> None:
+    print(f"fixedtime: listening for events{how}", file=sys.stderr, flush=True)
+
+
+def _bits_so_far(event: Event) -> float | None:
+    process = processes.read(event["pid"])
+    intervals = process.intervals if process else []
+    named = (each for each in intervals if each.name[:MODULE_NAME_SIZE] == event["interval"])
+    return max((each.late_call_bits for each in named), default=None)
+
+
+def from_module() -> Iterator[Event | None]:
+    """Yields None after each quiet moment."""
+    with admin.Connection() as connection:
+        dropped = connection.status()["events_dropped"]
+        events = connection.subscribe()
+        _listening("")
+        for event in events:
+            if event and (fresh := event.get("dropped", dropped) - dropped) > 0:
+                print(
+                    f"fixedtime: {fresh} events were dropped: over a quota, or read too late",
+                    file=sys.stderr,
+                )
+                dropped += fresh
+            if event and event["kind"] == "overtime":
+                event["late_call_bits"] = _bits_so_far(event)
+            yield event
+
+
+def _changes(pid: int, was: processes.Interval | None, now: processes.Interval) -> Iterator[Event]:
+    where = {"interval": now.name, "pid": pid}
+    if (count := now.overtimes - (was.overtimes if was else 0)) > 0:
+        event = {"kind": "overtime", **where, "count": count, "late_call_bits": now.late_call_bits}
+        if now.overruns is not None:
+            event["overruns"] = min(count, now.overruns - ((was and was.overruns) or 0))
+        yield event
+    if now.absorbs_because == "blocked" and not (was and was.absorbs_because == "blocked"):
+        yield {"kind": "violation", **where, "count": 1}
+
+
+def _snapshot() -> dict[tuple[int, str], processes.Interval]:
+    return {(p.pid, each.name): each for p in processes.read_all() for each in p.intervals}
+
+
+def from_status_pages() -> Iterator[Event | None]:
+    """Likewise. It misses what a process did in the last moment before it exited."""
+    before = _snapshot()
+    _listening(" in the counters of processes, as the module is not loaded")
+    while True:
+        time.sleep(POLL_S)
+        after = _snapshot()
+        for key, interval in after.items():
+            yield from _changes(key[0], before.get(key), interval)
+        before = after
+        yield None
