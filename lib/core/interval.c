@@ -41,8 +41,10 @@ static void count_overtime(bool overran)
 
 	thread->unreviewed = thread->call.outermost;
 	ft_interval_count_late(thread->call.outermost, thread->call.pad.deadline.rung, overran);
-	if (control)
-		control->overtimes++;
+	if (!control)
+		return;
+	control->overruns += overran;
+	control->overtimes++;
 }
 
 static void note_new_rule(void)

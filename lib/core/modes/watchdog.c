@@ -29,7 +29,7 @@ static void look(const struct ft_watch *watch, struct sighting *first)
 	uint64_t turn = watch->turn, cpu_ns;
 	struct timespec used;
 
-	if (!(turn & 1) || clock_gettime(watch->clock, &used))
+	if (!(turn & 1) || ft_clock_gettime(watch->clock, &used))
 		return;
 	cpu_ns = (uint64_t)used.tv_sec * FT_NS_PER_S + (uint64_t)used.tv_nsec;
 	if (turn != first->turn)

@@ -62,6 +62,7 @@ def _follow(
 ) -> bool:
     """Waits for the command. False if it was told to stop, which is how a server's run ends."""
     end = time.monotonic() + (duration_s or float("inf"))
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with _progress() as show:
             while time.monotonic() < end:
@@ -73,6 +74,7 @@ def _follow(
         pass
     finally:
         _stop(child)
+        signal.signal(signal.SIGTERM, before)
     return False
 
 
