@@ -44,6 +44,8 @@ void ft_credit_start(struct ft_credit *credit, struct ft_link *link)
 
 	if (!credit->clocked)
 		return;
+	if (link->page->counters)
+		credit->base_blocks = link->page->counters->blocks;
 	credit->base_cpu_ns = ft_sched_cpu_ns(&link->page->sched);
 	if (credit->base_cpu_ns > earlier_ns)
 		return;
@@ -67,11 +69,13 @@ void ft_credit_measure(struct ft_credit *credit, struct ft_link *link, uint64_t 
 	credit->away_ns = elapsed_ns > ran_ns ? elapsed_ns - ran_ns : 0;
 }
 
-static void check_work(struct ft_credit *credit, struct ft_sched *sched)
+/* A stop in the wait counts too, or its cost would tell whether the work had ended. */
+static void check_work(struct ft_credit *credit, struct ft_link_page *page)
 {
-	if (ft_sched_count_blocks(sched))
+	if (!page->counters && ft_sched_count_blocks(&page->sched))
 		credit->rule = FT_ABSORBS_FOR_NOW;
-	else if (sched->blocks != credit->base_blocks)
+	else if ((page->counters ? page->counters->blocks : page->sched.blocks) !=
+		 credit->base_blocks)
 		credit->rule = FT_ABSORBS_BLOCKED;
 	credit->work_checked = true;
 }
@@ -83,7 +87,7 @@ void ft_credit_grant(struct ft_credit *credit, struct ft_link *link, uint64_t bu
 	credit->due |= credit->away_ns > events->preempted_ns + (budget_ns >> FT_HEADROOM_SHIFT);
 	if (!credit->work_checked && credit->clocked &&
 	    (credit->due || (credit->away_ns > NOTICED_NS && spare_ns > COUNTING_NS)))
-		check_work(credit, &link->page->sched);
+		check_work(credit, link->page);
 	if (credit->rule != FT_CREDITS)
 		*events = (struct ft_events){ 0 };
 	else if (credit->due && credit->work_checked)

@@ -246,7 +246,6 @@ static int judge_blocking(struct ft_thread *thread)
 {
 	const struct fixed_time_interval *interval = thread->call.outermost;
 
-	thread->call.pad.credit.work_checked = true;
 	if (thread->link.page->counters->blocks == thread->call.base_blocks)
 		return 0;
 	ft_interval_blocked();
