@@ -5,7 +5,7 @@ import functools
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -102,15 +102,15 @@ def muffled(command: Command, log: Path | None = None) -> list[str]:
     return ["sh", "-c", script, *map(str, (log or "sh", *command))]
 
 
-def profile(command: Command, policy: Path, seconds: float | None = None) -> Rows:
-    """The samples that `fixedtime profile` would take. A server is stopped after `seconds`."""
+def profile(command: Command, policy: Path, is_over: Callable[[], bool] = lambda: False) -> Rows:
+    """The samples that `fixedtime profile` would take. A server runs until `is_over`."""
     words = list(map(str, command))
     environment = launch.environment(policy, words, need_budgets=False)
     # The helper must not load into the shell, which has none of the hooked code.
     preload = ["env", f"LD_PRELOAD={environment.pop('LD_PRELOAD', '')}"]
     log = policy.with_suffix(".log")
     try:
-        recorded = recording.record(muffled([*preload, *words], log), environment, seconds)
+        recorded = recording.record(muffled([*preload, *words], log), environment, is_over)
     except UserError:
         raise UserError(f"{words[0]} failed while profiled:\n{log.read_text()}") from None
     return recorded.samples.copy()

@@ -3,6 +3,7 @@
 
 import contextlib
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,6 @@ from harness.support import FIXEDTIME
 PROFILE_S = 2.5
 COMPARE_S = 2
 PROCESSES = 3
-START_S = 1.5  # how much longer a profiled server runs than its client
 LOOSE_RATE = 0.1
 COUNTERS = ("overtimes", "calls")
 
@@ -49,11 +49,15 @@ def _example(folder: Path, key: str, protected: bool) -> Server:
 
 def _profile(setting: Setting, server: Server, keys: Mapping[str, str]) -> dict[str, Rows]:
     seconds, client = setting.seconds(PROFILE_S), built("bench-handshakes")
+    over = threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        recorded = pool.submit(profile, server.command, setting.policy(keys), seconds + START_S)
-        while not recorded.done() and not servers.is_listening(server.port):
-            time.sleep(0.01)
-        rows([client, seconds, server.port])
+        recorded = pool.submit(profile, server.command, setting.policy(keys), over.is_set)
+        try:
+            while not recorded.done() and not servers.is_listening(server.port):
+                time.sleep(0.01)
+            rows([client, seconds, server.port])
+        finally:
+            over.set()
         samples = recorded.result()
     return {name: samples[samples["section"] == i] for i, name in enumerate(keys, 1)}
 

@@ -12,7 +12,9 @@ and every CPU is kept busy meanwhile, unless --stress says otherwise.
 import argparse
 import math
 import os
+import signal
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -122,8 +124,10 @@ def run(args: argparse.Namespace) -> int:
     with stress.running(kinds) as failed:
         from fixedtime.profile import budgets, recording
 
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        end = time.monotonic() + (duration_s or math.inf)
         recorded = recording.record(
-            args.command, environment, duration_s, chooses_load and not kinds
+            args.command, environment, lambda: time.monotonic() >= end, chooses_load and not kinds
         )
         penalty_ns, stalls = budgets.calibrate_penalty(margin)
     if failed:

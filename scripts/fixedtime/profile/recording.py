@@ -58,14 +58,12 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
 
 
 def _follow(
-    child: subprocess.Popen[bytes], header: pages.ProfileHeader, duration_s: float | None
+    child: subprocess.Popen[bytes], header: pages.ProfileHeader, is_over: Callable[[], bool]
 ) -> bool:
     """Waits for the command. False if it was told to stop, which is how a server's run ends."""
-    end = time.monotonic() + (duration_s or float("inf"))
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with _progress() as show:
-            while time.monotonic() < end:
+            while not is_over():
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     child.wait(0.25)
                     return True
@@ -74,14 +72,13 @@ def _follow(
         pass
     finally:
         _stop(child)
-        signal.signal(signal.SIGTERM, before)
     return False
 
 
 def record(
     command: Sequence[str],
     environment: Mapping[str, str],
-    duration_s: float | None,
+    is_over: Callable[[], bool],
     load_on_blocking: bool = False,
 ) -> Recording:
     """With `load_on_blocking`, every CPU is made busy as soon as calls are seen to block."""
@@ -96,7 +93,7 @@ def record(
         path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
         with stress.running(["cpu"] * load_on_blocking, lambda: bool(header.blocked > 1)):
             child = subprocess.Popen(command, env={**environment, "FIXEDTIME_PROFILE": path})
-            ended = _follow(child, header, duration_s)
+            ended = _follow(child, header, is_over)
         if ended and (status := child.returncode):
             how = (
                 f"status {status}"
