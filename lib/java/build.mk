@@ -29,7 +29,7 @@ $(JNI): $(call objects,lib/java/jni.c) $(CORE)
 $(JAR): $(wildcard lib/java/src/fixedtime/*.java)
 	$(call jar,lib/java/src)
 
-$(AGENT): $(wildcard lib/java/agent/fixedtime/agent/*.java) lib/java/agent/MANIFEST.MF $(JAR)
+$(AGENT): $(wildcard lib/java/agent/*/*/*.java) lib/java/agent/MANIFEST.MF $(JAR)
 	$(call jar,$(JAR):$(BYTE_BUDDY),--manifest lib/java/agent/MANIFEST.MF)
 
 .PHONY: install-java install-agent without-java without-agent

@@ -96,6 +96,18 @@ NATIVE(void, stats, jlong handle, jlongArray out)
 	check(env, error);
 }
 
+/* No Java call defines a class in the JVM's own loader. */
+NATIVE(void, defineBridge, jbyteArray code)
+{
+	jsize size = (*env)->GetArrayLength(env, code);
+	jbyte *bytes = (*env)->GetByteArrayElements(env, code, NULL);
+
+	if (!bytes)
+		return;
+	(*env)->DefineClass(env, "java/fixedtime/Bridge", NULL, bytes, size);
+	(*env)->ReleaseByteArrayElements(env, code, bytes, JNI_ABORT);
+}
+
 /* The policy's hook number @index, as its section, text and place on three lines; or null. */
 NATIVE(jbyteArray, hook, jint index)
 {

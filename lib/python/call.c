@@ -20,6 +20,7 @@
 #define CONVINCED 4
 
 struct call {
+	const struct fixed_time_interval *outermost;
 	unsigned int depth;
 	bool is_reserved;
 	uint64_t reserved_until_ns;
@@ -51,9 +52,9 @@ static void unreserve(void)
 	current.is_reserved = false;
 }
 
-bool ft_call_is_open(void)
+const struct fixed_time_interval *ft_call_outermost(void)
 {
-	return current.depth;
+	return current.depth ? current.outermost : NULL;
 }
 
 int ft_call_begin(struct fixed_time_interval *interval, uint64_t length)
@@ -61,6 +62,7 @@ int ft_call_begin(struct fixed_time_interval *interval, uint64_t length)
 	int error;
 
 	if (!current.depth) {
+		current.outermost = interval;
 		current.is_reserved = keeps_gil(interval);
 		if (current.is_reserved)
 			current.reserved_until_ns = ft_gil_reserve(budget_of(interval, length));
@@ -79,6 +81,9 @@ static void note_release(const struct fixed_time_interval *interval)
 	if (releases[interval->index] < CONVINCED)
 		releases[interval->index] +=
 			ft_gil_now_ns() < current.reserved_until_ns ? CONVINCED : 1;
+	/* Sooner or later it will wait for the GIL, and a profile must not depend on seeing that. */
+	if (releases[interval->index] >= CONVINCED && ft_gil_is_shared())
+		ft_interval_blocked();
 }
 
 static int pad(struct fixed_time_interval *interval)

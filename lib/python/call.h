@@ -16,7 +16,7 @@
 int ft_call_begin(struct fixed_time_interval *interval, uint64_t length);
 int ft_call_end(struct fixed_time_interval *interval);
 
-/* Whether the calling thread is inside an interval that Python code has opened. */
-bool ft_call_is_open(void);
+/* Of the intervals that Python code has opened on this thread; or NULL. */
+const struct fixed_time_interval *ft_call_outermost(void);
 
 #endif

@@ -118,7 +118,7 @@ static int end(const struct span *span, bool is_hook)
 {
 	int error = ft_call_end(span->interval);
 
-	if (opener && !ft_call_is_open())
+	if (opener && !ft_call_outermost())
 		Py_CLEAR(opener);
 	return check(error, is_hook);
 }
@@ -127,7 +127,7 @@ static PyObject *span_enter(PyObject *self, PyObject *Py_UNUSED(arguments))
 {
 	PyObject *coroutine = NULL;
 
-	if ((!ft_call_is_open() && find_coroutine(&coroutine)) ||
+	if ((!ft_call_outermost() && find_coroutine(&coroutine)) ||
 	    begin((struct span *)self, false)) {
 		Py_XDECREF(coroutine);
 		return NULL;
@@ -154,17 +154,19 @@ static bool is_lazy(PyObject *result)
 static PyObject *call(const struct span *span, PyObject *arguments, bool is_hook)
 {
 	PyObject *work, *positional, *keywords, *result;
+	/* A hook guards a function and the wrappers around it, but a call counts once. */
+	bool is_own = !is_hook || ft_call_outermost() != span->interval || opener;
 
 	if (!PyArg_ParseTuple(arguments, "OO!O!", &work, &PyTuple_Type, &positional, &PyDict_Type,
 			      &keywords) ||
-	    begin(span, is_hook))
+	    (is_own && begin(span, is_hook)))
 		return NULL;
 	result = PyObject_Call(work, positional, keywords);
 	if (result && is_lazy(result)) {
 		Py_CLEAR(result);
 		PyErr_Format(PyExc_TypeError, "the result of %R " LAZY, work);
 	}
-	if (end(span, is_hook))
+	if (is_own && end(span, is_hook))
 		Py_CLEAR(result);
 	return result;
 }

@@ -13,7 +13,12 @@ $(BUILD)/selftests/bindings-exits: selftests/bindings/exits.cpp $(HEADERS) $(COR
 	@mkdir -p $(@D)
 	$(BINDINGS_CXX)
 
+$(BUILD)/selftests/bindings-embedded: $(call objects,selftests/bindings/embedded.c)
+	@mkdir -p $(@D)
+	$(CC) $(FT_LDFLAGS) $^ -o $@
+
 $(BUILD)/selftests/bindings.jar: $(wildcard selftests/bindings/java/*.java) $(JAR)
 	$(call jar,$(JAR):/usr/share/java/bcprov.jar)
 
-SELFTESTS += $(addprefix $(BUILD)/selftests/,leakage-scope bindings-exits bindings.jar)
+SELFTESTS += $(addprefix $(BUILD)/selftests/,leakage-scope bindings-exits bindings-embedded \
+	bindings.jar)

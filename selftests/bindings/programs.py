@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """What the tests of the bindings share."""
 
+import os
+import re
 import textwrap
 from pathlib import Path
 
@@ -32,6 +34,13 @@ def padded(function, *args, **kwargs):
     assert time.monotonic_ns() - start >= {BUDGET_NS}, "not padded"
     return result
 """
+
+
+def other_pythons():
+    """Every CPython that pyenv has, if it is installed."""
+    root = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    paths = root.glob("versions/[23].*/bin/python")
+    return {tuple(map(int, re.findall(r"\d+", path.parts[-3])[:2])): path for path in paths}
 
 
 def write_files(folder, **sources):

@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: MIT
 """java: hooks pad a method on every way out, or stop the JVM."""
 
+import os
+import shutil
+from pathlib import Path
+
 import pytest
 
-from bindings.programs import JAVA, SUBJECTS, assert_refused, run_hooked
-from fixedtime.launch import runtimes
-from harness.hooking import BUDGET_NS
+from bindings.programs import JAR, JAVA, SUBJECTS, assert_refused, run_hooked
+from harness.hooking import BUDGET_NS, HELPER, hook_policy
+from harness.support import BUILD, run
 
 VAULT = [*JAVA, "-XX:TieredStopAtLevel=1", "-cp", SUBJECTS, "Vault"]
 
@@ -24,14 +28,16 @@ def test_methods_are_padded_and_the_users_options_are_kept(tmp_path):
     assert padded >= {"static", "throws", "recursive", "nested", "jdk"}
 
 
-def test_a_class_of_another_loader_is_padded_behind_a_script(tmp_path):
-    script = " ".join(map(str, [*VAULT, SUBJECTS]))
+@pytest.mark.parametrize("passed_on", ["java.", "''"])
+def test_a_class_of_another_loader_is_padded_behind_a_script(tmp_path, passed_on):
+    """The first asks its parent for nothing but java.*, as in OSGi."""
+    script = " ".join(map(str, [*VAULT, SUBJECTS, passed_on]))
     _, padded = calls(run_hooked(tmp_path, "java:Vault#check", "sh", "-c", script))
     assert padded >= {"static", "throws", "recursive"}
 
 
 def test_a_misspelt_class_stops_the_jvm_behind_a_script_unless_it_may_come_late(tmp_path):
-    command = ["sh", "-c", " ".join(map(str, VAULT))]
+    command = ["sh", "-c", " ".join(map(str, ["exec", *VAULT]))]
     assert_refused(run_hooked(tmp_path, "java:Valut#check", *command, status=2), "class path")
     result = run_hooked(tmp_path, "java:Valut#check", *command, env={"FIXEDTIME_LATE_HOOKS": 1})
     assert calls(result)[0][0] == "3"
@@ -52,14 +58,47 @@ def test_a_hook_that_cannot_be_placed_stops_the_start(tmp_path, hook, cause):
     assert f"policy.ini:2: cannot hook {hook}: " in result.stderr
 
 
-def test_a_command_that_starts_no_jvm_and_a_key_for_native_hooks_are_refused(tmp_path):
-    assert_refused(run_hooked(tmp_path, "java:Vault#check", "echo", status=2), "is not Java")
+def test_a_key_for_native_hooks_is_refused(tmp_path):
     result = run_hooked(tmp_path, "java:Vault#check", *VAULT, extra="skip = arg1 == NULL", status=2)
     assert_refused(result, '"skip" is for native hooks only')
 
 
-def test_arranging_twice_changes_nothing():
-    env = {"JAVA_TOOL_OPTIONS": "-Da='b c'", "PYTHONPATH": "/a::/b"}
-    once = runtimes.java_variables(env, "late") | runtimes.python_variables(env)
-    assert once == runtimes.java_variables(once, "late") | runtimes.python_variables(once)
-    assert all(once[name].endswith(value) for name, value in env.items())
+def test_a_jvm_that_may_be_unrelated_runs_with_a_warning_and_then_the_program_is_padded(tmp_path):
+    vault = " ".join(map(str, VAULT))
+    script = f"{JAVA[0]} -version && env -i JAVA_TOOL_OPTIONS=-Dtheirs=own {vault}"
+    result = run_hooked(tmp_path, "java:Vault#check", "sh", "-c", script)
+    assert result.stderr.count("java:Vault#check protects nothing in process") == 1
+    results, padded = calls(result)
+    assert results[-1] == "own" and "static" in padded
+
+
+def test_a_runtime_without_java_instrument_is_refused_for_that(tmp_path):
+    """The launcher finds its runtime from its own path, so a copy with links will do."""
+    home = Path(JAVA[0]).resolve().parents[1]
+    shutil.copytree(
+        home / "lib", tmp_path / "lib", copy_function=os.symlink, ignore_dangling_symlinks=True
+    )
+    (tmp_path / "bin").mkdir()
+    for name in "bin/java", "lib/libjli.so", "lib/server/libjvm.so":
+        (tmp_path / name).unlink(missing_ok=True)
+        shutil.copy(home / name, tmp_path / name)
+    (tmp_path / "lib/libinstrument.so").unlink()
+    command = [tmp_path / "bin/java", *VAULT[1:]]
+    assert calls(run(*command))[0][0] == "3"
+    result = run_hooked(tmp_path, "java:Vault#check", *command, status=2)
+    assert_refused(result, "lacks the module java.instrument")
+    result = run_hooked(tmp_path, "java:Vault#check", "nice", *command, status=None)
+    assert result.returncode and not result.stdout and "java.instrument" in result.stderr
+
+
+def test_the_variables_of_an_older_drop_in_still_protect(tmp_path):
+    options = [
+        f"-javaagent:{JAR.with_name('fixedtime-agent.jar')}",
+        f"-Xbootclasspath/a:{JAR}",
+        f"-Dfixedtime.library={BUILD}/lib/libfixedtime-jni.so",
+    ]
+    policy = hook_policy(tmp_path, "java:Vault#check")
+    env = {"FIXEDTIME_POLICY": policy, "FIXEDTIME_RUNTIMES": "java", "LD_PRELOAD": HELPER}
+    assert "static" in calls(run(*VAULT, env=env | {"JAVA_TOOL_OPTIONS": " ".join(options)}))[1]
+    result = run(*VAULT, env=env, status=None)
+    assert result.returncode and not result.stdout and "FIXEDTIME_JAVA is not set" in result.stderr

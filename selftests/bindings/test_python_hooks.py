@@ -1,13 +1,9 @@
 # SPDX-License-Identifier: MIT
 """python: hooks reach a function however it is called, or stop the program."""
 
-import os
-import re
-from pathlib import Path
-
 import pytest
 
-from bindings.programs import PYTHON, assert_refused, run_hooked, write_files
+from bindings.programs import PYTHON, assert_refused, other_pythons, run_hooked, write_files
 from harness.support import FIXEDTIME, fixedtime, run, write_policy
 
 VAULT = """
@@ -58,13 +54,6 @@ SCRIPT = """
 def folder(tmp_path):
     write_files(tmp_path, vault=VAULT, script=SCRIPT)
     return tmp_path
-
-
-def other_pythons():
-    """Every CPython that pyenv has, if it is installed."""
-    root = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    paths = root.glob("versions/[23].*/bin/python")
-    return {tuple(map(int, re.findall(r"\d+", path.parts[-3])[:2])): path for path in paths}
 
 
 def check_every_kind_of_callable(folder, python):
@@ -193,26 +182,6 @@ def test_a_hook_that_cannot_be_placed_stops_the_start(folder, hook, cause):
     result = run_hooked(folder, hook, PYTHON, "-c", "print('ran')", status=2)
     assert_refused(result, cause)
     assert f"policy.ini:2: cannot hook {hook}: " in result.stderr
-
-
-@pytest.mark.parametrize(
-    ("command", "cause"),
-    [
-        ([PYTHON, "-I", "script.py"], "started with -I"),
-        ([PYTHON, "-uS", "script.py"], "started with -S"),
-        (["env", PYTHON, "-X", "dev", "-E", "script.py"], "started with -E"),
-        (["sh", "-c", f"true; {PYTHON} -I script.py"], "started with -I"),
-        (["./isolated"], "started with -I"),
-        (["env", "PYTHONPATH=.", PYTHON, "script.py"], "drops the variables"),
-        (["sh", "-c", f"env -i {PYTHON} script.py"], "drops the variables"),
-        (["sh", "-c", f"PYTHONPATH=. {PYTHON} script.py"], "drops the variables"),
-        (["echo", "ran"], "is not Python"),
-    ],
-)
-def test_a_command_that_would_ignore_the_hooks_is_refused(folder, command, cause):
-    (folder / "isolated").write_text(f"#!{PYTHON} -I\nprint('ran')\n")
-    (folder / "isolated").chmod(0o755)
-    assert_refused(run_hooked(folder, "python:script:check", *command, status=2), cause)
 
 
 def test_a_late_hook_is_placed_or_refused_when_its_module_loads(folder):

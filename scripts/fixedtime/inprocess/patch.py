@@ -1,23 +1,32 @@
 # SPDX-License-Identifier: MIT
-"""Puts a function of a running program inside an interval. Runs on Python 3.9 and up."""
+"""Guards the object behind a name in a running program: a function, a wrapper or a native one.
+
+Objects are known by their types here, and asked for nothing: a lazy proxy would set itself up.
+"""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+import gc
+from types import FunctionType, MethodType
 
-from fixedtime.inprocess.lazy import LAZY, is_lazy
+from fixedtime.inprocess import guards, stand_in
+from fixedtime.inprocess.definitions import UnfitError
+from fixedtime.inprocess.lazy import LAZY, LAZY_FLAGS, is_lazy
 
-CO_VARARGS, CO_VARKEYWORDS = 0x4, 0x8
-PLACEHOLDER = "the protected function"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
 
-Protector = Callable[[Callable[..., Any]], Callable[..., Any]]
+MOST_WRAPPERS = 16
 
 
-class UnfitError(Exception):
-    """The name stands for something that cannot be protected."""
+class UnboundError(Exception):
+    """The name stands for nothing, or not yet."""
+
+
+class NotCallableError(UnfitError):
+    """A decorator may well leave such a value behind, and keep the function elsewhere."""
 
 
 class Namespace:
@@ -27,92 +36,106 @@ class Namespace:
         self.__dict__ = names
 
 
-def find(module: object, names: Sequence[str]) -> tuple[object, object]:
-    """The owner of the last name, and its value before any descriptor is bound."""
-    owner = module
-    for name in names[:-1]:
-        owner = getattr(owner, name)
+def is_a(value: object, *kinds: type) -> bool:
+    return issubclass(type(value), kinds)
+
+
+def attribute(owner: object, name: str) -> Any:
+    """Its value before any descriptor is bound."""
     for base in getattr(owner, "__mro__", ()):
-        if names[-1] in vars(base):
-            return owner, vars(base)[names[-1]]
-    return owner, getattr(owner, names[-1])
+        if name in vars(base):
+            return vars(base)[name]
+    return getattr(owner, name)
 
 
-def function_behind(value: object) -> Any:
-    if isinstance(value, (staticmethod, classmethod, MethodType)):
+def find(module: object, names: Sequence[str]) -> tuple[object, object]:
+    """The owner of the last name, and its value."""
+    owner = module
+    try:
+        for name in names[:-1]:
+            owner = getattr(owner, name)
+        return owner, attribute(owner, names[-1])
+    except AttributeError:
+        raise UnboundError from None
+
+
+def function_behind(value: Any) -> Any:
+    if is_a(value, staticmethod, classmethod, MethodType):
         return value.__func__
-    return value.fget if isinstance(value, property) else value
+    return value.fget if is_a(value, property) else value
 
 
-def check_fit(function: object) -> None:
-    if isinstance(function, type):
-        raise UnfitError("it is a class; name one of its methods")
-    if not callable(function):
-        raise UnfitError(f"it is a {type(function).__name__}; name a function")
+def held_by(wrapper: Any) -> list[Any]:
+    if type(wrapper) is FunctionType:
+        cells = gc.get_referents(*wrapper.__closure__ or ())
+        return [wrapper.__name__, *cells, *vars(wrapper).values()]
+    held = gc.get_referents(wrapper)
+    return held + gc.get_referents(*(each for each in held if type(each) in (dict, tuple)))
+
+
+def wrapped_by(wrapper: object, name: str) -> list[FunctionType]:
+    """The def behind decorators that have run already, and may have registered it."""
+    held = held_by(wrapper)
+    names = {name, *(each for each in held if type(each) is str)}
+    own = [each for each in held if type(each) is FunctionType]
+    seen, layer = {id(wrapper)}, held
+    for _ in range(MOST_WRAPPERS):
+        layer = [e for e in layer if callable(e) and not is_a(e, type) and id(e) not in seen]
+        seen.update(map(id, layer))
+        if found := [e for e in layer if type(e) is FunctionType and e.__code__.co_name in names]:
+            return found
+        layer = [inner for each in layer for inner in held_by(each)]
+    is_sole = len(own) == 1 and type(getattr(type(wrapper), "__call__", None)) is FunctionType  # noqa: B004
+    return own if is_sole else []
+
+
+def guard_function(function: FunctionType, guard: object) -> None:
+    """Changes the function itself, so that every reference to it is covered, however old."""
+    if function.__code__.co_flags & LAZY_FLAGS:
+        raise UnfitError(f"it {LAZY}")
+    if not guards.is_guarded(function.__code__, guard):
+        function.__code__ = guards.forwarder(function.__code__, guard)
+
+
+def guard_native(owner: object, name: str, value: Any, guard: guards.Guard) -> object:
+    function = function_behind(value)
     if is_lazy(function):
         raise UnfitError(f"it {LAZY}")
-
-
-def forwarder(code: CodeType, target: Callable[..., Any]) -> CodeType:
-    """Code that passes its arguments to `target`, with the parameters and cells of `code`."""
-    names = iter(code.co_varnames)
-    positional = [next(names) for _ in range(code.co_argcount)]
-    keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
-    star = ["*" + next(names)] if code.co_flags & CO_VARARGS else []
-    stars = ["**" + next(names)] if code.co_flags & CO_VARKEYWORDS else []
-
-    arguments = positional + star + [f"{name}={name}" for name in keywords] + stars
-    if code.co_posonlyargcount:
-        positional.insert(code.co_posonlyargcount, "/")
-    parameters = positional + (star or ["*"] * bool(keywords)) + keywords + stars
-    cells = ", ".join(code.co_freevars)
-    source = f"""
-def outer({cells}):
-    def inner({", ".join(parameters)}):
-        {"nonlocal " + cells if cells else ""}
-        return {PLACEHOLDER!r}.__call__({", ".join(arguments)})
-"""
-    result = compile(source, "<fixedtime>", "exec")
-    for _ in ("outer", "inner"):
-        result = next(each for each in result.co_consts if isinstance(each, CodeType))
-    constants = tuple(target if each == PLACEHOLDER else each for each in result.co_consts)
-    return result.replace(co_consts=constants, co_name=code.co_name)
-
-
-def patch_code(function: FunctionType, protect: Protector) -> None:
-    """Changes the function itself, so that every reference to it is covered, however old."""
-    code = function.__code__
-    work = FunctionType(code, function.__globals__, closure=function.__closure__)
-    function.__code__ = forwarder(code, protect(work))
-
-
-def replace_native(owner: object, name: str, value: Any, protect: Protector) -> object:
-    """Other callables have no code to change. Rebinds the name, and its copies in modules."""
-    function = function_behind(value)
-    protected: Any = protect(function)
-    for attribute in dir(function):  # such as cache_clear
-        if not attribute.startswith("_"):
-            setattr(protected, attribute, getattr(function, attribute))
-    replacement = protected
-    if isinstance(value, (staticmethod, classmethod, property)):
-        replacement = type(value)(protected)
-    elif isinstance(owner, type) and not hasattr(value, "__get__"):
-        replacement = staticmethod(protected)
+    replacement: Any = stand_in.of(function, guard)
+    guarded = replacement
+    if is_a(value, property):
+        replacement = value.getter(guarded)
+    elif is_a(value, MethodType):
+        replacement = MethodType(guarded, value.__self__)
+    elif value is not function:
+        replacement = type(value)(guarded)
     try:
         setattr(owner, name, replacement)
     except (TypeError, AttributeError):
         raise UnfitError("it belongs to a native type; hook the function that calls it") from None
-    for module in list(sys.modules.values()):
-        if type(module) is ModuleType and not module.__name__.startswith("fixedtime"):
-            vars(module).update({k: protected for k, v in vars(module).items() if v is function})
-    return protected
+    stand_in.replace_copies(function, guarded)
+    return guarded
 
 
-def patch(owner: object, name: str, value: object, protect: Protector) -> object:
+def patch(owner: object, name: str, value: object, guard: guards.Guard) -> object:
     """Returns the function that now stands behind the name."""
     function = function_behind(value)
-    check_fit(function)
-    if not isinstance(function, FunctionType):
-        return replace_native(owner, name, value, protect)
-    patch_code(function, protect)
+    if is_a(function, type):
+        raise UnfitError("it is a class; name one of its methods")
+    is_def = type(function) is FunctionType and function.__code__.co_name == name
+    is_bare = is_def and "__wrapped__" not in vars(function)
+    wrapped = [] if is_bare else wrapped_by(function, name)
+    for each in wrapped:
+        guard_function(each, guard)
+    if not callable(function):
+        if not wrapped:
+            raise NotCallableError(f"it is a {type(function).__name__}; name a function")
+        return function
+
+    call = function if type(function) is FunctionType else attribute(type(function), "__call__")
+    if type(call) is not FunctionType:
+        return guard_native(owner, name, value, guard)
+    # Of a wrapper that makes a coroutine of a plain function, only that function can be padded.
+    if not (wrapped and call.__code__.co_flags & LAZY_FLAGS):
+        guard_function(call, guard if call is function else guards.InstanceGuard(guard, function))
     return function

@@ -53,13 +53,7 @@ def variables(
     env["FIXEDTIME_POLICY"] = str(Path(policy_path).absolute())
     if any(section.hooks or section.presets for section in sections):
         env["LD_PRELOAD"] = with_helper(env.get("LD_PRELOAD", ""))
-    if languages := runtimes.hooks_by_runtime(Path(policy_path), sections):
-        env["FIXEDTIME_RUNTIMES"] = ",".join(languages)
-    if "python" in languages:
-        env |= runtimes.python_variables(env)
-    if "java" in languages:
-        env |= runtimes.java_variables(env, "late" if env.get(runtimes.LATE) else "")
-    return env
+    return env | runtimes.variables(sections)
 
 
 def environment(
@@ -81,5 +75,5 @@ def environment(
         binaries.check_unprivileged(binaries.program_of(command, env))
         return env
     preflight.check(path, command, env, need_budgets)
-    runtimes.arrange(path, sections, command, env, need_budgets)
+    runtimes.check(binaries.program_of(command, env), command, env, need_budgets)
     return env

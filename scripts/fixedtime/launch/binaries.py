@@ -3,7 +3,6 @@
 
 import contextlib
 import os
-import re
 import shutil
 import stat
 from collections.abc import Mapping, Sequence
@@ -15,14 +14,6 @@ from fixedtime.errors import UserError
 MAX_INTERPRETERS = 5  # the kernel's own limit
 DF_1_PIE = 0x08000000
 USE_THE_API = "call libfixedtime from its source instead"
-
-# Programs that only start the command in their arguments.
-WRAPPERS = {"chrt", "env", "ionice", "nice", "nohup", "setsid", "stdbuf", "taskset", "timeout"}
-
-# The words with which env clears the environment, or drops or replaces one of our variables.
-UNPROTECTS = re.compile(
-    r"-$|-[0v]*i|--i(gnore-e.*)?$|(-[0v]*u|--u\w*=)?(LD_PRELOAD|FIXEDTIME_(POLICY|PROFILE))(=|$)"
-)
 
 
 @dataclass(frozen=True)

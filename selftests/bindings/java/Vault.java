@@ -40,11 +40,30 @@ public final class Vault {
         System.out.println(name + " " + result + " " + elapsed);
     }
 
-    /** With an argument, runs again in a class loader that reads that jar and nothing else. */
+    /** Reads one jar, and asks the JVM's own loader only for names with the given opening. */
+    static final class Isolating extends URLClassLoader {
+        private final String passedOn;
+
+        Isolating(URL[] jar, String passedOn) {
+            super(jar, null);
+            this.passedOn = passedOn;
+        }
+
+        @Override
+        protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+            Class<?> known = findLoadedClass(name);
+            if (known != null) {
+                return known;
+            }
+            return name.startsWith(passedOn) ? super.loadClass(name, resolve) : findClass(name);
+        }
+    }
+
+    /** With a jar and an opening, runs again in such a loader. */
     public static void main(String[] arguments) throws Exception {
         if (arguments.length > 0) {
             URL[] jar = {Path.of(arguments[0]).toUri().toURL()};
-            new URLClassLoader(jar, null).loadClass("Vault").getMethod("main", String[].class)
+            new Isolating(jar, arguments[1]).loadClass("Vault").getMethod("main", String[].class)
                     .invoke(null, (Object) new String[0]);
             return;
         }

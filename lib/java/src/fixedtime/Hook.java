@@ -9,7 +9,7 @@ import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Not an API. It is public because hooked classes of every package call it. */
+/** Not an API. It is public because the agent and its bridge call it. */
 public final class Hook {
     private static final String PREFIX = "java:";
     private static final int EXIT_REFUSED = 2;
@@ -20,7 +20,8 @@ public final class Hook {
     public final String methodName;
     private final int indexInPolicy;
     private final String section;
-    private final String opening;
+    private final String text;
+    private final String place;
     private volatile Interval interval;
 
     private Hook(int indexInPolicy, String section, String text, String place) {
@@ -29,7 +30,8 @@ public final class Hook {
         this.methodName = text.substring(text.indexOf('#') + 1);
         this.indexInPolicy = indexInPolicy;
         this.section = section;
-        this.opening = place + ": cannot hook " + text;
+        this.text = text;
+        this.place = place;
     }
 
     /** Reads the policy. The agent calls it before any class is changed. */
@@ -47,14 +49,32 @@ public final class Hook {
         }
     }
 
+    public static boolean isLoaded() {
+        return !ALL.isEmpty();
+    }
+
+    /** Once only: the JVM refuses a second class of the bridge's name. */
+    public static void defineBridge(byte[] code) {
+        Native.defineBridge(code);
+    }
+
+    private static void say(String message) {
+        new PrintStream(new FileOutputStream(FileDescriptor.err), true).println("fixedtime: " + message);
+    }
+
     /** Halts, since the program could catch an exception and carry on unprotected. */
     public static void die(String message) {
-        new PrintStream(new FileOutputStream(FileDescriptor.err), true).println("fixedtime: " + message);
+        say(message);
         Runtime.getRuntime().halt(EXIT_REFUSED);
     }
 
     public void refuse(String cause) {
-        die(opening + ": " + cause);
+        die(place + ": cannot hook " + text + ": " + cause);
+    }
+
+    /** For a JVM that may be unrelated to the policy. */
+    public void warn(String cause) {
+        say(place + ": " + text + " protects nothing in process " + ProcessHandle.current().pid() + ": " + cause);
     }
 
     public void findInterval() {

@@ -51,6 +51,8 @@ final class Native {
 
     static native void stats(long handle, long[] out);
 
+    static native void defineBridge(byte[] code);
+
     static native byte[] hook(int index);
 
     static native void showHook(int index, boolean live);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// The entry point of the agent that "fixedtime run" adds to a JVM.
+// The entry point of the agent that the preloaded helper adds to a JVM.
 package fixedtime.agent;
 
 import fixedtime.FixedTimeException;
@@ -26,7 +26,7 @@ public final class Agent {
             new URLClassLoader(jars, ClassLoader.getPlatformClassLoader())
                     .loadClass("fixedtime.agent.Weaver")
                     .getMethod("start", String.class, Instrumentation.class)
-                    .invoke(null, modes == null ? "" : modes, instrumentation);
+                    .invoke(null, modes == null ? "main" : modes, instrumentation);
         } catch (Throwable failure) {
             Throwable cause = failure instanceof InvocationTargetException ? failure.getCause() : failure;
             Hook.die(cause instanceof FixedTimeException ? cause.getMessage() : "the agent cannot start: " + cause);

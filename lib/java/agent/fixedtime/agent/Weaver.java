@@ -9,7 +9,9 @@ import static net.bytebuddy.matcher.ElementMatchers.named;
 import static net.bytebuddy.matcher.ElementMatchers.not;
 
 import fixedtime.Hook;
-import fixedtime.Interval;
+import java.fixedtime.Bridge;
+import java.io.IOException;
+import java.io.InputStream;
 import java.lang.annotation.Retention;
 import java.lang.annotation.RetentionPolicy;
 import java.lang.instrument.ClassFileTransformer;
@@ -43,29 +45,39 @@ public final class Weaver implements ClassFileTransformer {
         private Around() {}
 
         @Advice.OnMethodEnter
-        static Interval.Scope enter(@HookNumber int number) {
-            return Hook.enter(number);
+        static Object enter(@HookNumber int number) {
+            return Bridge.enter(number);
         }
 
         @Advice.OnMethodExit(onThrowable = Throwable.class)
-        static void leave(@Advice.Enter Interval.Scope scope) {
-            Hook.leave(scope);
+        static void leave(@Advice.Enter Object scope) {
+            Bridge.leave(scope);
         }
     }
 
-    /**
-     * The modes stand between commas. "check" ends the JVM once the hooks are placed, "no-budgets"
-     * leaves the intervals alone, and "late" accepts a class that is not on the class path.
-     */
-    public static void start(String modeList, Instrumentation instrumentation) {
+    /** The modes are those of lib/preload/runtimes.c. A second agent of ours only ends a dry run. */
+    public static void start(String modeList, Instrumentation instrumentation) throws IOException {
         List<String> modes = List.of(modeList.split(","));
+        if (!Hook.isLoaded()) {
+            place(modes, instrumentation);
+        }
+        if (modes.contains("check")) {
+            System.out.println("fixedtime: the hooks can be placed");
+            Runtime.getRuntime().halt(0);
+        }
+    }
+
+    private static void place(List<String> modes, Instrumentation instrumentation) throws IOException {
+        try (InputStream bridge = Weaver.class.getResourceAsStream("/java/fixedtime/Bridge.class")) {
+            Hook.defineBridge(bridge.readAllBytes());
+        }
         Weaver weaver = new Weaver();
         for (Hook hook : Hook.load()) {
             if (!modes.contains("no-budgets")) {
                 hook.findInterval();
             }
             weaver.hooks.computeIfAbsent(hook.className.replace('.', '/'), name -> new ArrayList<>()).add(hook);
-            loadEarly(hook, modes.contains("late"));
+            loadEarly(hook, modes);
         }
 
         instrumentation.addTransformer(weaver, true);
@@ -79,20 +91,23 @@ public final class Weaver implements ClassFileTransformer {
                 own.get(0).refuse("the JVM rejects the changed class: " + failure);
             }
         }
-        if (modes.contains("check")) {
-            Runtime.getRuntime().halt(0);
-        }
     }
 
     /** This finds a misspelt name, and a class that a transformer loads would not be transformed. */
-    private static void loadEarly(Hook hook, boolean late) {
+    private static void loadEarly(Hook hook, List<String> modes) {
         try {
             Class.forName(hook.className, false, ClassLoader.getSystemClassLoader());
         } catch (ClassNotFoundException | LinkageError missing) {
             String source = hook.className.replaceAll(".*\\.|\\$.*", "") + ".java";
-            if (!late && !System.getProperty("sun.java.command", "").contains(source)) {
-                hook.refuse("the class is not on the class path (" + missing + "); check the spelling, or set "
-                        + "FIXEDTIME_LATE_HOOKS=1 if the program has its own class loader");
+            if (modes.contains("late") || System.getProperty("sun.java.command", "").contains(source)) {
+                return;
+            }
+            String cause = "the class is not on the class path (" + missing + "); check the spelling, or set "
+                    + "FIXEDTIME_LATE_HOOKS=1 if the program has its own class loader";
+            if (modes.contains("main")) {
+                hook.refuse(cause);
+            } else if (modes.contains("child")) {
+                hook.warn(cause);
             }
         }
     }
