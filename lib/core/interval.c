@@ -200,6 +200,7 @@ int ft_interval_open(struct fixed_time_interval *interval, uint64_t length, uint
 		count_call(thread, interval);
 		if (thread->call.depth < FT_CHECKED_DEPTH)
 			thread->call.open[thread->call.depth] = interval->index;
+		atomic_signal_fence(memory_order_seq_cst); /* for ft_interval_cut() */
 		if (!thread->call.depth++)
 			start(thread, interval, length);
 	}
@@ -358,6 +359,32 @@ int fixed_time_end(struct fixed_time_interval *interval)
 	if (thread->call.depth == 1)
 		return finish(thread);
 	thread->call.depth--;
+	return 0;
+}
+
+int ft_interval_cut(struct fixed_time_interval *interval, bool has_begun)
+{
+	struct ft_thread *thread = &ft_self;
+	uint64_t depth = thread->call.depth;
+
+	ft_registry_let_go();
+	thread->busy = 0;
+	while (depth && depth <= FT_CHECKED_DEPTH &&
+	       thread->call.open[depth - 1] != interval->index)
+		depth--;
+	if (depth && has_begun) {
+		thread->call.depth = depth;
+		return fixed_time_end(interval);
+	}
+	if (depth)
+		thread->call.depth = depth - 1;
+	if (thread->call.depth || !thread->link.page)
+		return 0;
+	if (thread->watch)
+		ft_watch_stop(thread->watch);
+	if (thread->link.page->control)
+		thread->link.page->control->phase = FIXEDTIME_PHASE_OUTSIDE;
+	give_back_core(thread);
 	return 0;
 }
 

@@ -53,6 +53,25 @@ void ft_interval_excuse(uint64_t lead_ns);
 /* Counts this thread's open call as one that has blocked. */
 void ft_interval_blocked(void);
 
+/*
+ * Moves this thread's open intervals into @state, which has FT_PARKED_SIZE bytes
+ * aligned for a pointer, and leaves the thread with none. Their deadline keeps
+ * running. A coroutine parks, which counts as blocking; a signal handler interrupts.
+ */
+#define FT_PARKED_SIZE 640
+size_t ft_parked_size(void);
+void ft_interval_park(void *state);
+void ft_interval_interrupt(void *state);
+
+/* Puts them back, on a thread that has none open. */
+void ft_interval_resume(const void *state);
+
+/*
+ * Ends @interval, if it is open, for a jump that may have come from a signal handler
+ * anywhere in its begin or end. Unless the begin had returned, there is nothing to pad.
+ */
+int ft_interval_cut(struct fixed_time_interval *interval, bool has_begun);
+
 /* Prints "fixedtime: " and the message with write(2), and aborts. */
 void ft_die(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Creates and finds intervals, and holds the lock that guards the process's shared state. */
 #include <errno.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +16,14 @@
 #include "reload.h"
 #include "thread.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/*
+ * The lock is its owner's address, so that taking it and naming the owner are one
+ * step: a signal handler must know whether its own thread holds it. It is seldom
+ * contended, and a waiter just naps.
+ */
+#define NAP_NS 50000
+static struct ft_thread *_Atomic owner;
+
 static atomic_bool started;
 static struct fixed_time_interval *intervals;
 static struct ft_family *families;
@@ -36,17 +44,25 @@ static struct guard enter(void)
 	struct guard guard = { .saved_errno = errno, .cancel_state = ft_os_defer_cancel() };
 
 	ft_self.busy++;
-	pthread_mutex_lock(&lock);
+	while (!atomic_compare_exchange_strong(&owner, &(struct ft_thread *){ NULL }, &ft_self))
+		ft_syscall(SYS_futex, &(uint32_t){ 0 }, FUTEX_WAIT_PRIVATE, 0,
+			   &(struct timespec){ .tv_nsec = NAP_NS });
 	return guard;
 }
 
 static int leave(struct guard guard, int result)
 {
-	pthread_mutex_unlock(&lock);
+	owner = NULL;
 	ft_self.busy--;
 	ft_os_allow_cancel(guard.cancel_state);
 	errno = guard.saved_errno;
 	return result;
+}
+
+void ft_registry_let_go(void)
+{
+	if (owner == &ft_self)
+		owner = NULL;
 }
 
 static struct guard fork_guard;
@@ -194,7 +210,7 @@ void ft_registry_refresh(void)
 	uint64_t due_ns = atomic_load_explicit(&next_refresh_ns, memory_order_relaxed);
 	struct guard guard;
 
-	if (now_ns < due_ns ||
+	if (now_ns < due_ns || owner == &ft_self ||
 	    !atomic_compare_exchange_strong(&next_refresh_ns, &due_ns, now_ns + FT_NS_PER_S))
 		return;
 	guard = enter();

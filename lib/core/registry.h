@@ -6,6 +6,9 @@
 /* Sets up the clock, the pad and the status page, once. */
 int ft_registry_start(void);
 
+/* Frees the lock if this thread has it, for a jump out of a signal handler. */
+void ft_registry_let_go(void);
+
 /* Takes up edits to the policy file. Looks at most once a second. */
 void ft_registry_refresh(void);
 

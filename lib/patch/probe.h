@@ -17,15 +17,14 @@
 
 #include "relocate.h"
 
+#include <signal.h>
+
 /* Calls nested deeper than this on one thread run with no callbacks. */
 #ifndef FT_MAX_FRAMES
 #define FT_MAX_FRAMES 48
 #endif
 
-/*
- * The stack as the thunk lays it out on entry. Changes to the registers reach the
- * function. A watch may change @probe, whose original then runs in the function's place.
- */
+/* The stack as the thunk lays it out on entry. Changes to the registers reach the function. */
 struct ft_call {
 	uint64_t arguments[6];
 	uint64_t rax, r10, r11, rbx, rbp;
@@ -42,8 +41,10 @@ struct ft_frame {
 	const struct ft_probe *probe;
 	const uint64_t *slot; /* where on the stack the return address was */
 	struct ft_frame *outer;
+	uintptr_t handler_stack; /* where a signal handler runs on top of this call; or 0 */
 	bool in_callback; /* whether the call was made from one */
-	uint64_t cookie; /* the callbacks' own */
+	bool is_apart; /* @outer is no caller of it, but was interrupted, or is on another stack */
+	uint64_t cookie; /* the callbacks' own; zero at first */
 };
 
 /*
@@ -65,6 +66,12 @@ struct ft_probe {
 	 */
 	void (*leave)(const struct ft_frame *frame);
 
+	/*
+	 * Optional: runs in leave's place when a jump ends the call. From a signal
+	 * handler, that jump may come at any point of enter or leave.
+	 */
+	void (*cut)(const struct ft_frame *frame);
+
 	/* Set it if callbacks may call the function: those calls then go unseen. */
 	bool used_by_callbacks;
 
@@ -83,6 +90,9 @@ static inline uint64_t ft_call_argument(const struct ft_call *call, unsigned int
 	return n <= 6 ? call->arguments[n - 1] : call->stack_arguments[n - 7];
 }
 
+/* For a watch that has done the function's work itself: the caller gets @result instead. */
+void ft_call_finish(struct ft_call *call, long result);
+
 /*
  * Patches @function, which no thread may be running. Returns NULL, or why it
  * was left alone. Callers serialise, as the dynamic loader's lock does.
@@ -94,6 +104,17 @@ bool ft_set_in_callback(bool in_callback);
 
 /* Whoever links the probes defines this: it reports the message and ends the process. */
 void ft_refuse(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
+
+/* How many bytes this thread's open calls take when parked; 0 if it has none. */
+size_t ft_frames_size(void);
+
+/* Moves them out of the thread for a coroutine switch, and back into the same thread. */
+void ft_frames_park(void *memory);
+void ft_frames_resume(const void *memory);
+
+/* Runs a signal handler, so that its calls are apart from those that it interrupts. */
+void ft_frames_interrupt(void (*handler)(int, siginfo_t *, void *), int number, siginfo_t *info,
+			 void *context);
 
 /* Between patch.c, thunk.S, frames.c and escapes.c. */
 extern uint8_t ft_thunk_vectors;

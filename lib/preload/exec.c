@@ -135,15 +135,9 @@ static long prepare(struct request *request, const struct ft_successor *next, vo
 	return 0;
 }
 
-static long fail(void)
-{
-	return -1;
-}
-
 /* Makes the system call here, where the new environment lies on the stack. */
 static bool follow(struct ft_call *call, struct request request)
 {
-	static struct ft_probe failed = { .original = fail };
 	const struct watch *watch = (const struct watch *)call->probe;
 	int saved_errno = errno, cancel_state = ft_os_defer_cancel();
 	bool in_callback = ft_set_in_callback(true), is_program;
@@ -167,7 +161,7 @@ static bool follow(struct ft_call *call, struct request request)
 		result = ft_syscall(SYS_execveat, request.folder, request.path, request.words,
 				    request.environment, request.flags);
 	*watch->errno_location() = (int)-result;
-	call->probe = &failed;
+	ft_call_finish(call, -1);
 	return false;
 }
 

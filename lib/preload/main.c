@@ -127,6 +127,8 @@ static void on_loaded(const struct ft_object *object)
 {
 	if (!is_unwatched)
 		ft_exec_watch(object);
+	if (!is_unwatched && ft_targets)
+		ft_contexts_watch(object);
 	ft_runtimes_watch(object);
 	for (struct ft_target *target = ft_targets; target; target = target->next) {
 		unsigned int before = target->sites;

@@ -2,7 +2,13 @@
 /* Sites: patched functions whose calls run inside an interval. */
 #include "tree.h"
 
+#include <stdatomic.h>
 #include <string.h>
+
+#define MAX_INTERRUPTED 256
+
+/* A frame's cookie holds these bits, and the address of what it has interrupted. */
+enum { BEGINNING = 1, BEGUN = 2, STAGE_MASK = 3 };
 
 struct site {
 	struct ft_probe probe;
@@ -15,12 +21,49 @@ struct site {
 
 static struct site *sites;
 
+/* Not the thread's own storage, which every thread would pay for out of its stack. */
+static struct interrupted {
+	_Alignas(16) char state[FT_PARKED_SIZE];
+	const struct site *site;
+	atomic_bool is_taken;
+} interrupted[MAX_INTERRUPTED];
+
+static const struct ft_probe apart_probe;
+
+static struct interrupted *interrupted_by(const struct ft_frame *frame)
+{
+	return (struct interrupted *)(frame->cookie & ~(uint64_t)STAGE_MASK);
+}
+
+static const struct ft_target *target_of(const struct ft_frame *frame)
+{
+	if (frame->probe == &apart_probe)
+		return interrupted_by(frame)->site->target;
+	return ((const struct site *)frame->probe)->target;
+}
+
 static bool is_recursion(const struct ft_frame *frame, const struct ft_target *target)
 {
-	for (frame = frame->outer; frame; frame = frame->outer)
-		if (((const struct site *)frame->probe)->target->interval == target->interval)
+	for (; frame->outer && !frame->is_apart; frame = frame->outer)
+		if (target_of(frame->outer)->interval == target->interval)
 			return true;
 	return false;
+}
+
+/* Such a call gets a probe of its own, so that no other call's way out has to look for it. */
+static void interrupt(struct ft_frame *frame, const struct site *site)
+{
+	struct interrupted *slot = interrupted;
+
+	while (atomic_exchange(&slot->is_taken, true))
+		if (++slot == interrupted + MAX_INTERRUPTED)
+			ft_die("%s: more than %d hooked calls are interrupted at once; block signals around them",
+			       site->target->text, MAX_INTERRUPTED);
+	slot->site = site;
+	ft_interval_interrupt(slot->state);
+	frame->cookie = (uintptr_t)slot;
+	atomic_signal_fence(memory_order_seq_cst);
+	frame->probe = &apart_probe;
 }
 
 static bool begin(struct ft_frame *frame, struct ft_call *call)
@@ -38,8 +81,12 @@ static bool begin(struct ft_frame *frame, struct ft_call *call)
 	/* The low half only: the ABI leaves the rest of an int's register undefined. */
 	if (target->hook->length_arg)
 		length = (uint32_t)ft_call_argument(call, target->hook->length_arg);
+	if (frame->is_apart)
+		interrupt(frame, site);
+	frame->cookie |= BEGINNING;
 	if (fixed_time_begin_length(target->interval, length))
 		ft_die("%s: %s", target->text, fixed_time_error());
+	frame->cookie |= BEGUN;
 	return true;
 }
 
@@ -50,6 +97,25 @@ static void end(const struct ft_frame *frame)
 	if (fixed_time_end(target->interval))
 		ft_die("%s: %s", target->text, fixed_time_error());
 }
+
+static void cut(const struct ft_frame *frame)
+{
+	const struct ft_target *target = target_of(frame);
+	struct interrupted *slot = interrupted_by(frame);
+
+	if ((frame->cookie & BEGINNING) && ft_interval_cut(target->interval, frame->cookie & BEGUN))
+		ft_die("%s: %s", target->text, fixed_time_error());
+	if (!slot)
+		return;
+	ft_interval_resume(slot->state);
+	/* Should a jump come now, it must find nothing left to do. */
+	((struct ft_frame *)frame)->probe = &slot->site->probe;
+	atomic_signal_fence(memory_order_seq_cst);
+	((struct ft_frame *)frame)->cookie = 0;
+	slot->is_taken = false;
+}
+
+static const struct ft_probe apart_probe = { .leave = cut };
 
 /* Aliases and versions often share one address. */
 static bool is_hooked_already(struct ft_target *target, uintptr_t address)
@@ -101,6 +167,7 @@ void ft_site_add(struct ft_target *target, const struct ft_object *object,
 	/* Every launcher has libc too. */
 	if (!is_libc)
 		ft_tree_serve();
+	ft_contexts_wrap_handlers();
 	site->map = object->map;
 	site->address = function->address;
 	site->symbol = symbol;
@@ -110,6 +177,7 @@ void ft_site_add(struct ft_target *target, const struct ft_object *object,
 
 	site->probe.enter = begin;
 	site->probe.leave = end;
+	site->probe.cut = cut;
 	site->probe.used_by_callbacks = is_libc;
 	if (ft_object_is_named(object, "libfixedtime.so.1"))
 		refusal = "the pad itself runs it";

@@ -85,6 +85,14 @@ void ft_site_add(struct ft_target *target, const struct ft_object *object,
 /* Forgets the sites of an object that has been unloaded. */
 void ft_sites_drop(const struct link_map *map);
 
+/* contexts.c */
+
+/* Call it for each object. */
+void ft_contexts_watch(const struct ft_object *object);
+
+/* From now on, the program's signal handlers run through ft_frames_interrupt(). */
+void ft_contexts_wrap_handlers(void);
+
 /* presets.c */
 
 /* The templates of the preset that @line names, ending in one with no text; or refuses. */

@@ -11,7 +11,7 @@ $(HOOKS)/libsubject.so $(HOOKS)/libplugin.so: $(call hooks_objects,subject.c sha
 		-Wl,--version-script=selftests/hooks/subject.map $^ -o $@
 
 # -fno-plt calls are those that symbol interposition misses. Fortification would rename longjmp.
-CALLER_OBJECTS := $(call hooks_objects,caller.c calls.c exits.c registers.c)
+CALLER_OBJECTS := $(call hooks_objects,caller.c calls.c contexts.c exits.c starts.c registers.c)
 $(CALLER_OBJECTS): FT_CFLAGS += -fno-plt -mno-red-zone -U_FORTIFY_SOURCE
 
 $(HOOKS)/exceptions.o: selftests/hooks/exceptions.cpp selftests/hooks/scenario.h

@@ -180,18 +180,6 @@ SCENARIO(forked_worker)
 	assert(wait(&status) > 0 && WEXITSTATUS(status) == 42);
 }
 
-SCENARIO(restart)
-{
-	execve(program_invocation_name, (char *[]){ "caller", "add", NULL }, (char *[]){ NULL });
-	abort();
-}
-
-SCENARIO(start_env)
-{
-	execve("/usr/bin/env", (char *[]){ "env", NULL }, (char *[]){ "A=1", NULL });
-	abort();
-}
-
 /* libplugin.so is a second build of libsubject. Unloading it makes each round hook it anew. */
 static void add_in(void *plugin)
 {

@@ -100,7 +100,7 @@ SCENARIO(alarm_in_the_pad)
 	}
 }
 
-static ucontext_t main_context, side_context;
+static ucontext_t main_context;
 
 static void resume_main(void)
 {
@@ -196,25 +196,4 @@ SCENARIO(by_builtin_longjmp)
 {
 	if (!__builtin_setjmp(builtin_landing))
 		subject_run(jump_unseen);
-}
-
-static void yield(void)
-{
-	swapcontext(&side_context, &main_context);
-}
-
-static void coroutine(void)
-{
-	subject_run(yield);
-}
-
-SCENARIO(by_coroutine_switch)
-{
-	static char stack[STACK_SIZE];
-
-	getcontext(&side_context);
-	side_context.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
-	makecontext(&side_context, coroutine, 0);
-	swapcontext(&main_context, &side_context);
-	subject_run(observe);
 }

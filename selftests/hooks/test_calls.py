@@ -20,7 +20,7 @@ from harness.hooking import (
     offset_of,
     preloaded,
 )
-from harness.support import ROOT, run
+from harness.support import ROOT, run, write_policy
 
 
 def call(folder, scenario, *symbols, extra="", **options):
@@ -104,11 +104,6 @@ def test_a_forked_worker_is_padded_and_counts_for_itself(tmp_path, scenario, sym
     assert_padded(call(tmp_path, scenario, symbol), calls=0)
 
 
-def test_a_cleared_environment_keeps_the_hooks_and_still_looks_cleared(tmp_path):
-    assert_padded(call(tmp_path, "restart", "add"))
-    assert call(tmp_path, "start_env", "add").stdout == "A=1\n"
-
-
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -140,10 +135,43 @@ def test_an_exception_ends_nested_intervals_in_order(tmp_path):
     assert_padded(call(tmp_path, "exception_through_two_hooks", "run", extra=inner))
 
 
-@pytest.mark.parametrize("scenario", ["by_builtin_longjmp", "by_coroutine_switch"])
-def test_an_exit_that_cannot_be_seen_stops_the_next_call(tmp_path, scenario):
-    result = call(tmp_path, scenario, "run", status=-signal.SIGABRT)
-    assert "coroutine switch or __builtin_longjmp" in result.stderr
+def test_an_exit_that_cannot_be_seen_stops_the_next_call(tmp_path):
+    result = call(tmp_path, "by_builtin_longjmp", "run", status=-signal.SIGABRT)
+    assert "left by __builtin_longjmp" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("scenario", "calls"),
+    [
+        ("coroutine_on_a_lower_stack", 2),
+        ("coroutine_on_a_higher_stack", 2),
+        ("coroutines_that_end_in_any_order", 3),
+        ("coroutine_inside_a_call", 2),
+        ("handler_in_the_work", 2),
+        ("handler_in_the_pad", 2),
+        ("handler_on_its_own_stack", 2),
+        ("handler_that_jumps_back_into_the_work", 2),
+    ],
+)
+def test_calls_that_share_a_thread_each_get_a_pad(tmp_path, scenario, calls):
+    assert_padded(call(tmp_path, scenario, "run"), calls * ROUNDS)
+
+
+def test_a_handler_from_before_the_library_was_loaded_gets_its_pad(tmp_path):
+    assert_padded(call(tmp_path, "handler_before_dlopen", "libplugin.so:subject_run"), 2 * ROUNDS)
+
+
+def test_a_coroutine_that_changes_thread_inside_a_call_is_stopped(tmp_path):
+    result = call(tmp_path, "coroutine_that_migrates", "run", status=-signal.SIGABRT)
+    assert "moved to another thread" in result.stderr
+
+
+@pytest.mark.parametrize("scenario", ["storm_of_jumps", "storm_of_calls", "storm_of_both"])
+def test_a_signal_may_land_anywhere_in_a_call(tmp_path, scenario):
+    """The budget is so short that many land in the begin or the end. The program times itself."""
+    policy = write_policy(tmp_path, "[test]\nhook = libsubject.so:subject_add\nbudget = 1us\n")
+    counted = int(run(CALLER, scenario, env=preloaded(policy)).stdout.split()[1])
+    assert counted > 1000
 
 
 @pytest.mark.parametrize("scenario", ["dlopen", "dlmopen"])

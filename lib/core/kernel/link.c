@@ -158,15 +158,18 @@ static int refill(struct ft_link *link)
 int ft_link_random(struct ft_link *link, uint8_t *bytes, size_t count)
 {
 	struct ft_link_page *page = link->page;
+	/* Read once: a signal handler's call may draw meanwhile. */
+	size_t left = *(volatile typeof(page->random_left) *)&page->random_left;
 
-	if (page->random_left < count) {
+	if (left < count) {
 		int cancel_state = ft_os_defer_cancel(), error = refill(link);
 
 		ft_os_allow_cancel(cancel_state);
 		if (error)
 			return error;
+		left = sizeof(page->random);
 	}
-	page->random_left -= count;
-	memcpy(bytes, page->random + page->random_left, count);
+	page->random_left = left - count;
+	memcpy(bytes, page->random + left - count, count);
 	return 0;
 }

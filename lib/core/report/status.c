@@ -13,6 +13,17 @@
 struct ft_status *ft_status;
 static struct ft_fd status_fd;
 
+/* "status" reads /proc/PID/mem, unless Yama keeps the owner out of that. */
+static bool needs_descriptor(void)
+{
+	static char scope[4];
+
+	if (!scope[0] &&
+	    !ft_os_read_line("/proc/sys/kernel/yama/ptrace_scope", scope, sizeof(scope)))
+		scope[0] = '0';
+	return scope[0] != '0';
+}
+
 /* Counting must not stand in the way of protecting: without a memfd, only "status" is blind. */
 static struct ft_status *map_page(void)
 {
@@ -25,13 +36,11 @@ static struct ft_status *map_page(void)
 		fd = memfd_create("fixedtime-status", MFD_CLOEXEC);
 	if (fd >= 0 && !ftruncate(fd, sizeof(*ft_status)))
 		page = mmap(NULL, sizeof(*ft_status), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (page != MAP_FAILED) {
+	if (page != MAP_FAILED && needs_descriptor())
 		ft_fd_adopt(&status_fd, fd);
-		return page;
-	}
-	if (fd >= 0)
+	else if (fd >= 0)
 		close(fd);
-	return ft_os_map(sizeof(*ft_status), MAP_PRIVATE);
+	return page != MAP_FAILED ? page : ft_os_map(sizeof(*ft_status), MAP_PRIVATE);
 }
 
 int ft_status_init(void)
