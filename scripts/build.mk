@@ -2,9 +2,12 @@
 # The fixedtime command: a launcher, and the Python package beside the libraries.
 
 PYTHON_DIR := lib/fixedtime/python
-COMMAND_FILES := $(patsubst scripts/%,$(PYTHON_DIR)/%,$(shell find scripts/fixedtime -name '*.py'))
+COMMAND_FILES := $(patsubst scripts/%,$(PYTHON_DIR)/%,$(shell find scripts/fixedtime -name '*.py' -o -name VERSION))
 
 $(BUILD)/$(PYTHON_DIR)/%.py: scripts/%.py
+	@install -D -m 644 $< $@
+
+$(BUILD)/$(PYTHON_DIR)/fixedtime/VERSION: VERSION
 	@install -D -m 644 $< $@
 
 $(BUILD)/bin/fixedtime: scripts/launcher.py

@@ -11,6 +11,7 @@ import traceback
 
 from fixedtime import commands
 from fixedtime.errors import UserError
+from fixedtime.version import version
 
 
 def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
@@ -19,6 +20,8 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
         prog="fixedtime",
         description="Make a function take a time that does not depend on its secrets.",
     )
+    if wanted is None or wanted.startswith("-"):
+        parser.add_argument("--version", action="version", version=f"%(prog)s {version()}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [wanted] if wanted in names else names:
