@@ -1,30 +1,22 @@
 # SPDX-License-Identifier: MIT
 """`fixedtime measure` on commands and on servers that the tests start."""
 
-import contextlib
-import http.server
 import json
 import os
 import pty
 import socket
 import subprocess
-import threading
 import time
 
 import pytest
 
 from fixedtime import timings
 from harness.servers import free_port, nginx_site, running
-from harness.support import FIXEDTIME, PROGRAMS, fixedtime
+from harness.support import FIXEDTIME, PROGRAMS
+from judge.measuring import measure, python_server
 
 PLANTED = PROGRAMS / "planted"
 WRITTEN = {"record": "json", "plot": "png", "save": "csv"}
-
-
-def measure(first, second, *options, samples=5, status=3):
-    arguments = ["--json", "--classes", first, second, "--samples", samples, *options]
-    result = fixedtime("measure", *arguments, status=status)
-    return result.stderr if status == 2 else json.loads(result.stdout)
 
 
 @pytest.fixture(scope="module")
@@ -41,23 +33,6 @@ def one_cpu():
     os.sched_setaffinity(0, [max(allowed)])
     yield
     os.sched_setaffinity(0, allowed)
-
-
-@contextlib.contextmanager
-def python_server(answer):
-    class Handler(http.server.BaseHTTPRequestHandler):
-        do_GET = do_PUT = answer
-        disable_nagle_algorithm = True
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
 
 
 @pytest.mark.timing

@@ -94,9 +94,24 @@ void ft_sample_prepare(int fd, int timeout_ms)
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 }
 
+/* Sends @size bytes, if any, noting the time in times[0]. */
+int ft_sample_send(int fd, const char *request, size_t size, int64_t times[2])
+{
+	ssize_t count;
+
+	if (size)
+		times[0] = now_ns(CLOCK_REALTIME);
+	for (size_t sent = 0; sent < size; sent += count) {
+		count = send(fd, request + sent, size - sent, MSG_NOSIGNAL);
+		if (count < 0)
+			return -errno;
+	}
+	return 0;
+}
+
 /*
- * Sends @size bytes, if any, noting the time in times[0]. Then receives once,
- * noting the arrival in times[1], and returns the bytes read.
+ * Sends as above. Then receives once, noting the arrival in times[1], and
+ * returns the bytes read.
  *
  * The kernel's stamp leaves our own wake-up out of the time. It is on
  * CLOCK_REALTIME, so a step of that clock makes one outlier.
@@ -114,15 +129,10 @@ ssize_t ft_sample_exchange(int fd, const char *request, size_t size, void *reply
 				  .msg_control = &control,
 				  .msg_controllen = sizeof(control) };
 	struct timespec stamp;
-	ssize_t count;
+	ssize_t count = ft_sample_send(fd, request, size, times);
 
-	if (size)
-		times[0] = now_ns(CLOCK_REALTIME);
-	for (size_t sent = 0; sent < size; sent += count) {
-		count = send(fd, request + sent, size - sent, MSG_NOSIGNAL);
-		if (count < 0)
-			return -errno;
-	}
+	if (count < 0)
+		return count;
 	count = recvmsg(fd, &message, 0);
 	if (count < 0)
 		return -errno;

@@ -8,6 +8,7 @@ Exit status: 0 no leak within the stated bound, 1 leak, 2 bad input, 3 inconclus
 """
 
 import argparse
+import json
 
 from fixedtime import judge_options
 from fixedtime.units import NS_PER_UNIT
@@ -35,11 +36,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fixedtime import timings
+    from fixedtime import report, timings
+    from fixedtime.judge import judge_timings
 
     bound_ns = judge_options.check_options(args)
     path = "/dev/stdin" if args.file == "-" else args.file
     samples = timings.read(path, args.unit, DECIMAL_MARKS.get(args.decimal))
     if args.interleaved:
         samples = samples.interleaved()
-    return judge_options.present(args, samples, bound_ns, {"file": args.file})
+    judgement = judge_timings(samples, bound_ns)
+    if args.json:
+        source = {"file": args.file, "notes": samples.notes}
+        print(json.dumps(report.as_record(judgement) | source, indent=2))
+    else:
+        print(*(f"note: {note}\n" for note in samples.notes), report.as_text(judgement), sep="")
+    if args.plot:
+        from fixedtime.plot import plot
+
+        plot(args.plot, samples, judgement)
+    return judgement.verdict.exit_status

@@ -80,10 +80,11 @@ def _start(
     args: argparse.Namespace, stack: contextlib.ExitStack
 ) -> tuple["Trace", Callable[[int], object]]:
     """The table, and a function that takes one sample of a class."""
-    from fixedtime.find.server import serving
+    from fixedtime.measure.server import serving
     from fixedtime.find.trace import Trace
     from fixedtime.measure.command import Command, CommandDied
-    from fixedtime.measure.request import Client, Request
+    from fixedtime.measure.client import Client
+    from fixedtime.measure.request import Request
 
     variants = [options.for_class(args, value) for value in args.classes]
     if args.url:

@@ -6,31 +6,41 @@ Each value of --classes replaces {} in turn, in random order:
   fixedtime measure --classes short.key long.key -- ./sign {}
   fixedtime measure --classes alice bobby --url http://127.0.0.1:8080/ --user '{}:wrong'
 
+With --url, CMD is a server, which measure starts and stops. With --policy, it
+is measured before and after protection:
+
+  fixedtime measure --classes alice bobby --url http://127.0.0.1:8000/login \\
+      --csrf csrf_token --data 'user={}&password=wrong' --expect 401 \\
+      --policy login.ini -- gunicorn app:app
+
 Exit status: 0 no leak within the stated bound, 1 leak, 2 bad input, 3 inconclusive.
 """
 
 import argparse
-import collections
-import contextlib
 import dataclasses
 import datetime
-import functools
-import os
-import platform
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from fixedtime import judge_options
+from fixedtime import judge_options, policy
 from fixedtime.errors import UserError
 from fixedtime.measure import options
+from fixedtime.measure.masking import PLACEHOLDER
 
 if TYPE_CHECKING:
-    from fixedtime.measure.loop import Sample
-    from fixedtime.timings import Timings
+    from fixedtime.measure.run import Run
 
-WARM_UP = 10
-
-Outcomes = dict[str, collections.Counter[str]]
+# Each option, and the one without which it means nothing.
+NEEDS = {
+    "until": "url",
+    "bystander": "url",
+    "pair": "url",
+    "delay": "bystander",
+    "profile": "policy",
+    "margin": "profile",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,79 +50,98 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=("first-byte", "last-byte", "handshake"),
         help="what ends a request's time (default first-byte)",
     )
+    group = parser.add_argument_group("observers who send two requests")
+    group.add_argument(
+        "--bystander",
+        metavar="URL",
+        help="time a GET of URL, sent on a second connection just after each class's request",
+    )
+    group.add_argument(
+        "--delay",
+        metavar="TIME",
+        help="how long after (default: a tenth of the slower class's time, at most 1ms)",
+    )
+    group.add_argument(
+        "--pair",
+        action="store_true",
+        help="send both classes at once, and judge the order and the gap of the replies",
+    )
+    group = parser.add_argument_group("before and after protection")
+    group.add_argument("--policy", metavar="FILE", help="measure CMD without and with this policy")
+    group.add_argument(
+        "--profile",
+        action="store_true",
+        help="first write the policy's budgets, by profiling the server under the same requests",
+    )
+    group.add_argument("--margin", type=float, metavar="PERCENT", help="as for profile")
     judge_options.add_options(parser)
     parser.add_argument("--record", metavar="JSON", help="also write the JSON to this file")
     parser.add_argument("--save", metavar="CSV", help="keep the samples, for analyze")
 
 
 def run(args: argparse.Namespace) -> int:
-    from fixedtime import report, timings
-    from fixedtime.measure.command import Command
-    from fixedtime.measure.request import Client, Request
+    from fixedtime.measure import record
+    from fixedtime.measure.run import Measurement
 
-    bound_ns = _check_options(args)
-    variants = [options.for_class(args, value) for value in args.classes]
+    measurement = Measurement(args, _check_options(args))
     started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    notes = []
-    if args.url:
-        until = args.until or "first-byte"
-        requests = [Request(variant, until) for variant in variants]
-        with contextlib.closing(Client()) as client:
-            takers = [functools.partial(client.sample, request) for request in requests]
-            samples, outcomes = _collect(args, [*takers])
-        if until != "handshake" and len(requests[0].bytes) != len(requests[1].bytes):
-            notes.append("the requests differ in length, which alone can change their time")
-        if client.replies_in_pieces and not args.until:
-            notes.append("replies came in pieces; --until last-byte times the rest")
-        # Of the request, only the URL: its headers and body may hold credentials.
-        target: dict[str, Any] = {"url": args.url, "until": until}
-    else:
-        samples, outcomes = _collect(args, [Command(v, os.environ).sample for v in variants])
-        target = {"command": args.command}
+    if args.profile:
+        print(measurement.profile(), end="\n\n", file=sys.stderr)
+    before = measurement.run(None, "Before") if args.policy else None
+    if before and not args.json:
+        print(f"== Before\n{record.as_text(before, bool(args.url))}\n\n== After", flush=True)
+    result = measurement.run(args.policy, "After" if before else "Measuring")
 
-    if len({frozenset(seen) for seen in outcomes.values()}) > 1:
-        notes.append("the classes get different answers, which no padding hides")
-    if args.save:
-        timings.write(args.save, samples)
-    if not args.json:
-        for name, seen in outcomes.items():
-            counts = ", ".join(f"{outcome} ({count:,} times)" for outcome, count in seen.items())
-            print(f"{report.printable(name)}: {counts}")
-        print()
-    source = {"started": started, "system": platform.platform(), "target": target}
-    samples = dataclasses.replace(samples, notes=tuple(notes))
-    return judge_options.present(
-        args, samples, bound_ns, source | {"outcomes": outcomes}, args.record
-    )
+    whole = record.setting(args, started)
+    if before:
+        result.notes.extend(record.comparison_notes(before, result))
+        whole["before"] = record.as_record(before)
+    text = json.dumps(record.as_record(result) | whole, indent=2)
+    if args.record:
+        Path(args.record).write_text(text + "\n")
+    _write_files(args, before, result)
+    print(text if args.json else record.as_text(result, bool(args.url)))
+    return result.worst.judgement.verdict.exit_status
 
 
 def _check_options(args: argparse.Namespace) -> float | None:
+    from fixedtime.measure.answers import check_expectations
+
     options.check_options(args)
-    if args.url and args.command:
-        raise UserError("both a command and --url; start the service first, then give --url alone")
-    if args.until and not args.url:
-        raise UserError("--until describes a request; add --url")
+    check_expectations(args)
+    for option, needed in NEEDS.items():
+        if getattr(args, option) not in (None, False) and not getattr(args, needed):
+            raise UserError(f"--{option} needs --{needed}; add that")
+    if args.until == "handshake" and (args.bystander or args.pair):
+        raise UserError("--bystander and --pair time replies; drop --until handshake")
+    if PLACEHOLDER in (args.bystander or ""):
+        raise UserError("--bystander is the same for both classes; take {} out of it")
+    if args.profile and not args.url:
+        raise UserError("--profile is for a server; profile a command with fixedtime profile")
+    if args.policy:
+        if not args.command:
+            raise UserError("--policy protects a server that measure starts; give it after --")
+        policy.load(args.policy, need_budgets=not args.profile)
     for option in ("record", "save"):
         if path := getattr(args, option):
             judge_options.check_writable(f"--{option}", path)
     return judge_options.check_options(args)
 
 
-def _collect(
-    args: argparse.Namespace, takers: list[Callable[[], "Sample"]]
-) -> tuple["Timings", Outcomes]:
-    import numpy as np
+def _write_files(args: argparse.Namespace, before: "Run | None", result: "Run") -> None:
+    from fixedtime import timings
 
-    from fixedtime.measure.loop import random_order, with_progress
-    from fixedtime.timings import Timings
+    view = result.worst
+    if args.save:
+        # A pair's gaps have a sign, and a file's times have none. The shift stays as it is.
+        ns = view.timings.ns - min(view.timings.ns.min(), 0)
+        timings.write(args.save, dataclasses.replace(view.timings, ns=ns))
+    if args.plot:
+        from fixedtime import plot
 
-    for index in random_order(min(WARM_UP, args.samples)):
-        takers[index]()
-    names = options.class_names(args)
-    outcomes: Outcomes = {name: collections.Counter() for name in names}
-    order = random_order(args.samples)
-    ns = np.empty(len(order))
-    for place, index in enumerate(with_progress(order, "Measuring")):
-        ns[place], outcome = takers[index]()
-        outcomes[names[index]][outcome] += 1
-    return Timings(names, order, ns), outcomes
+        if before:
+            old = before.views[result.views.index(view)]
+            rows = (old.timings, old.judgement), (view.timings, view.judgement)
+            plot.plot_before_after(args.plot, *rows)
+        else:
+            plot.plot(args.plot, view.timings, view.judgement)

@@ -101,7 +101,8 @@ def judge_timings(
     shown = strongest if p_value <= alpha else max(comparisons, key=lambda c: c.bound_ns)
 
     # Halfway to the ladder's first rung, which is twice the budget.
-    late_ns = 1.5 * float(np.median(timings.ns))
+    median = float(np.median(timings.ns))
+    late_ns = median + abs(median) / 2
     result = Judgement(
         verdict=Verdict.NO_LEAK,
         reason=f"no test rejects, and any shift is under {format_time(shown.bound_ns)}"

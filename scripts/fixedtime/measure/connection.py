@@ -11,6 +11,7 @@ import os
 import select
 import socket
 import ssl
+import time
 from typing import Any
 
 from fixedtime.measure.loop import sampler
@@ -37,6 +38,11 @@ class Connection(io.RawIOBase):
         """From the latest sending to the latest arrival."""
         return max(int(self.times[1] - self.times[0]), 0)
 
+    @property
+    def sent_ns(self) -> int:
+        """When the latest sending began, on a clock that all connections share."""
+        return int(self.times[0])
+
     def start_tls(self, context: ssl.SSLContext, name: str) -> int:
         """Shakes hands, and returns how long the server took over all of its flights."""
         self.tls = context.wrap_bio(self.incoming, self.outgoing, server_hostname=name)
@@ -60,9 +66,26 @@ class Connection(io.RawIOBase):
         (self.tls or self.outgoing).write(request)
         self.first_ns = None
 
+    def send(self) -> None:
+        """Sends the queued request now, and leaves its reply for later."""
+        data = self.outgoing.read()
+        _check(sampler().ft_sample_send(self.socket.fileno(), data, len(data), self.times))
+
+    def fileno(self) -> int:
+        return self.socket.fileno()
+
     def is_stale(self) -> bool:
         """Whether the server has closed it, or has sent what nobody asked for."""
         return bool(self.incoming.pending or select.select([self.socket], [], [], 0)[0])
+
+    def unasked(self, deadline: float) -> bytes:
+        """What arrives, untimed, before a deadline on the monotonic clock."""
+        while (data := self._take(BUFFER_SIZE)) is None:
+            self.flush()
+            if not select.select([self], [], [], max(deadline - time.monotonic(), 0))[0]:
+                return b""
+            self._exchange()
+        return data
 
     def readable(self) -> bool:
         return True
@@ -102,11 +125,15 @@ class Connection(io.RawIOBase):
             if count != -errno.EINTR:
                 break
             data = b""
-        if count == -errno.EAGAIN:
-            raise TimeoutError
-        if count < 0:
-            raise OSError(-count, os.strerror(-count))
+        _check(count)
         if count:
             self.incoming.write(ctypes.string_at(self.buffer, count))
         else:
             self.incoming.write_eof()
+
+
+def _check(result: int) -> None:
+    if result == -errno.EAGAIN:
+        raise TimeoutError
+    if result < 0:
+        raise OSError(-result, os.strerror(-result))

@@ -5,7 +5,7 @@ import ctypes
 import functools
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,8 @@ REFRESH_SECONDS = 0.25
 class Sample(NamedTuple):
     ns: int
     outcome: str  # such as "HTTP 401" or "exit status 0"
+    size: int | None = None  # of the reply's body
+    head: bytes = b""  # the start of that body
 
 
 @functools.cache
@@ -27,6 +29,7 @@ def sampler() -> ctypes.CDLL:
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
     library.ft_sample_exchange.argtypes = [ctypes.c_int, pointer, size, pointer, size, pointer]
     library.ft_sample_exchange.restype = ctypes.c_ssize_t
+    library.ft_sample_send.argtypes = [ctypes.c_int, pointer, size, pointer]
     return library
 
 
@@ -41,7 +44,7 @@ def paired_order(samples: int) -> NDArray[np.uint8]:
     return np.column_stack([first, 1 - first]).ravel().astype(np.uint8)
 
 
-def with_progress(order: NDArray[np.uint8], label: str) -> Iterator[int]:
+def with_progress(order: NDArray[np.integer[Any]], label: str) -> Iterator[int]:
     """Yields the classes. The bar is drawn between samples, as a thread would disturb them."""
     terminal = console.Console(stderr=True)
     if not terminal.is_terminal:

@@ -3,14 +3,29 @@
 
 import argparse
 import math
+import os
+import re
 
 from fixedtime.errors import UserError
+from fixedtime.measure import masking
+from fixedtime.measure.masking import PLACEHOLDER
 from fixedtime.units import parse_time
 
-PLACEHOLDER = "{}"
 MAX_SAMPLES = 10_000_000
 MAX_TIMEOUT_MS = 3_600_000
-REQUEST_OPTIONS = ("user", "header", "method", "data", "data_file", "sni", "cacert", "insecure")
+REQUEST_OPTIONS = (
+    "user",
+    "header",
+    "method",
+    "data",
+    "data_file",
+    "sni",
+    "cacert",
+    "insecure",
+    "cookie",
+    "form",
+    "csrf",
+)
 
 
 def add_options(parser: argparse.ArgumentParser, samples: int) -> None:
@@ -21,6 +36,16 @@ def add_options(parser: argparse.ArgumentParser, samples: int) -> None:
         required=True,
         metavar=("A", "B"),
         help="the two values that replace {} in the command or the request",
+    )
+    parser.add_argument(
+        "--names", nargs=2, metavar=("A", "B"), help="what to call the classes in the report"
+    )
+    parser.add_argument(
+        "--expect",
+        action="append",
+        default=[],
+        metavar="STATUS",
+        help="end the run on any other HTTP status, exit status or start of a reply; repeatable",
     )
     parser.add_argument(
         "--samples",
@@ -46,6 +71,46 @@ def add_options(parser: argparse.ArgumentParser, samples: int) -> None:
     group.add_argument("--cacert", metavar="FILE", help="trust this certificate")
     group.add_argument("--insecure", action="store_true", help="accept any certificate")
 
+    group = parser.add_argument_group("before each request, untimed")
+    group.add_argument("--cookie", action="append", metavar="NAME=VALUE", help="repeatable")
+    group.add_argument("--form", metavar="URL", help="fetch this page, and send its cookies back")
+    group.add_argument(
+        "--csrf",
+        metavar="NAME",
+        help="take this field or cookie from --form (default: --url); it replaces {csrf}, "
+        "or else joins the form's data",
+    )
+    group.add_argument(
+        "--greeting",
+        action="append_const",
+        const=re.compile(rb"\n"),
+        dest="dialogue",
+        help="tcp:// and tls://: wait for the server's first line",
+    )
+    group.add_argument(
+        "--send",
+        action="append",
+        type=os.fsencode,
+        dest="dialogue",
+        metavar="TEXT",
+        help="send this; repeat with --await, in the order of the dialogue",
+    )
+    group.add_argument(
+        "--await",
+        action="append",
+        type=_pattern,
+        dest="dialogue",
+        metavar="REGEX",
+        help="read until this matches",
+    )
+
+
+def _pattern(text: str) -> re.Pattern[bytes]:
+    try:
+        return re.compile(os.fsencode(text), re.MULTILINE)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
+
 
 def check_options(args: argparse.Namespace) -> None:
     if not args.url and not args.command:
@@ -57,10 +122,14 @@ def check_options(args: argparse.Namespace) -> None:
     for option in REQUEST_OPTIONS:
         if getattr(args, option) and not args.url:
             raise UserError(f"--{option.replace('_', '-')} describes a request; add --url")
+    if args.dialogue and not args.url:
+        raise UserError("--greeting, --send and --await describe a request; add --url")
     words = [*args.command, args.stdin]
     if args.url:
         words = [args.url, args.user, args.method, args.data, args.data_file, args.sni]
-    if not any(PLACEHOLDER in word for word in words + (args.header or []) if word):
+        words += [args.form, *(args.header or []), *(args.cookie or [])]
+        words += [os.fsdecode(step) for step in args.dialogue or [] if isinstance(step, bytes)]
+    if not any(PLACEHOLDER in word for word in words if word):
         raise UserError(
             f"both classes would be the same; write {PLACEHOLDER} in the "
             f"{'request' if args.url else 'command'} where the value of --classes goes"
@@ -73,9 +142,11 @@ def timeout_ms(args: argparse.Namespace) -> int:
 
 def class_names(args: argparse.Namespace) -> tuple[str, str]:
     """The same value twice is a control, whose halves need names of their own."""
+    values = args.names or (
+        ("first", "second") if masking.classes_are_secret(args) else args.classes
+    )
     first, second = (
-        value.encode(errors="backslashreplace").decode().strip() or "(empty)"
-        for value in args.classes
+        value.encode(errors="backslashreplace").decode().strip() or "(empty)" for value in values
     )
     return first, f"{second} (again)" if first.lower() == second.lower() else second
 
@@ -86,6 +157,8 @@ def for_class(args: argparse.Namespace, value: str) -> argparse.Namespace:
     def fill(item: object) -> object:
         if isinstance(item, list):
             return list(map(fill, item))
+        if isinstance(item, bytes):
+            return item.replace(PLACEHOLDER.encode(), os.fsencode(value))
         return item.replace(PLACEHOLDER, value) if isinstance(item, str) else item
 
     return argparse.Namespace(**{key: fill(item) for key, item in vars(args).items()})

@@ -1,139 +1,143 @@
 # SPDX-License-Identifier: MIT
-"""Builds and times requests to the user's own service."""
+"""Builds one class's request to the user's own service."""
 
 import argparse
 import base64
-import http.client
 import os
 import re
 import ssl
-import time
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
-from urllib.parse import SplitResult, quote, urlsplit
+from urllib.parse import SplitResult, quote, urljoin, urlsplit
 
 from fixedtime.errors import UserError
-from fixedtime.measure.connection import BUFFER_SIZE, Connection
-from fixedtime.measure.loop import Sample
+from fixedtime.measure.masking import CSRF
 from fixedtime.measure.options import timeout_ms
 
 DEFAULT_PORTS = {"http": 80, "https": 443, "tcp": None, "tls": None}
 TOKEN = r"[\w!#$%&'*+.^`|~-]+"
+FORM_TYPE = "application/x-www-form-urlencoded"
+
+Headers = list[tuple[str, str]]
 
 
 class Request:
-    """One class's request."""
+    """`message` is all of it but what its form supplies, which `render` adds."""
 
-    def __init__(self, args: argparse.Namespace, until: str) -> None:
-        url, self.address = _parse_url(args.url)
-        self.is_http = url.scheme.startswith("http")
+    def __init__(self, args: argparse.Namespace, until: str, option: str = "--url") -> None:
+        self.args = args
+        self.url, self.address = _parse_url(args.url, option)
+        self.is_http = self.url.scheme.startswith("http")
         self.server_name: str = args.sni or self.address[0]
-        self.tls = _tls_context(args) if url.scheme in ("https", "tls") else None
+        self.tls = _tls_context(args) if self.url.scheme in ("https", "tls") else None
         self.timeout_ms = timeout_ms(args)
         self.until = until
+        self.dialogue: list[bytes | re.Pattern[bytes]] = args.dialogue or []
 
-        body = None if args.data is None else os.fsencode(args.data)
+        self.body = None if args.data is None else os.fsencode(args.data)
         if args.data_file:
-            body = Path(args.data_file).read_bytes()
-        self.method: str = args.method or ("GET" if body is None else "POST")
-        self.bytes = _http_bytes(args, url, self.method, body) if self.is_http else body or b""
-        if not self.tls and (until == "handshake" or args.sni or args.cacert or args.insecure):
-            raise UserError(f"--url {args.url} does not use TLS; write https:// or tls://")
-        if not self.is_http and (args.user or args.header or args.method):
-            raise UserError(f"{url.scheme}:// sends only --data; write http:// for HTTP options")
-        if not self.bytes and until != "handshake":
-            raise UserError(f"--url {args.url}: nothing to send; add --data or --data-file")
+            self.body = Path(args.data_file).read_bytes()
+        self.method: str = args.method or ("GET" if self.body is None else "POST")
+        self.headers = _headers(args, self.url, self.body is not None)
+        self._check()
+        self.message = self.render({}, None)
+        self.form = None
+        if args.form or args.csrf:
+            self.form = self.get(args.form or "", "--form", as_same_user=True)
+        if args.csrf and CSRF.encode() not in self._raw() and not self._has_form_data():
+            raise UserError(f"--csrf {args.csrf}: write {CSRF} where the token goes in the request")
+        if not args.csrf and CSRF.encode() in self._raw():
+            raise UserError(f"the request has {CSRF}; name the token's field with --csrf NAME")
 
     @property
     def where(self) -> str:
         return f"{self.address[0]} port {self.address[1]}"
 
+    def get(self, url: str, option: str, as_same_user: bool = False) -> "Request":
+        """A GET of a URL or of a path beside this one. Credentials go to this origin only."""
+        url = urljoin(self.args.url, url)
+        parts, address = _parse_url(url, option)
+        same_origin = (parts.scheme, address) == (self.url.scheme, self.address)
+        if not parts.scheme.startswith("http") or (as_same_user and not same_origin):
+            whose = (
+                "a page at the scheme, host and port of --url" if as_same_user else "an HTTP URL"
+            )
+            raise UserError(f"{option} {url}: give {whose}")
+        kept = [h for h in self.args.header or [] if same_origin and CSRF not in h]
+        wanted = r"(?!content-|transfer-)" if as_same_user else "host:"
+        changes = dict.fromkeys(["method", "data", "data_file", "form", "csrf", "dialogue"])
+        if not as_same_user:
+            changes |= dict.fromkeys(["user", "cookie"])
+        if not same_origin:
+            changes["sni"] = None
+        if parts.scheme == "http":
+            changes |= dict.fromkeys(["cacert", "insecure"])
+        headers = [header for header in kept if re.match(wanted, header, re.I)]
+        values = vars(self.args) | changes | {"url": url, "header": headers}
+        return Request(argparse.Namespace(**values), self.until, option)
 
-class Client:
-    """Sends requests. Both classes share a connection where they can, so none has a better one."""
+    def render(self, cookies: Mapping[str, str], token: str | None, close: bool = False) -> bytes:
+        if not self.is_http:
+            return self.body or b""
+        body, headers = self.body, self.headers
+        target = (self.url.path or "/") + (f"?{self.url.query}" if self.url.query else "")
+        if token is not None:
+            quoted = quote(os.fsencode(token), safe="")
+            if body is not None and CSRF.encode() not in self._raw():
+                body += f"{'&' if body else ''}{quote(self.args.csrf)}={quoted}".encode()
+            elif body:
+                inside = quoted if self._has_form_data() else token
+                body = body.replace(CSRF.encode(), os.fsencode(inside))
+            target = target.replace(CSRF, quoted)
+            headers = [(name, value.replace(CSRF, token)) for name, value in headers]
+        if cookies:
+            headers = _with_cookies(headers, cookies)
+        names = {name.lower() for name, _ in headers}
+        if body is not None and "content-length" not in names:
+            headers = [*headers, ("Content-Length", str(len(body)))]
+        if close and "connection" not in names:
+            headers = [*headers, ("Connection", "close")]
+        head = [
+            f"{self.method} {quote(os.fsencode(target), safe='/?&=%:@+,;$!*()[]')} HTTP/1.1",
+            *(f"{name}: {value}" for name, value in headers),
+        ]
+        return os.fsencode("\r\n".join([*head, "", ""])) + (body or b"")
 
-    def __init__(self) -> None:
-        self.connections: dict[tuple[tuple[str, int], str, bool], Connection] = {}
-        self.replies_in_pieces = False
+    def _raw(self) -> bytes:
+        return os.fsencode(f"{self.args.url} {self.headers}") + (self.body or b"")
 
-    def close(self) -> None:
-        for connection in self.connections.values():
-            connection.socket.close()
+    def _has_form_data(self) -> bool:
+        types = (value for name, value in self.headers if name.lower() == "content-type")
+        return self.body is not None and next(types, "").startswith(FORM_TYPE)
 
-    def sample(self, request: Request) -> Sample:
-        try:
-            return self._sample(request)
-        except ssl.SSLCertVerificationError as error:
-            cause = f"{error.verify_message}; give --cacert FILE, --sni NAME or --insecure"
-        except ssl.SSLError as error:
-            cause = f"TLS failed ({error.reason or error}); check the scheme and the port"
-        except TimeoutError:
-            cause = f"no full answer in {request.timeout_ms} ms; raise --timeout"
-        except OSError as error:
-            cause = f"{error.strerror or error}; check that the service runs there"
-        except http.client.HTTPException as error:
-            cause = f"the reply is not HTTP ({error!r:.80}); check the scheme and the port"
-        raise UserError(f"{request.where}: {cause}")
-
-    def _sample(self, request: Request) -> Sample:
-        key = request.address, request.server_name, bool(request.tls)
-        connection = self.connections.pop(key, None)
-        if connection and connection.is_stale():
-            connection.socket.close()
-            connection = None
-        keep = False
-        try:
-            if not connection:
-                connection = Connection(request.address, request.timeout_ms)
-                if request.tls:
-                    ns = connection.start_tls(request.tls, request.server_name)
-                    if request.until == "handshake":
-                        connection.flush()
-                        return Sample(ns, "handshake done")
-            connection.queue(request.bytes)
-            outcome, keep = _read_reply(connection, request)
-        finally:
-            if connection and keep:
-                self.connections[key] = connection
-            elif connection:
-                connection.socket.close()
-        first, last = connection.first_ns or 0, connection.latest_ns
-        self.replies_in_pieces |= first != last
-        return Sample(last if request.until == "last-byte" else first, outcome)
+    def _check(self) -> None:
+        args, scheme = self.args, self.url.scheme
+        if not self.tls and (self.until == "handshake" or args.sni or args.cacert or args.insecure):
+            raise UserError(f"--url {args.url} does not use TLS; write https:// or tls://")
+        http_options = args.user, args.header, args.method, args.cookie, args.form, args.csrf
+        if not self.is_http and any(http_options):
+            raise UserError(f"{scheme}:// sends only --data; write http:// for HTTP options")
+        if not self.is_http and not self.body and self.until != "handshake":
+            raise UserError(f"--url {args.url}: nothing to send; add --data or --data-file")
+        if self.dialogue and (self.is_http or self.until == "handshake"):
+            raise UserError("--greeting, --send and --await precede data on tcp:// or tls:// only")
+        if not re.fullmatch(TOKEN, self.method):
+            raise UserError(f"--method {self.method!r} is malformed; write one word, such as POST")
 
 
-def _read_reply(connection: Connection, request: Request) -> tuple[str, bool]:
-    """The outcome, and whether the connection can take another request."""
-    deadline = time.monotonic() + request.timeout_ms / 1000
-    source: Any = connection
-    if request.is_http:
-        source = http.client.HTTPResponse(cast(Any, connection), method=request.method)
-        source.begin()
-    elif request.until == "first-byte":
-        return "reply" if connection.read(BUFFER_SIZE) else "closed", False
-    size = 0
-    while data := (source.read1 if request.is_http else source.read)(BUFFER_SIZE):
-        size += len(data)
-        if time.monotonic() > deadline:
-            raise TimeoutError
-    if request.is_http:
-        return f"HTTP {source.status}", not source.will_close
-    return "reply" if size else "closed", False
-
-
-def _parse_url(text: str) -> tuple[SplitResult, tuple[str, int]]:
+def _parse_url(text: str, option: str) -> tuple[SplitResult, tuple[str, int]]:
     try:
         url = urlsplit(text)
         port = url.port or DEFAULT_PORTS.get(url.scheme)
     except ValueError as error:
-        raise UserError(f"--url {text}: {error}; write it as http://HOST:PORT/PATH") from None
+        raise UserError(f"{option} {text}: {error}; write it as http://HOST:PORT/PATH") from None
     if url.scheme not in DEFAULT_PORTS or not url.hostname or not port:
         raise UserError(
-            f"--url {text}: incomplete; write http://HOST[:PORT]/PATH, https://HOST[:PORT]/PATH, "
-            "tcp://HOST:PORT or tls://HOST:PORT"
+            f"{option} {text}: incomplete; write http://HOST[:PORT]/PATH, "
+            "https://HOST[:PORT]/PATH, tcp://HOST:PORT or tls://HOST:PORT"
         )
     if url.username is not None:
-        raise UserError("--url holds a user name; give it with --user NAME:PASSWORD")
+        raise UserError(f"{option} holds a user name; give it with --user NAME:PASSWORD")
     return url, (url.hostname, port)
 
 
@@ -148,28 +152,34 @@ def _tls_context(args: argparse.Namespace) -> ssl.SSLContext:
     return context
 
 
-def _http_bytes(
-    args: argparse.Namespace, url: SplitResult, method: str, body: bytes | None
-) -> bytes:
-    headers = {"Host": url.netloc, "User-Agent": "fixedtime"}
+def _headers(args: argparse.Namespace, url: SplitResult, has_body: bool) -> Headers:
+    defaults = {"Host": url.netloc, "User-Agent": "fixedtime"}
     if args.user:
         if ":" not in args.user:
             raise UserError(f'--user "{args.user}" has no password; write NAME:PASSWORD')
-        headers["Authorization"] = "Basic " + base64.b64encode(os.fsencode(args.user)).decode()
-    if body is not None:
-        headers["Content-Type"] = "application/x-www-form-urlencoded"
-        headers["Content-Length"] = str(len(body))
-    lines = args.header or []
-    for line in lines:
+        defaults["Authorization"] = "Basic " + base64.b64encode(os.fsencode(args.user)).decode()
+    if has_body:
+        defaults["Content-Type"] = FORM_TYPE
+    given = []
+    for line in args.header or []:
         if not re.fullmatch(rf"{TOKEN}:[^\r\n]*", line):
             raise UserError(f"--header {line!r} is malformed; write 'NAME: VALUE' on one line")
-        headers.pop(line.partition(":")[0].title(), None)
-    if not re.fullmatch(TOKEN, method):
-        raise UserError(f"--method {method!r} is malformed; write one word, such as POST")
-    target = (url.path or "/") + (f"?{url.query}" if url.query else "")
-    head = [
-        f"{method} {quote(os.fsencode(target), safe='/?&=%:@+,;$!*()[]')} HTTP/1.1",
-        *(f"{name}: {value}" for name, value in headers.items()),
-        *lines,
-    ]
-    return os.fsencode("\r\n".join([*head, "", ""])) + (body or b"")
+        name, _, value = line.partition(":")
+        defaults.pop(name.title(), None)
+        given.append((name, value.strip()))
+    for cookie in args.cookie or []:
+        if not re.fullmatch(rf"{TOKEN}=[^\r\n]*", cookie):
+            raise UserError("a --cookie is malformed; write NAME=VALUE on one line")
+        given = _with_cookies(given, _cookies(cookie))
+    return [*defaults.items(), *given]
+
+
+def _cookies(text: str) -> dict[str, str]:
+    return dict(part.strip().partition("=")[::2] for part in text.split(";") if part.strip())
+
+
+def _with_cookies(headers: Headers, cookies: Mapping[str, str]) -> Headers:
+    """A request has one Cookie header, in which the new cookies replace their namesakes."""
+    old = _cookies(";".join(value for name, value in headers if name.lower() == "cookie"))
+    line = "; ".join(f"{name}={value}" for name, value in {**old, **cookies}.items())
+    return [*(header for header in headers if header[0].lower() != "cookie"), ("Cookie", line)]

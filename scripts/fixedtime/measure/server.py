@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Starts the user's server for `find`, and stops all of it afterwards."""
+"""Starts the user's server for `measure` or `find`, and stops all of it afterwards."""
 
 import contextlib
 import ctypes
@@ -10,8 +10,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from fixedtime.errors import UserError
 from fixedtime.measure.command import find_program
@@ -24,10 +26,26 @@ POLL_SECONDS = 0.02
 LOG_TAIL = 2000
 
 
+@dataclass(frozen=True)
+class Server:
+    process: "subprocess.Popen[bytes]"
+    log: IO[bytes]
+
+    def interrupt(self) -> tuple[int, str]:
+        """Ends it as Ctrl-C would. Returns its exit status, and what it said last."""
+        self.process.send_signal(signal.SIGINT)
+        return self.process.wait(), _tail(self.log)
+
+
 @contextlib.contextmanager
-def serving(command: list[str], environment: dict[str, str], request: Request) -> Iterator[None]:
+def serving(
+    command: list[str], environment: Mapping[str, str], request: Request, extra_seconds: float = 0
+) -> Iterator["Server"]:
+    """`extra_seconds` are for a launcher's own checks, on top of the request's timeout."""
     if _is_listening(request):
-        raise UserError(f"{request.where} is in use; find must start the server itself, so stop it")
+        raise UserError(
+            f"{request.where} is in use; to have the server started here, stop it first"
+        )
     # A server that detaches becomes our child again, so that it can be stopped.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -43,14 +61,19 @@ def serving(command: list[str], environment: dict[str, str], request: Request) -
                 stderr=log,
                 start_new_session=True,
             )
-            _await_port(server, request)
-            yield
+            _await_port(server, request, extra_seconds)
+            yield Server(server, log)
         except UserError as error:
-            log.seek(max(log.seek(0, os.SEEK_END) - LOG_TAIL, 0))
-            output = decode(log.read()).strip()
+            output = _tail(log)
             raise UserError(f"{error}\nthe server said: {output}" if output else error) from None
         finally:
             _stop_children()
+
+
+def _tail(log: IO[bytes]) -> str:
+    """Reads without moving the offset, at which the server writes."""
+    start = max(os.fstat(log.fileno()).st_size - LOG_TAIL, 0)
+    return decode(os.pread(log.fileno(), LOG_TAIL, start)).strip()
 
 
 def _is_listening(request: Request) -> bool:
@@ -61,8 +84,8 @@ def _is_listening(request: Request) -> bool:
     return True
 
 
-def _await_port(server: "subprocess.Popen[bytes]", request: Request) -> None:
-    deadline = time.monotonic() + request.timeout_ms / 1000
+def _await_port(server: "subprocess.Popen[bytes]", request: Request, extra_seconds: float) -> None:
+    deadline = time.monotonic() + request.timeout_ms / 1000 + extra_seconds
     while not _is_listening(request):
         if status := server.poll():
             raise UserError(f"the server ended with status {status}; check that it starts alone")

@@ -1,0 +1,236 @@
+# SPDX-License-Identifier: MIT
+"""Sends requests and times their replies, alone or two at once."""
+
+import contextlib
+import http.client
+import re
+import select
+import ssl
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, cast
+
+from fixedtime.errors import UserError
+from fixedtime.measure import form
+from fixedtime.measure.connection import BUFFER_SIZE, Connection
+from fixedtime.measure.loop import Sample
+from fixedtime.measure.request import Request
+
+KEPT_BYTES = 1 << 20
+SILENCE_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Reply:
+    sample: Sample
+    sent_ns: int
+    set_cookies: list[str]
+    keeps_connection: bool
+
+    @property
+    def arrived_ns(self) -> int:
+        return self.sent_ns + self.sample.ns
+
+
+class Client:
+    """Both classes share a connection where they can, so that neither has a better one."""
+
+    def __init__(self) -> None:
+        self.connections: dict[tuple[tuple[str, int], str, bool], Connection] = {}
+        self.replies_in_pieces = False
+
+    def close(self) -> None:
+        while self.connections:
+            self.connections.popitem()[1].socket.close()
+
+    def sample(self, request: Request) -> Sample:
+        with _explained(request):
+            if request.until == "handshake":
+                with _opened(request) as (connection, ns):
+                    connection.flush()
+                    return Sample(ns, "handshake done")
+            return self._exchange(request, self._message(request)).sample
+
+    def together(self, first: Request, second: Request, delay_s: float | None) -> list[Reply]:
+        """Sends on two new connections: at once, or the second after a delay.
+
+        Nothing else stays open, as a server may serve one connection at a time.
+        """
+        with _explained(first), contextlib.ExitStack() as stack:
+            messages = [self._message(request, close=True) for request in (first, second)]
+            self.close()
+            one, _ = stack.enter_context(_opened(first))
+            one.queue(messages[0])
+            # Such a server shakes the second hand only once it has answered the first request.
+            opens_late = delay_s is not None and second.tls
+            if opens_late:
+                _send(one, delay_s)
+            with _explained(second):
+                other, handshake_ns = stack.enter_context(_opened(second))
+            other.queue(messages[1])
+            if not opens_late:
+                _send(one, delay_s)
+            other.send()
+            replies = self._as_they_come({one: first, other: second})
+        last = replies[other]
+        if opens_late:
+            sample = last.sample._replace(ns=last.sample.ns + handshake_ns)
+            last = Reply(sample, last.sent_ns - handshake_ns, [], False)
+        return [replies[one], last]
+
+    def await_upstream(self, request: Request) -> None:
+        """A proxy that was started with its workers listens before they do."""
+        deadline = time.monotonic() + request.timeout_ms / 1000
+        probe = request.form or request
+        while request.is_http and time.monotonic() < deadline:
+            if self.sample(probe).outcome not in ("HTTP 502", "HTTP 503"):
+                return
+            time.sleep(SILENCE_SECONDS)
+
+    def check_silence(self, request: Request, reply_ns: int) -> None:
+        """Refuses a server that speaks unasked, since those words would be timed as its reply."""
+        if request.is_http or request.until == "handshake":
+            return
+        with _explained(request), _opened(request) as (connection, _):
+            connection.flush()
+            deadline = time.monotonic() + SILENCE_SECONDS + 2 * reply_ns / 1e9
+            words = connection.unasked(deadline)
+        if words:
+            mend = "more of it with --await REGEX" if request.dialogue else "it with --greeting"
+            raise UserError(
+                f"{request.where} says {words[:60]!r} before the message is sent, and that would "
+                f"be timed in place of the reply; wait for {mend}"
+            )
+
+    def _message(self, request: Request, close: bool = False) -> bytes:
+        if not request.form:
+            return request.render({}, None, close) if close else request.message
+        page = self._exchange(request.form, request.form.message, timed=False)
+        # A redirect may well set the cookies, but it has no form.
+        if not re.match("HTTP [23]", page.sample.outcome) and not page.set_cookies:
+            raise UserError(
+                f"the form at {request.form.url.path or '/'} answers {page.sample.outcome}; "
+                "give the page that shows it with --form"
+            )
+        jar, name = form.cookies(page.set_cookies), request.args.csrf
+        return request.render(jar, form.token(name, page.sample.head, jar) if name else None, close)
+
+    def _exchange(self, request: Request, message: bytes, timed: bool = True) -> Reply:
+        key = request.address, request.server_name, bool(request.tls)
+        connection = self.connections.pop(key, None)
+        if connection and connection.is_stale():
+            connection.socket.close()
+            connection = None
+        connection = connection or _open(request)[0]
+        reply = None
+        try:
+            connection.queue(message)
+            reply = _read_reply(connection, request)
+        finally:
+            if reply and reply.keeps_connection:
+                self.connections[key] = connection
+            else:
+                connection.socket.close()
+        self.replies_in_pieces |= timed and connection.first_ns != connection.latest_ns
+        return reply
+
+    def _as_they_come(self, waiting: dict[Connection, Request]) -> dict[Connection, Reply]:
+        """The kernel stamps a read with its latest packet, so no reply may wait for the other."""
+        replies = {}
+        while waiting:
+            patience = max(request.timeout_ms for request in waiting.values()) / 1000
+            ready = select.select(list(waiting), [], [], patience)[0]
+            if not ready:
+                raise TimeoutError
+            for connection in ready:
+                with _explained(request := waiting.pop(connection)):
+                    replies[connection] = _read_reply(connection, request)
+                connection.socket.close()
+        return replies
+
+
+@contextlib.contextmanager
+def _explained(request: Request) -> Iterator[None]:
+    try:
+        yield
+    except ssl.SSLCertVerificationError as error:
+        cause = f"{error.verify_message}; give --cacert FILE, --sni NAME or --insecure"
+    except ssl.SSLError as error:
+        cause = f"TLS failed ({error.reason or error}); check the scheme and the port"
+    except TimeoutError:
+        cause = f"no full answer in {request.timeout_ms} ms; raise --timeout"
+    except OSError as error:
+        cause = f"{error.strerror or error}; check that the service runs there"
+    except http.client.HTTPException as error:
+        cause = f"the reply is not HTTP ({error!r:.80}); check the scheme and the port"
+    else:
+        return
+    raise UserError(f"{request.where}: {cause}")
+
+
+def _open(request: Request) -> tuple[Connection, int]:
+    """A connection that is ready for the timed message, and the time of its handshake."""
+    connection = Connection(request.address, request.timeout_ms)
+    try:
+        ns = connection.start_tls(request.tls, request.server_name) if request.tls else 0
+        for step in request.dialogue:
+            if isinstance(step, bytes):
+                connection.queue(step)
+                connection.flush()
+            else:
+                _await(connection, step, request)
+    except BaseException:
+        connection.socket.close()
+        raise
+    return connection, ns
+
+
+@contextlib.contextmanager
+def _opened(request: Request) -> Iterator[tuple[Connection, int]]:
+    connection, ns = _open(request)
+    with connection.socket:
+        yield connection, ns
+
+
+def _await(connection: Connection, pattern: re.Pattern[bytes], request: Request) -> None:
+    heard, deadline = b"", time.monotonic() + request.timeout_ms / 1000
+    while not pattern.search(heard):
+        data = connection.unasked(deadline)
+        heard += data
+        if not data or len(heard) > BUFFER_SIZE:
+            raise UserError(
+                f"{request.where}: nothing matched {pattern.pattern.decode(errors='replace')!r} "
+                f"in {heard[-200:]!r}; correct --await or --send, or drop --greeting"
+            )
+
+
+def _send(connection: Connection, delay_s: float | None) -> None:
+    connection.send()
+    if delay_s:
+        time.sleep(delay_s)
+
+
+def _read_reply(connection: Connection, request: Request) -> Reply:
+    deadline = time.monotonic() + request.timeout_ms / 1000
+    response, read = None, connection.read
+    if request.is_http:
+        response = http.client.HTTPResponse(cast(Any, connection), method=request.method)
+        response.begin()
+        read = response.read1
+    size, head = 0, b""
+    while data := read(BUFFER_SIZE):
+        size += len(data)
+        head += data[: KEPT_BYTES - len(head)]
+        if not response and request.until == "first-byte":
+            break
+        if time.monotonic() > deadline:
+            raise TimeoutError
+    ns = connection.latest_ns if request.until == "last-byte" else connection.first_ns or 0
+    if response:
+        sample = Sample(ns, f"HTTP {response.status}", size, head)
+        cookies = response.headers.get_all("Set-Cookie", [])
+        return Reply(sample, connection.sent_ns, cookies, not response.will_close)
+    code = re.match(rb"[1-5]\d\d(?=[ -])", head)  # as in SMTP and FTP
+    outcome = f"reply {code[0].decode()}" if code else "reply" if size else "closed"
+    return Reply(Sample(ns, outcome, size, head), connection.sent_ns, [], False)

@@ -1,0 +1,168 @@
+# SPDX-License-Identifier: MIT
+"""One measurement: starts the server if there is one, lets each observer watch, and judges."""
+
+import argparse
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fixedtime import launch
+from fixedtime.errors import UserError
+from fixedtime.judge import Judgement, Verdict, judge, judge_timings
+from fixedtime.measure import options
+from fixedtime.measure.answers import Answers
+from fixedtime.measure.client import Client
+from fixedtime.measure.command import Command
+from fixedtime.measure.observers import Bystander, Observer, Pair
+from fixedtime.measure.protection import Protection, Watch
+from fixedtime.measure.request import Request
+from fixedtime.measure.server import serving
+from fixedtime.timings import Timings
+from fixedtime.units import format_time, parse_time
+
+# For the dry runs with which "run" and "profile" begin.
+LAUNCH_SECONDS = 60
+WORST_FIRST = (Verdict.LEAK, Verdict.INCONCLUSIVE, Verdict.NO_LEAK)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    observer: Observer
+    timings: Timings
+    judgement: Judgement
+
+
+@dataclass(frozen=True)
+class Run:
+    views: list[View]
+    protection: Protection
+    notes: list[str]
+
+    @property
+    def worst(self) -> View:
+        return min(self.views, key=lambda view: WORST_FIRST.index(view.judgement.verdict))
+
+
+class Measurement:
+    def __init__(self, args: argparse.Namespace, bound_ns: float | None) -> None:
+        self.args, self.bound_ns = args, bound_ns
+        self.variants = [options.for_class(args, value) for value in args.classes]
+        self.until = args.until or "first-byte"
+        self.requests = [Request(each, self.until) for each in self.variants if args.url]
+        self.get = self.requests[0].get(args.bystander, "--bystander") if args.bystander else None
+        self.delay_ns = parse_time(args.delay, "--delay") if args.delay else None
+        if args.command and len({request.address for request in self.requests}) > 1:
+            raise UserError("the classes name different hosts or ports, and CMD is one server")
+
+    def run(self, policy: str | None, label: str) -> Run:
+        if not self.requests:
+            return self._run_command(policy, label)
+        with contextlib.ExitStack() as stack:
+            if self.args.command:
+                prefix = [*_fixedtime(), "run", "--policy", policy, "--"] if policy else []
+                command, extra = [*prefix, *self.args.command], LAUNCH_SECONDS * bool(policy)
+                stack.enter_context(serving(command, launch.inherited(), self.requests[0], extra))
+            client = stack.enter_context(contextlib.closing(Client()))
+            observers = list(self._observers(client))
+            self._warm_up(client, observers)
+            watch = Watch(self.requests[0].address, bool(self.args.command))
+            timings = [each.collect(self.args.samples, label) for each in observers]
+            protection = watch.finish()
+        if isinstance(observers[0], Bystander):
+            self.delay_ns = observers[0].delay_ns  # so that before and after compare
+        if policy and not protection.policy:
+            protection = replace(protection, policy=os.path.abspath(policy))
+        return self._judged(observers, timings, protection, list(self._request_notes(client)))
+
+    def profile(self) -> str:
+        """Sends the requests to the server under "profile", and returns what that printed."""
+        margin = [] if self.args.margin is None else [f"--margin={self.args.margin}"]
+        prefix = [*_fixedtime(), "profile", "--policy", self.args.policy, *margin, "--"]
+        command, request = [*prefix, *self.args.command], self.requests[0]
+        with serving(command, launch.inherited(), request, LAUNCH_SECONDS) as server:
+            with contextlib.closing(Client()) as client:
+                observers = list(self._observers(client))
+                self._warm_up(client, observers)
+                for observer in observers:
+                    observer.collect(self.args.samples, "Profiling")
+            status, output = server.interrupt()
+            if status:
+                raise UserError(f"profile ended with status {status}")
+        return output[max(output.rfind("\n[", 0, output.find("] budget ")), 0) :].strip()
+
+    def _answers(self) -> Answers:
+        return Answers(options.class_names(self.args), self.args.expect)
+
+    def _observers(self, client: Client) -> Iterator[Observer]:
+        if self.get:
+            yield Bystander(client, self.requests, self._answers(), self.get, self.delay_ns)
+        if self.args.pair:
+            yield Pair(client, self.requests, self._answers())
+        if not self.get and not self.args.pair:
+            takers = [functools.partial(client.sample, request) for request in self.requests]
+            yield Observer(takers, self._answers())
+
+    def _warm_up(self, client: Client, observers: list[Observer]) -> None:
+        if self.args.command:
+            client.await_upstream(self.requests[0])
+        client.check_silence(self.requests[0], 0)
+        for observer in observers:
+            observer.warm_up(self.args.samples)
+        # What the warm-up timed may have been a greeting that is slow to come.
+        if observers[0].slower_ns > 1e8:
+            client.check_silence(self.requests[0], int(observers[0].slower_ns))
+
+    def _run_command(self, policy: str | None, label: str) -> Run:
+        takers = [
+            Command(v, launch.environment(policy, v.command) if policy else os.environ).sample
+            for v in self.variants
+        ]
+        observer = Observer(takers, self._answers())
+        observer.warm_up(self.args.samples)
+        timings = observer.collect(self.args.samples, label)
+        protection = Protection(os.path.abspath(policy) if policy else None)
+        return self._judged([observer], [timings], protection, [])
+
+    def _request_notes(self, client: Client) -> Iterator[str]:
+        first, second = self.requests
+        if self.until != "handshake" and len(first.message) != len(second.message):
+            yield "the requests differ in length, which alone can change their time"
+        if client.replies_in_pieces and not self.args.until:
+            yield "replies came in pieces; --until last-byte times the rest"
+
+    def _judged(
+        self,
+        observers: list[Observer],
+        timings: list[Timings],
+        protection: Protection,
+        notes: list[str],
+    ) -> Run:
+        views = []
+        notes = [*notes, *observers[0].answers.notes()]
+        for observer, samples in zip(observers, timings, strict=True):
+            judgement, doubt = judge_timings(samples, self.bound_ns), observer.doubt()
+            if doubt and judgement.verdict == Verdict.LEAK:
+                notes.append(doubt)
+            elif doubt:
+                judgement = replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=doubt)
+            views.append(View(observer, samples, judgement))
+            if isinstance(observer, Bystander):
+                own = judge(samples.classes, np.array(observer.requester_ns))
+                if own.verdict == Verdict.LEAK and own.shift:
+                    notes.append(
+                        f"the request's own time differs, by {format_time(abs(own.shift.ns))}; "
+                        "the verdict is on the bystander alone"
+                    )
+        if protection.is_idle:
+            notes.append("no protected function was called; check the policy's hooks")
+        return Run(views, protection, notes)
+
+
+def _fixedtime() -> list[str]:
+    """The words that started this command: the interpreter, its options and the script."""
+    return [sys.executable, *sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]]
