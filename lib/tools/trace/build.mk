@@ -2,7 +2,7 @@
 # The tracer of "fixedtime find", built on the preload helper's probes.
 
 TRACER := $(BUILD)/lib/libfixedtime-trace.so
-TRACER_OBJECTS := $(call objects,lib/tools/trace/trace.c lib/tools/trace/catalogue.c)
+TRACER_OBJECTS := $(call objects,$(sort $(wildcard lib/tools/trace/*.c)))
 
 $(TRACER_OBJECTS): FT_CFLAGS += -fvisibility=hidden
 

@@ -3,10 +3,12 @@
 #include "trace.h"
 
 #include <patch/probe.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 struct listing {
 	struct trace *trace;
@@ -24,7 +26,7 @@ static uint32_t claim(_Atomic uint32_t *used, size_t size, size_t capacity)
 	return start;
 }
 
-static uint32_t store_text(struct trace *trace, const char *text)
+uint32_t ft_trace_store(struct trace *trace, const char *text)
 {
 	size_t size = strlen(text) + 1;
 	uint32_t start = claim(&trace->text_size, size, TRACE_TEXT_SIZE);
@@ -54,7 +56,7 @@ static void name_function(const struct ft_symbol *symbol, void *context)
 	if (symbol->type != STT_FUNC || listing->base + function->offset != symbol->address)
 		return;
 	if (!function->name || strlen(symbol->name) < strlen(listing->trace->text + function->name))
-		function->name = store_text(listing->trace, symbol->name);
+		function->name = ft_trace_store(listing->trace, symbol->name);
 }
 
 /*
@@ -124,23 +126,28 @@ bool ft_trace_is_listed(const char *list, const struct ft_object *object)
 }
 
 /* No lock, since a holder could be killed. Two processes that race list the object twice. */
-const struct trace_object *ft_trace_catalogue(struct trace *trace, const struct ft_object *object)
+struct trace_object *ft_trace_catalogue(struct trace *trace, const struct ft_object *object)
 {
 	struct listing listing = { .trace = trace, .base = object->map->l_addr };
 	struct trace_object *entry;
 	struct ft_function code;
+	char path[2 * PATH_MAX] = "";
 
+	/* A plug-in's path may count from a folder that only this process is in. */
+	if (*object->path != '/' && getcwd(path, PATH_MAX))
+		path[strlen(path)] = '/';
+	strncat(path, object->path, PATH_MAX - 1);
 	while (ft_object_function_at(object, listing.count, &code))
 		listing.count++;
 	for (entry = trace->objects; entry < trace->objects + TRACE_MAX_OBJECTS; entry++)
 		if (entry->published && entry->count == listing.count &&
-		    !strcmp(trace->text + entry->path, object->path) &&
+		    !strcmp(trace->text + entry->path, path) &&
 		    !strcmp(trace->text + entry->build_id, object->build_id))
 			return entry;
 
 	entry = &trace->objects[claim(&trace->object_count, 1, TRACE_MAX_OBJECTS)];
-	entry->path = store_text(trace, object->path);
-	entry->build_id = store_text(trace, object->build_id);
+	entry->path = ft_trace_store(trace, path);
+	entry->build_id = ft_trace_store(trace, object->build_id);
 	entry->is_program = object->is_program;
 	entry->count = listing.count;
 	entry->first = claim(&trace->function_count, listing.count, TRACE_MAX_FUNCTIONS);
@@ -153,4 +160,29 @@ const struct trace_object *ft_trace_catalogue(struct trace *trace, const struct 
 		choose_functions(&listing, object);
 	entry->published = true;
 	return entry;
+}
+
+struct trace_function *ft_trace_python_function(struct trace *trace, const char *name)
+{
+	uint32_t hash = 0, added = 0;
+
+	for (const char *next = name; *next; next++)
+		hash = hash * 31 + (unsigned char)*next;
+	for (uint32_t step = 0; step < TRACE_PYTHON_SLOTS; step++) {
+		_Atomic uint32_t *slot = &trace->python[(hash + step) % TRACE_PYTHON_SLOTS];
+		uint32_t found = *slot;
+
+		if (!found && !added) {
+			added = claim(&trace->function_count, 1, TRACE_MAX_FUNCTIONS) + 1;
+			trace->functions[added - 1].name = ft_trace_store(trace, name);
+			trace->functions[added - 1].object = TRACE_PYTHON_OBJECT;
+			trace->functions[added - 1].wanted = !trace->surveyed;
+		}
+		/* The loser of a race leaves its row unused, if the winner had the same name. */
+		if (!found && atomic_compare_exchange_strong(slot, &found, added))
+			found = added;
+		if (!strcmp(trace->text + trace->functions[found - 1].name, name))
+			return &trace->functions[found - 1];
+	}
+	return NULL;
 }

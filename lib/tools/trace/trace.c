@@ -9,9 +9,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
 /* What the tracer runs on, and the unwinder, which must see its real callers. */
@@ -23,6 +23,9 @@ struct timer {
 };
 
 static struct trace *trace;
+static const char *program;
+static bool is_command; /* the first program to run */
+static enum { NATIVE, PYTHON, FOREIGN } runtime;
 
 static __thread __attribute__((tls_model("initial-exec"))) struct {
 	const struct ft_frame *innermost;
@@ -39,14 +42,6 @@ void ft_refuse(const char *format, ...)
 	dprintf(STDERR_FILENO, "\n");
 	va_end(arguments);
 	abort();
-}
-
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
 static struct trace_function *function_of(const struct ft_frame *frame)
@@ -76,26 +71,64 @@ static bool start_timer(struct ft_frame *frame, struct ft_call *call)
 	function->depth = depth;
 	function->caller = frame->outer ? function_of(frame->outer) - trace->functions + 1 : 0;
 	thread.innermost = frame;
-	frame->cookie = now_ns();
+	frame->cookie = ft_trace_now_ns();
 	return true;
 }
 
 static void stop_timer(const struct ft_frame *frame)
 {
-	function_of(frame)->ns += now_ns() - frame->cookie;
-	function_of(frame)->calls++;
+	ft_trace_count(trace, function_of(frame), frame->cookie);
 	thread.innermost = frame->outer;
 }
 
-static bool carries_reply(int fd)
+/* The local port of a TCP socket; zero for a Unix socket with a name; else -1. */
+static int local_port(int fd)
 {
 	struct sockaddr_in6 local = { 0 }; /* IPv4 keeps its port in the same place */
 	socklen_t size = sizeof(local);
 
-	if (!trace->port)
+	if (getsockname(fd, (struct sockaddr *)&local, &size))
+		return -1;
+	if (local.sin6_family == AF_INET || local.sin6_family == AF_INET6)
+		return ntohs(local.sin6_port) ?: -1;
+	return local.sin6_family == AF_UNIX && size > sizeof(local.sin6_family) ? 0 : -1;
+}
+
+/*
+ * An accepted socket has its listener's name. Any listener counts, as a worker
+ * behind a proxy gives its time away when it answers the proxy.
+ */
+static bool carries_reply(int fd)
+{
+	if (!trace->is_server)
 		return fd == STDOUT_FILENO || fd == STDERR_FILENO;
-	return !getsockname(fd, (struct sockaddr *)&local, &size) && local.sin6_family != AF_UNIX &&
-	       ntohs(local.sin6_port) == trace->port;
+
+	int port = local_port(fd);
+
+	return port >= 0 && (trace->listening[port / 8] & (1 << port % 8));
+}
+
+static bool on_listen(struct ft_frame *frame, struct ft_call *call)
+{
+	int saved_errno = errno, port = local_port((int)call->arguments[0]);
+
+	(void)frame;
+	if (port >= 0)
+		trace->listening[port / 8] |= 1 << port % 8;
+	errno = saved_errno;
+	return false;
+}
+
+/* A static program never loads the tracer, so the command looks at what was started. */
+static bool on_execve(struct ft_frame *frame, struct ft_call *call)
+{
+	const char *path = (const char *)call->arguments[0];
+	uint32_t index = trace->surveyed ? TRACE_MAX_PROGRAMS : trace->program_count++;
+
+	(void)frame;
+	if (path && index < TRACE_MAX_PROGRAMS)
+		trace->programs[index] = ft_trace_store(trace, path);
+	return false;
 }
 
 static bool on_write(struct ft_frame *frame, struct ft_call *call)
@@ -107,6 +140,7 @@ static bool on_write(struct ft_frame *frame, struct ft_call *call)
 		trace->replier = gettid();
 		for (const struct ft_frame *open = thread.innermost; open; open = open->outer)
 			function_of(open)->replies = true;
+		ft_python_mark_replies();
 	}
 	errno = saved_errno;
 	return false;
@@ -130,6 +164,7 @@ static void watch_libc(const struct ft_object *libc)
 		{ "send", { .enter = on_write } },     { "sendto", { .enter = on_write } },
 		{ "sendmsg", { .enter = on_write } },  { "sendmmsg", { .enter = on_write } },
 		{ "sendfile", { .enter = on_write } }, { "vfork", { .enter = on_vfork } },
+		{ "listen", { .enter = on_listen } },  { "execve", { .enter = on_execve } },
 	};
 
 	for (size_t i = 0; i < sizeof(watches) / sizeof(*watches); i++) {
@@ -150,6 +185,39 @@ static bool is_ours(const struct ft_object *object)
 	       ft_symbol_address(object, "ZycoreGetVersion");
 }
 
+/* Go and V8 walk their own stacks, and crash on the return address of a probe. */
+static void notice_runtime(const struct ft_object *object)
+{
+	if (object->is_program)
+		program = strdup(object->path);
+	if (object->is_go) {
+		runtime = FOREIGN;
+	} else if (ft_symbol_address(object, "napi_create_function")) {
+		runtime = FOREIGN;
+		if (!trace->node && program)
+			trace->node = ft_trace_store(trace, program);
+	} else if (object->is_program && !strncmp(basename(object->path), "python", 6)) {
+		runtime = PYTHON;
+	}
+	if (ft_symbol_address(object, "Py_IsInitialized") &&
+	    !ft_trace_is_listed(trace->skip, object)) {
+		ft_python_follow(trace, object);
+		if (object->is_program)
+			runtime = PYTHON;
+	}
+}
+
+/* A Python program's native code counts towards the Python function that called it. */
+static bool is_traced(const struct ft_object *object)
+{
+	if (runtime == FOREIGN || ft_trace_is_listed(untraced, object) ||
+	    ft_trace_is_listed(trace->skip, object) || is_ours(object) ||
+	    ft_symbol_address(object, "Py_IsInitialized"))
+		return false;
+	return ft_trace_is_listed(trace->inside, object) ||
+	       (runtime == NATIVE && !strstr(object->path, ".cpython-"));
+}
+
 static void on_loaded(const struct ft_object *object)
 {
 	static bool watching;
@@ -158,11 +226,11 @@ static void on_loaded(const struct ft_object *object)
 		watch_libc(object);
 		watching = true;
 	}
-	if (ft_trace_is_listed(untraced, object) || ft_trace_is_listed(trace->skip, object) ||
-	    is_ours(object))
+	notice_runtime(object);
+	if (!is_traced(object))
 		return;
 
-	const struct trace_object *entry = ft_trace_catalogue(trace, object);
+	struct trace_object *entry = ft_trace_catalogue(trace, object);
 	/* Never unmapped, as a frame may outlive its library. The program's allocator is traced. */
 	struct timer *timers = mmap(NULL, (entry->count + 1) * sizeof(*timers),
 				    PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -170,6 +238,8 @@ static void on_loaded(const struct ft_object *object)
 
 	if (timers == MAP_FAILED)
 		ft_refuse("out of memory");
+	if (is_command && object->is_relocated)
+		entry->with_command = true;
 	for (size_t i = 0; i < entry->count; i++) {
 		struct trace_function *function = &trace->functions[entry->first + i];
 
@@ -211,6 +281,7 @@ static void __attribute__((constructor)) start(int argc, char **argv, char **env
 	if (trace == MAP_FAILED || lseek(fd, 0, SEEK_END) != sizeof(*trace))
 		ft_refuse("%s is not the table of this version; reinstall fixedtime", path);
 	close(fd);
+	is_command = !trace->program_count;
 	ft_loader_follow(&client);
 	errno = 0;
 }

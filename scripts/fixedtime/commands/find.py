@@ -15,14 +15,17 @@ Exit status: 0 a hook is suggested, 2 bad input, 3 nothing to suggest.
 import argparse
 import contextlib
 import json
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fixedtime.errors import UserError
 from fixedtime.measure import options
+from fixedtime.measure.masking import PLACEHOLDER
 
 if TYPE_CHECKING:
     from fixedtime.find.trace import Trace
+    from fixedtime.measure.loop import Sample
 
 # With fewer, even the clearest difference cannot reach the judge's significance.
 MIN_SAMPLES = 50
@@ -35,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="LIBRARY",
-        help="also trace this library's unexported functions, as in --inside libfoo.so.1",
+        help="also trace this library's unexported functions; under Python, trace it at all",
     )
     parser.add_argument(
         "--skip",
@@ -49,7 +52,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fixedtime.find import rank, report
+    from fixedtime.find import rank, report, runtimes
+    from fixedtime.measure.answers import Answers, check_expectations
+    from fixedtime.measure.command import find_program
     from fixedtime.measure.loop import paired_order
 
     options.check_options(args)
@@ -57,34 +62,45 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("find must start the server to trace it; give its command after --")
     if args.samples < MIN_SAMPLES:
         raise UserError(f"--samples {args.samples} can show nothing; give at least {MIN_SAMPLES}")
-    order = paired_order(args.samples)
+    check_expectations(args)
+    order, names = paired_order(args.samples), options.class_names(args)
+    runtimes.refuse_go(
+        [find_program(args.command[0].replace(PLACEHOLDER, args.classes[0]))], args.skip
+    )
+    answers = Answers(names, args.expect)
     with contextlib.ExitStack() as stack:
-        trace, take = _start(args, stack)
-        live = trace.survey(take)
-        _check_coverage(args, trace.libraries())
-        functions = trace.collect(take, order, live)
+        trace, sample = _start(args, stack)
 
-    names = options.class_names(args)
+        answers.check(0, sample(0))
+        runtimes.refuse_go(trace.programs(), args.skip)
+        runtimes.refuse_node(trace.node(), args.skip)
+        live = trace.survey(lambda index: answers.check(index, sample(index)))
+        _check_coverage(args, trace)
+        functions = trace.collect(lambda index: answers.add(index, sample(index)), order, live)
+
     ranking = rank.rank(functions, order, names)
     if args.json:
         counts = {"classes": names, "traced": len(functions), "too_brief": trace.too_brief}
-        print(json.dumps(report.as_record(ranking) | counts, indent=2))
+        print(json.dumps(report.as_record(ranking) | counts | answers.as_record(), indent=2))
     else:
         brief = f" and left out {trace.too_brief} too brief to time" if trace.too_brief else ""
+        print(*answers.lines(), sep="\n")
         print(f"Traced {len(functions):,} functions over {len(order):,} samples{brief}.")
         print(report.as_text(ranking, names, args.top))
+    if doubt := answers.doubt():
+        print(f"fixedtime: warning: {doubt}", file=sys.stderr)
     return 0 if ranking.suggestions else 3
 
 
 def _start(
     args: argparse.Namespace, stack: contextlib.ExitStack
-) -> tuple["Trace", Callable[[int], object]]:
+) -> tuple["Trace", Callable[[int], "Sample"]]:
     """The table, and a function that takes one sample of a class."""
-    from fixedtime.measure.server import serving
     from fixedtime.find.trace import Trace
-    from fixedtime.measure.command import Command, CommandDied
     from fixedtime.measure.client import Client
+    from fixedtime.measure.command import Command, CommandDied
     from fixedtime.measure.request import Request
+    from fixedtime.measure.server import serving
 
     variants = [options.for_class(args, value) for value in args.classes]
     if args.url:
@@ -93,15 +109,17 @@ def _start(
         ]
         if requests[0].address != requests[1].address:
             raise UserError("the classes name different hosts or ports; find traces one server")
-        trace = Trace(requests[0].address[1], args.inside, args.skip)
+        trace = Trace(args.command, True, args.inside, args.skip)
         stack.enter_context(serving(args.command, trace.environment(), requests[0]))
         client = stack.enter_context(contextlib.closing(Client()))
+        client.await_upstream(requests[0])
+        client.check_silence(requests[0], 0)
         return trace, lambda index: client.sample(requests[index])
 
-    trace = Trace(0, args.inside, args.skip)
+    trace = Trace(args.command, False, args.inside, args.skip)
     commands = [Command(variant, trace.environment()) for variant in variants]
 
-    def take(index: int) -> object:
+    def take(index: int) -> "Sample":
         try:
             return commands[index].sample()
         except CommandDied as error:
@@ -113,8 +131,9 @@ def _start(
     return trace, take
 
 
-def _check_coverage(args: argparse.Namespace, libraries: set[str]) -> None:
-    if not libraries:
+def _check_coverage(args: argparse.Namespace, trace: "Trace") -> None:
+    libraries = trace.libraries()
+    if trace.is_empty():
         raise UserError(
             f"{args.command[0]}: nothing was traced; a static or setuid program ignores "
             "LD_PRELOAD, and cannot be hooked either"

@@ -3,18 +3,21 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedtime.find.trace import Function
-from fixedtime.judge import Verdict, judge
+from fixedtime.find.function import PYTHON, Function
+from fixedtime.judge import Judgement, Verdict, judge
+from fixedtime.measure.loop import with_progress
 
 # A callee that holds this much of its caller's difference is taken to be its cause.
 EXPLAINS = 0.75
 # Differences under this share of the largest are mostly its echo in the caches.
 NEGLIGIBLE = 0.1
+# A caller's own difference is worth telling from this share of its callee's.
+ECHO = 0.02
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Finding:
     calls: tuple[float, float]  # the mean in a sample of each class
     only_class: str | None
     calls_differ: bool
+    raises_for: str | None = None  # the class for which it more often ends by an exception
 
     @property
     def size(self) -> float:
@@ -41,7 +45,8 @@ class Finding:
         if self.function.replies:
             found.append("sends the reply itself")
         if not self.function.hook:
-            found.append("has neither a name nor a build ID")
+            is_python = self.function.library == PYTHON
+            found.append("cannot be hooked" if is_python else "has neither a name nor a build ID")
         return found
 
 
@@ -52,10 +57,22 @@ class Suggestion:
 
 
 @dataclass(frozen=True)
+class Remainder:
+    """A part of the difference that lies in a caller, before or after the call."""
+
+    caller: Function
+    callee: Function
+    shift_ns: float
+    raises_for: str | None
+
+
+@dataclass(frozen=True)
 class Ranking:
     findings: list[Finding]  # the largest difference first
     suggestions: list[Suggestion]
     unresolved_ns: float  # the largest difference that noise could hide in another function
+    remainders: tuple[Remainder, ...] = ()
+    holder: Finding | None = None  # the narrowest function that holds the largest difference
 
     @property
     def largest_ns(self) -> float:
@@ -70,21 +87,66 @@ class Ranking:
 
 def rank(functions: list[Function], order: NDArray[np.uint8], names: tuple[str, str]) -> Ranking:
     findings, unresolved = [], 0.0
-    for function in functions:
+    for place in with_progress(np.arange(len(functions)), "Judging"):
+        function = functions[place]
         result = judge(order, function.ns)
-        if result.verdict != Verdict.LEAK or not result.shift:
+        if not _differs(result) or not result.shift:
             # An event loop's time is mostly idle, and it could not be padded anyway.
-            if not function.replies:
-                unresolved = max(unresolved, result.bound_ns or 0.0)
+            if not function.replies and result.shift:
+                unresolved = max(unresolved, result.shift.largest_ns)
             continue
         first, second = (float(function.calls[order == index].mean()) for index in (0, 1))
         only = None if first and second else names[bool(second)]
-        differ = first != second and judge(order, function.calls).verdict == Verdict.LEAK
+        differ = first != second and _differs(judge(order, function.calls))
+        raiser = None if only or differ else _raises_for(function, order, names)
         findings.append(
-            Finding(function, result.shift.ns, result.p_value, (first, second), only, differ)
+            Finding(
+                function, result.shift.ns, result.p_value, (first, second), only, differ, raiser
+            )
         )
     findings.sort(key=lambda finding: (-finding.size, finding.function.depth))
     tree = CallTree(functions)
+    ranking = _choose(findings, tree, unresolved)
+    if not findings:
+        return ranking
+    top = findings[0]
+    inner = (f for f in findings if f.size >= EXPLAINS * top.size)
+    holder = max(inner, key=lambda f: (tree.root(f.function).index, f.function.depth))
+    return replace(ranking, remainders=tuple(_remainders(ranking, tree, order)), holder=holder)
+
+
+def _differs(result: Judgement) -> bool:
+    """What a class leaves behind for later calls is not this function's doing."""
+    own = (p * len(result.p_values) for name, p in result.p_values.items() if name != "later")
+    return result.verdict == Verdict.LEAK and min(own) <= result.alpha
+
+
+def _raises_for(function: Function, order: NDArray[np.uint8], names: tuple[str, str]) -> str | None:
+    first, second = (function.raises[order == index].mean() for index in (0, 1))
+    differs = first != second and _differs(judge(order, function.raises))
+    return names[bool(second > first)] if differs else None
+
+
+def _remainders(
+    ranking: Ranking, tree: "CallTree", order: NDArray[np.uint8]
+) -> Iterator[Remainder]:
+    """For each suggestion, the caller that adds most to the difference."""
+    chosen = [suggestion.finding.function for suggestion in ranking.suggestions]
+    for finding in (suggestion.finding for suggestion in ranking.suggestions):
+        callee, found = finding.function, []
+        for caller in tree.callers(callee):
+            # The time of a call that waits for its request says nothing of the request.
+            if np.any(caller.ns < callee.ns):
+                break
+            rest = caller.ns - sum(f.ns for f in chosen if tree.is_within(f, caller))
+            if _differs(result := judge(order, rest)) and result.shift:
+                found.append(Remainder(caller, callee, result.shift.ns, finding.raises_for))
+        largest = max((abs(each.shift_ns) for each in found), default=0.0)
+        if largest >= ECHO * finding.size or finding.raises_for:
+            yield from [each for each in found if abs(each.shift_ns) >= EXPLAINS * largest][:1]
+
+
+def _choose(findings: list[Finding], tree: "CallTree", unresolved: float) -> Ranking:
     usable = [f for f in findings if not f.warnings and f.size >= NEGLIGIBLE * findings[0].size]
 
     # A wrapper, such as a shell, shows its child's difference as it waits. So try
@@ -141,6 +203,7 @@ def _suggest(usable: Iterable[Finding], tree: CallTree) -> list[Suggestion]:
             )
         ]
         best = max(causes, key=lambda f: (tree.is_library_entry(f.function), f.function.depth))
+        best = _catcher(best, causes, tree)
         suggestions.append(Suggestion(best, _preset(best.function, tree)))
         left = [
             f
@@ -150,6 +213,21 @@ def _suggest(usable: Iterable[Finding], tree: CallTree) -> list[Suggestion]:
             and not tree.is_within(best.function, f.function)
         ]
     return suggestions
+
+
+def _catcher(best: Finding, causes: list[Finding], tree: CallTree) -> Finding:
+    """An exception is handled after the pad, so go out to the function that catches it.
+
+    A framework's handler would pad every request, and is no choice.
+    """
+    catchers = [
+        f
+        for f in causes
+        if not f.raises_for
+        and tree.is_within(best.function, f.function)
+        and f.function.package == best.function.package
+    ]
+    return max(catchers, key=lambda f: f.function.depth, default=best)
 
 
 def _preset(function: Function, tree: CallTree) -> str | None:

@@ -4,7 +4,7 @@
 import re
 from typing import Any
 
-from fixedtime.find.rank import Ranking, Suggestion
+from fixedtime.find.rank import Finding, Ranking, Remainder, Suggestion
 from fixedtime.report import format_p, printable, table
 from fixedtime.units import format_time
 
@@ -24,11 +24,16 @@ def as_record(ranking: Ranking) -> dict[str, Any]:
                 "only_class": f.only_class,
                 "calls_differ": f.calls_differ,
                 "sends_reply": f.function.replies,
+                "raises_for": f.raises_for,
             }
             for f in ranking.findings
         ],
         "suggestions": [
             {"hook": s.finding.function.hook, "preset": s.preset} for s in ranking.suggestions
+        ],
+        "in_callers": [
+            {"caller": r.caller.label, "callee": r.callee.label, "shift_ns": r.shift_ns}
+            for r in ranking.remainders
         ],
         "unexplained_ns": ranking.unexplained_ns,
         "unresolved_ns": ranking.unresolved_ns,
@@ -52,9 +57,7 @@ def as_text(ranking: Ranking, names: tuple[str, str], top: int) -> str:
         ]
         for f in shown
     ]
-    remarks = [""] + [
-        "<- protect this" if f in chosen else printable("; ".join(f.warnings)) for f in shown
-    ]
+    remarks = ["", *("<- protect this" if f in chosen else _remark(f) for f in shown)]
     lines = [f'Time of "{second}" minus "{first}" in one sample, callees included:', ""]
     lines += [f"{row}  {remark}".rstrip() for row, remark in zip(table(rows), remarks, strict=True)]
     if len(shown) < len(findings):
@@ -65,7 +68,25 @@ def as_text(ranking: Ranking, names: tuple[str, str], top: int) -> str:
         warnings.append("padding a function that one class calls more widens the gap")
     if any(f.function.replies for f in shown):
         warnings.append("a function that sends the reply does so before its pad")
+    warnings += map(_in_caller, ranking.remainders)
+    for finding in chosen:
+        inner = [
+            f for f in findings if f.raises_for and f.function.caller == finding.function.index
+        ]
+        if inner and not finding.raises_for:
+            warnings.append(
+                f"{_raising(inner[0])}, so part of the difference lies in its caller; "
+                f"pad {printable(finding.function.label)}, which catches it"
+            )
+        elif finding.raises_for and all(r.callee != finding.function for r in ranking.remainders):
+            warnings.append(f"{_raising(finding)}, which its caller handles after the pad")
     if rest := ranking.unexplained_ns:
+        holder = ranking.holder
+        if holder and holder.warnings and holder not in chosen:
+            warnings.append(
+                f"the difference lies in {printable(holder.function.label)} itself, or in what it "
+                f"calls untraced, such as an exception's unwinding ({_remark(holder)})"
+            )
         warnings.append(
             f"{format_time(rest)} of the difference lies in no function that can be "
             "padded; try --inside LIBRARY, or change the program"
@@ -80,11 +101,31 @@ def as_text(ranking: Ranking, names: tuple[str, str], top: int) -> str:
     return "\n".join(lines)
 
 
+def _remark(finding: Finding) -> str:
+    raises = [f'raises for "{finding.raises_for}"'] if finding.raises_for else []
+    return printable("; ".join(finding.warnings + raises))
+
+
+def _raising(finding: Finding) -> str:
+    return printable(f'{finding.function.label} raises an exception for "{finding.raises_for}"')
+
+
+def _in_caller(rest: Remainder) -> str:
+    caller, callee = printable(rest.caller.label), printable(rest.callee.label)
+    cause = "as when it handles an error or an exception for one class"
+    if rest.raises_for:
+        cause = f'which raises an exception for "{printable(rest.raises_for)}"'
+    return (
+        f"{format_time(abs(rest.shift_ns))} of the difference lies in the caller {caller}, outside "
+        f"{callee}, {cause}; the pad leaves that, so measure what remains"
+    )
+
+
 def _policy(suggestions: list[Suggestion]) -> list[str]:
     lines: list[str] = []
     for number, suggestion in enumerate(suggestions, 1):
         function = suggestion.finding.function
-        name = suggestion.preset or function.symbol or function.label
+        name = suggestion.preset or function.symbol.rpartition(":")[2] or function.label
         section = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("_-")[:40]
         lines.append(f"[{section}-{number}]" if len(suggestions) > 1 else f"[{section}]")
         hook = f"hook = {printable(function.hook or '')}"

@@ -5,31 +5,38 @@ import mmap
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fixedtime.errors import UserError
+from fixedtime.find import naming
+from fixedtime.find.function import PYTHON, Function, needs_path
 from fixedtime.measure.loop import random_order, with_progress
 from fixedtime.native import decode, library_path
 
 # As in lib/tools/trace/trace.h. The tracer refuses a table of another size.
 LIST_SIZE = 1024
+MAX_OBJECTS, MAX_FUNCTIONS, TEXT_SIZE = 1024, 1 << 20, 64 << 20
+PYTHON_OBJECT = 2**32 - 1
+COUNTED = ("calls", "ns", "raises")
 FUNCTION = np.dtype(
-    [(name, "u8") for name in ("calls", "ns", "offset")]
+    [(name, "u8") for name in (*COUNTED, "offset")]
     + [(name, "u4") for name in ("name", "object", "caller", "depth", "wanted", "replies")]
 )
 OBJECT = np.dtype(
-    [(name, "u4") for name in ("path", "build_id", "first", "count", "is_program", "published")]
+    [(name, "u4") for name in ("path", "build_id", "first", "count")]
+    + [(name, "u4") for name in ("is_program", "with_command", "published")]
 )
 HEADER = np.dtype(
     [("inside", f"S{LIST_SIZE}"), ("skip", f"S{LIST_SIZE}")]
-    + [(name, "u4") for name in ("port", "object_count", "function_count", "text_size")]
-    + [("replier", "u8")]
+    + [("is_server", "u4"), ("python_source", "u4"), ("sample_start_ns", "u8"), ("surveyed", "u4")]
+    + [(name, "u4") for name in ("object_count", "function_count", "text_size", "program_count")]
+    + [("node", "u4"), ("replier", "u8")]
+    + [("programs", "(256,)u4"), ("listening", "(8192,)u1"), ("python", f"({1 << 17},)u4")]
 )
-MAX_OBJECTS, MAX_FUNCTIONS, TEXT_SIZE = 1024, 1 << 20, 64 << 20
 FUNCTIONS_AT = HEADER.itemsize + MAX_OBJECTS * OBJECT.itemsize
 TEXT_AT = FUNCTIONS_AT + MAX_FUNCTIONS * FUNCTION.itemsize
 
@@ -39,43 +46,22 @@ BUSY_CALLS, BRIEF_NS = 10_000, 1000
 SETTLE_SECONDS, SETTLE_TRIES = 0.0002, 100
 
 
-@dataclass(frozen=True, eq=False)
-class Function:
-    index: int
-    library: str  # or the program's name
-    in_program: bool
-    build_id: str
-    offset: int
-    symbol: str  # empty if stripped
-    caller: int | None
-    depth: int
-    replies: bool
-    calls: NDArray[np.float64]  # in each sample
-    ns: NDArray[np.float64]
-
-    @property
-    def label(self) -> str:
-        return (
-            f"{self.library}:{self.symbol}" if self.symbol else f"{self.library}+{self.offset:#x}"
-        )
-
-    @property
-    def hook(self) -> str | None:
-        if self.symbol:
-            return self.label
-        return f"{self.build_id}+{self.offset:#x}" if self.build_id else None
-
-
 class Trace:
-    def __init__(self, port: int, inside: Sequence[str], skip: Sequence[str]) -> None:
-        self.port = port
+    def __init__(
+        self, command: Sequence[str], is_server: bool, inside: Sequence[str], skip: Sequence[str]
+    ) -> None:
+        self.command, self.is_server = command, is_server
         self.fd = os.memfd_create("fixedtime-trace")
         os.ftruncate(self.fd, TEXT_AT + TEXT_SIZE)
         self.memory = mmap.mmap(self.fd, 0)
         self.header = np.frombuffer(self.memory, HEADER, 1)
         self.objects = np.frombuffer(self.memory, OBJECT, MAX_OBJECTS, HEADER.itemsize)
         self.table = np.frombuffer(self.memory, FUNCTION, MAX_FUNCTIONS, FUNCTIONS_AT)
-        self.header[0] = (_name_list(inside), _name_list(skip), port, 0, 0, 1, 0)
+        source = b"\0" + Path(naming.__file__).read_bytes() + b"\0"
+        self.memory[TEXT_AT : TEXT_AT + len(source)] = source
+        self.header["inside"], self.header["skip"] = _name_list(inside), _name_list(skip)
+        self.header["python_source"], self.header["text_size"] = 1, len(source)
+        self.header["is_server"] = is_server
         self.too_brief = 0
 
     def environment(self) -> dict[str, str]:
@@ -91,6 +77,16 @@ class Trace:
         paths = self.objects["path"][self.objects["published"] != 0]
         return {os.path.basename(self._text(path)) for path in paths}
 
+    def programs(self) -> set[str]:
+        """Those that traced processes have started."""
+        return set(map(self._text, self.header["programs"][0])) - {""}
+
+    def node(self) -> str:
+        return self._text(self.header["node"][0])
+
+    def is_empty(self) -> bool:
+        return not self.header["function_count"][0]
+
     def survey(self, take: Callable[[int], object]) -> NDArray[np.intp]:
         """Runs a few samples with every probe, keeps those worth keeping, and lists them."""
         self._drain()
@@ -102,6 +98,7 @@ class Trace:
         brief = (calls > BUSY_CALLS * 2 * SURVEY_SAMPLES) & (ns < BRIEF_NS * calls)
         self.too_brief = int(brief.sum())
         used["wanted"][brief | (calls == 0)] = 0
+        self.header["surveyed"] = 1
         live = np.flatnonzero(used["wanted"])
         self._drain()
         return live
@@ -110,11 +107,12 @@ class Trace:
         self, take: Callable[[int], object], order: NDArray[np.uint8], live: NDArray[np.intp]
     ) -> list[Function]:
         """The calls and the time of each live function in each sample."""
-        counts = np.empty((2, len(live), len(order)))
+        counts = np.empty((len(COUNTED), len(live), len(order)))
         for place, index in enumerate(with_progress(order, "Tracing")):
+            self.header["sample_start_ns"] = time.monotonic_ns()
             take(index)
             self._settle()
-            for row, field in enumerate(("calls", "ns")):
+            for row, field in enumerate(COUNTED):
                 counts[row, :, place] = self.table[field][live]
                 self.table[field][live] = 0
         return [self._describe(int(index), *counts[:, i]) for i, index in enumerate(live)]
@@ -124,12 +122,13 @@ class Trace:
 
     def _drain(self) -> None:
         self._settle()
-        self._used()["calls"] = self._used()["ns"] = 0
+        for field in COUNTED:
+            self._used()[field] = 0
 
     def _settle(self) -> None:
         """A server works on after its reply, and that time belongs to the same sample."""
         stat = Path(f"/proc/{self.header['replier'][0]}/stat")
-        for _ in range(SETTLE_TRIES if self.port else 0):
+        for _ in range(SETTLE_TRIES if self.is_server else 0):
             try:
                 if not stat.read_bytes().rpartition(b") ")[2].startswith(b"R"):
                     return
@@ -141,23 +140,32 @@ class Trace:
         start = TEXT_AT + int(offset)
         return decode(self.memory[start : self.memory.find(b"\0", start)])
 
-    def _describe(
-        self, index: int, calls: NDArray[np.float64], ns: NDArray[np.float64]
-    ) -> Function:
-        row = self.table[index]
-        owner = self.objects[row["object"]]
-        return Function(
+    def _describe(self, index: int, *counts: NDArray[np.float64]) -> Function:
+        row, (calls, ns, raises) = self.table[index], counts
+        name = self._text(row["name"])
+        function = Function(
             index=index,
-            library=os.path.basename(self._text(owner["path"])),
-            in_program=bool(owner["is_program"]),
-            build_id=self._text(owner["build_id"]),
-            offset=int(row["offset"]),
-            symbol=self._text(row["name"]),
+            library=PYTHON,
+            symbol=name.removeprefix(naming.UNHOOKABLE),
+            is_hookable=not name.startswith(naming.UNHOOKABLE),
             caller=int(row["caller"]) - 1 if row["caller"] else None,
             depth=int(row["depth"]),
             replies=bool(row["replies"]),
             calls=calls,
             ns=ns,
+            raises=raises,
+        )
+        if row["object"] == PYTHON_OBJECT:
+            return function
+        owner = self.objects[row["object"]]
+        path = os.path.normpath(self._text(owner["path"]))
+        return replace(
+            function,
+            library=os.path.basename(path),
+            path=path if not owner["with_command"] and needs_path(path, self.command) else "",
+            in_program=bool(owner["is_program"]),
+            build_id=self._text(owner["build_id"]),
+            offset=int(row["offset"]),
         )
 
 
