@@ -7,8 +7,12 @@
  * If the work of even one class releases it, that same pad would set the classes
  * a whole budget apart. Such an interval leaves the GIL alone for good, and other
  * threads see just what they saw of the work before it was protected.
+ *
+ * Greenlets are alike. One that is left takes its open call along, so that the
+ * next gets a deadline of its own, and from then on the pad lets them run too.
  */
 #include "call.h"
+#include "greenlets.h"
 
 #include "core/private.h"
 #include "core/policy/settings.h"
@@ -19,6 +23,10 @@
  */
 #define CONVINCED 4
 
+/* gevent's timers count in milliseconds, and may be one late. */
+#define WAKE_EARLY_NS 2000000
+#define WAY_BACK_NS 100000
+
 struct call {
 	const struct fixed_time_interval *outermost;
 	unsigned int depth;
@@ -26,10 +34,16 @@ struct call {
 	uint64_t reserved_until_ns;
 };
 
+struct parked {
+	struct call call;
+	uint64_t core[FT_PARKED_SIZE / sizeof(uint64_t)];
+};
+
 static __thread struct call current;
 
-/* By the interval's index: the evidence that its work releases the GIL, which guards this. */
+/* By the interval's index: what its work has been seen to do. The GIL guards both. */
 static uint8_t releases[FT_MAX_INTERVALS];
+static bool switches[FT_MAX_INTERVALS];
 
 static uint64_t budget_of(const struct fixed_time_interval *interval, uint64_t length)
 {
@@ -39,10 +53,15 @@ static uint64_t budget_of(const struct fixed_time_interval *interval, uint64_t l
 	return ns < FT_MAX_TIME_NS ? (uint64_t)ns : FT_MAX_TIME_NS;
 }
 
+static bool absorbs(const struct fixed_time_interval *interval)
+{
+	return ft_setting(interval, FT_KEY_STALLS) == FIXED_TIME_STALLS_ABSORB;
+}
+
 static bool keeps_gil(const struct fixed_time_interval *interval)
 {
 	return ft_gil_is_known() && releases[interval->index] < CONVINCED &&
-	       ft_setting(interval, FT_KEY_STALLS) != FIXED_TIME_STALLS_ABSORB;
+	       !switches[interval->index] && !absorbs(interval);
 }
 
 static void unreserve(void)
@@ -50,6 +69,52 @@ static void unreserve(void)
 	if (current.is_reserved)
 		ft_gil_unreserve();
 	current.is_reserved = false;
+}
+
+static void park(struct parked *parked)
+{
+	unreserve();
+	parked->call = current;
+	ft_interval_park(parked->core);
+	current.depth = 0;
+}
+
+static void resume(const struct parked *parked)
+{
+	current = parked->call;
+	ft_interval_resume(parked->core);
+}
+
+static PyObject *park_for_switch(void)
+{
+	struct parked parked;
+
+	switches[current.outermost->index] = true;
+	park(&parked);
+	return PyBytes_FromStringAndSize((char *)&parked, sizeof(parked));
+}
+
+/* A greenlet's call stays parked until that greenlet next opens or closes an interval. */
+static int resume_own(void)
+{
+	struct parked parked;
+	PyObject *saved;
+
+	if (current.depth || !ft_greenlets_exist())
+		return 0;
+	if (ft_greenlets_take(&saved))
+		return FT_RAISED;
+	if (!saved)
+		return 0;
+	memcpy(&parked, PyBytes_AsString(saved), sizeof(parked));
+	Py_DECREF(saved);
+	resume(&parked);
+	return ft_greenlets_watch() ? FT_RAISED : 0;
+}
+
+int ft_call_init(void)
+{
+	return ft_gil_init() || ft_greenlets_init(park_for_switch);
 }
 
 const struct fixed_time_interval *ft_call_outermost(void)
@@ -61,6 +126,8 @@ int ft_call_begin(struct fixed_time_interval *interval, uint64_t length)
 {
 	int error;
 
+	if (resume_own() || (!current.depth && ft_greenlets_exist() && ft_greenlets_watch()))
+		return FT_RAISED;
 	if (!current.depth) {
 		current.outermost = interval;
 		current.is_reserved = keeps_gil(interval);
@@ -69,11 +136,53 @@ int ft_call_begin(struct fixed_time_interval *interval, uint64_t length)
 		ft_gil_mark();
 	}
 	error = ft_swept_begin(interval, length);
-	if (!error)
+	if (!error) {
 		current.depth++;
-	else if (!current.depth)
+	} else if (!current.depth) {
 		unreserve();
+		ft_greenlets_unwatch();
+	}
 	return error;
+}
+
+/* A greenlet that is woken late has waited for its turn, like a thread for the GIL. */
+static int sleep_among_greenlets(const struct fixed_time_interval *interval)
+{
+	uint64_t left_ns = ft_interval_left_ns(interval);
+	struct parked parked;
+	int error;
+
+	if (left_ns <= WAKE_EARLY_NS)
+		return 0;
+	park(&parked);
+	error = ft_greenlets_sleep(left_ns - WAKE_EARLY_NS);
+	resume(&parked);
+	ft_interval_excuse(WAY_BACK_NS);
+	return error;
+}
+
+/* Whatever is raised here, such as a timeout in the sleep, the pad must still follow. */
+static int settle_greenlets(const struct fixed_time_interval *interval)
+{
+	PyObject *type, *value, *traceback;
+	int error;
+
+	PyErr_Fetch(&type, &value, &traceback);
+	error = resume_own();
+	if (!error && current.depth == 1 && current.outermost == interval) {
+		error = ft_greenlets_unwatch();
+		if (!error && (switches[interval->index] || absorbs(interval)) &&
+		    ft_greenlets_can_sleep())
+			error = sleep_among_greenlets(interval);
+	}
+	if (!error) {
+		PyErr_Restore(type, value, traceback);
+		return 0;
+	}
+	Py_XDECREF(type);
+	Py_XDECREF(value);
+	Py_XDECREF(traceback);
+	return FT_RAISED;
 }
 
 static void note_release(const struct fixed_time_interval *interval)
@@ -105,10 +214,11 @@ static int pad(struct fixed_time_interval *interval)
 
 int ft_call_end(struct fixed_time_interval *interval)
 {
+	int raised = ft_greenlets_exist() ? settle_greenlets(interval) : 0;
 	int error = current.depth == 1 && interval ? pad(interval) : ft_swept_end(interval);
 
 	/* After any other error the interval is closed. */
 	if (error != -EINVAL && current.depth && !--current.depth)
 		unreserve();
-	return error;
+	return error ?: raised;
 }

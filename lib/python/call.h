@@ -7,6 +7,9 @@
 
 #include <fixedtime.h>
 
+/* Nonzero, with an exception set, on failure. */
+int ft_call_init(void);
+
 /*
  * Both return 0; or a negative errno, which fixed_time_error() explains; or
  * FT_RAISED, with a Python exception set. An exception that is set before the

@@ -350,7 +350,7 @@ PyMODINIT_FUNC PyInit__native(void)
 		"fixedtime.Error", "A failure of libfixedtime: errno, and the cause in strerror.",
 		PyExc_OSError, NULL);
 	if (add(module, "Error", error_type) || add(module, "Span", PyType_FromSpec(&span_spec)) ||
-	    PyModule_AddStringConstant(module, "LAZY", LAZY) || find_lazy_types() || ft_gil_init())
+	    PyModule_AddStringConstant(module, "LAZY", LAZY) || find_lazy_types() || ft_call_init())
 		Py_CLEAR(module);
 	return module;
 }

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: MIT
+/* What an interval needs of greenlets, which take turns on one thread. */
+#include "greenlets.h"
+
+static PyObject *(*save_call)(void);
+static PyObject *module_name, *settrace, *key, *tracer;
+
+/* The program's own tracer, or None, while ours stands in its place. */
+static __thread PyObject *displaced;
+
+/* NULL until the module has been imported whole. Leaves any exception as it is. */
+static PyObject *greenlet(void)
+{
+	PyObject *module = PyDict_GetItem(PyImport_GetModuleDict(), module_name);
+
+	if (!module || !PyModule_Check(module))
+		return NULL;
+	return PyDict_GetItem(PyModule_GetDict(module), settrace) ? module : NULL;
+}
+
+bool ft_greenlets_exist(void)
+{
+	return greenlet();
+}
+
+static int discard(PyObject *result)
+{
+	Py_XDECREF(result);
+	return result ? 0 : -1;
+}
+
+int ft_greenlets_watch(void)
+{
+	if (!displaced)
+		displaced = PyObject_CallMethod(greenlet(), "settrace", "(O)", tracer);
+	return displaced ? 0 : -1;
+}
+
+int ft_greenlets_unwatch(void)
+{
+	PyObject *theirs = displaced;
+
+	displaced = NULL;
+	return theirs ? discard(PyObject_CallMethod(greenlet(), "settrace", "(N)", theirs)) : 0;
+}
+
+static int keep_with(PyObject *origin)
+{
+	PyObject *saved = save_call();
+	PyObject *attributes = saved ? PyObject_GetAttrString(origin, "__dict__") : NULL;
+	int error = attributes ? PyDict_SetItem(attributes, key, saved) : -1;
+
+	Py_XDECREF(attributes);
+	Py_XDECREF(saved);
+	return error;
+}
+
+static PyObject *on_switch(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+	PyObject *event, *origin, *target, *result = NULL, *theirs = displaced;
+
+	/* A tracer that was set inside the interval may go on calling the one that it found. */
+	if (!theirs)
+		Py_RETURN_NONE;
+	Py_INCREF(theirs);
+	if (PyArg_ParseTuple(arguments, "O(OO)", &event, &origin, &target) && !keep_with(origin) &&
+	    !ft_greenlets_unwatch())
+		result = theirs == Py_None ? Py_BuildValue("")
+					   : PyObject_CallObject(theirs, arguments);
+	Py_DECREF(theirs);
+	return result;
+}
+
+int ft_greenlets_take(PyObject **out)
+{
+	PyObject *running = PyObject_CallMethod(greenlet(), "getcurrent", NULL);
+	PyObject *attributes = running ? PyObject_GetAttrString(running, "__dict__") : NULL;
+	int error = attributes ? 0 : -1;
+
+	*out = attributes ? PyDict_GetItem(attributes, key) : NULL;
+	Py_XINCREF(*out);
+	if (*out)
+		error = PyDict_DelItem(attributes, key);
+	Py_XDECREF(attributes);
+	Py_XDECREF(running);
+	return error;
+}
+
+static PyObject *gevent(void)
+{
+	return PyDict_GetItemString(PyImport_GetModuleDict(), "gevent.hub");
+}
+
+bool ft_greenlets_can_sleep(void)
+{
+	PyObject *hub = gevent() ? PyObject_CallMethod(gevent(), "_get_hub", NULL) : NULL;
+	PyObject *running = hub ? PyObject_CallMethod(greenlet(), "getcurrent", NULL) : NULL;
+	/* A thread may have no event loop, and the loop's own callbacks cannot sleep. */
+	bool can = running && hub != Py_None && hub != running;
+
+	Py_XDECREF(running);
+	Py_XDECREF(hub);
+	PyErr_Clear();
+	return can;
+}
+
+int ft_greenlets_sleep(uint64_t ns)
+{
+	return discard(PyObject_CallMethod(gevent(), "sleep", "d", (double)ns / 1e9));
+}
+
+int ft_greenlets_init(PyObject *(*save)(void))
+{
+	static PyMethodDef definition = { "fixedtime_tracer", on_switch, METH_VARARGS, NULL };
+
+	save_call = save;
+	module_name = PyUnicode_InternFromString("greenlet");
+	settrace = PyUnicode_InternFromString("settrace");
+	key = PyUnicode_InternFromString("_fixedtime_call");
+	tracer = PyCFunction_New(&definition, NULL);
+	return module_name && settrace && key && tracer ? 0 : -1;
+}
