@@ -163,6 +163,7 @@ def test_profile_takes_every_name_that_run_takes(tmp_path):
         "shop:exported": "shop.exported()",
         "shop:starred": "shop.starred()",
         "shop:lazy": "shop.lazy()",
+        "proxy:made": "proxy.made()",
         "shop:partial": "shop.partial()",
     }
     write_files(
@@ -183,12 +184,17 @@ def test_profile_takes_every_name_that_run_takes(tmp_path):
                 return _lazy
             raise AttributeError(name)
         """,
+        proxy="""
+        import sys, types
+        sys.modules[__name__] = types.SimpleNamespace(made=lambda: None)
+        """,
         shop__parts="def exported(): pass",
         shop__stars="def starred(): pass",
-        main="import hmac, json, os, shop\nfor _ in range(20): " + "; ".join(calls.values()),
+        main="import hmac, json, os, proxy, shop\nfor _ in range(20): "
+        + "; ".join([*calls.values(), "os.getppid()"]),
     )
     text = "".join(f"[s{i}]\nhook = python:{name}\n" for i, name in enumerate(calls))
-    policy = write_policy(tmp_path, text)
-    for command in "profile", "run":
-        fixedtime(command, "--policy", policy, "--", PYTHON, "main.py", cwd=tmp_path)
-    assert policy.read_text().count("\nbudget = ") == len(calls)
+    policy = write_policy(tmp_path, text + "[native]\nhook = libc.so.6:getppid\n")
+    for command in ["profile", "--stress=none"], ["run"]:
+        fixedtime(*command, "--policy", policy, "--", PYTHON, "main.py", cwd=tmp_path)
+    assert policy.read_text().count("\nbudget = ") == len(calls) + 1

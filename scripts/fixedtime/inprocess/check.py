@@ -20,6 +20,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
 
+# A module that uses one of these can bind names that its code does not spell out.
+DYNAMIC = {"__getattr__", "modules", "globals", "setattr", "exec"}
 PASSED = b"fixedtime: the hooks can be placed\n"
 
 
@@ -94,7 +96,7 @@ def try_module(hook: Hook, code: CodeType) -> None:
     if hook.guard_definitions(code):
         return
     may_bind = definitions.bindings(code, hook.names) or definitions.mentions(code, hook.names[0])
-    if not may_bind and "__getattr__" not in code.co_names:
+    if not may_bind and not DYNAMIC.intersection(code.co_names):
         hook.refuse(hook.missing)
     sys.path += likely_folders()
     try:

@@ -75,8 +75,10 @@ class Watch:
     def apply(self, frame: FrameType, last_try: bool) -> None:
         module: object = patch.Namespace(frame.f_globals)
         imported = sys.modules.get(frame.f_globals.get("__name__", ""))
-        if last_try and getattr(imported, "__dict__", None) is frame.f_globals:
-            module = imported  # which may have a __getattr__
+        # It may have a __getattr__, or have put an object of its own in its place.
+        is_replaced = imported is not None and type(imported) is not type(sys)
+        if last_try and (is_replaced or getattr(imported, "__dict__", None) is frame.f_globals):
+            module = imported
         for hook in self.hooks:
             hook.guard_value(module, last_try, hook in self.defined)
 
