@@ -4,9 +4,10 @@
 import numpy as np
 import pytest
 
-from bindings.programs import HERE, PYTHON, WITH_BINDING, rows_of, run_hooked
+from bindings.programs import HERE, PYTHON, WITH_BINDING, rows_of, run_hooked, write_files
 from harness.hooking import BUDGET_NS
 from harness.leakcheck import assert_detected
+from harness.support import fixedtime, write_policy
 
 PROGRAM = [PYTHON, HERE / "bystander.py"]
 
@@ -37,6 +38,22 @@ def test_the_pad_keeps_the_gil_as_the_work_does_unless_stalls_are_absorbed():
     _, ns = observe("binding", "holds", count=6)
     assert ns.min() >= BUDGET_NS
     assert ever_ran_in_the_pad(*observe("absorb", "holds"))
+
+
+def test_profile_records_that_work_releases_the_gil_beside_other_threads(tmp_path):
+    """The other thread never wants the GIL, so no call has to wait for it."""
+    write_files(
+        tmp_path,
+        main="""
+        import os, threading, time
+        def login(): os.urandom(1)
+        threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+        for _ in range(50): login()
+        """,
+    )
+    policy = write_policy(tmp_path, "[login]\nhook = python:main:login\n")
+    fixedtime("profile", "--stress=none", "--policy", policy, "--", PYTHON, tmp_path / "main.py")
+    assert "stalls = absorb" in policy.read_text()
 
 
 def gap_ns(classes, ns):

@@ -66,6 +66,7 @@ def test_java_pads_exceptions_and_reports_misuse():
         "padded true",
         ".*close an interval on the thread that opened it",
         f'{errno.EEXIST} an interval "test" exists',
+        f"{errno.EINVAL} .*set stalls = absorb",
         rf"{errno.ENOTSUP} \[high\] requires exclusive",
         f"{errno.EOVERFLOW} ",
         "calls 2, refusals 1",
@@ -134,6 +135,8 @@ def test_python_refuses_what_it_cannot_protect(tmp_path):
         raises(RuntimeError, asyncio.run, two_tasks()).match("suspended inside an interval")
         raises(ValueError, fixedtime.Interval, "a", budget_ns=1, wait="nap").match("spin or sleep")
         raises(ValueError, fixedtime.Interval, "a", require="isolation").match("no budget_ns")
+        both = dict(budget_ns=1, wait="sleep", stalls="credit")
+        raises(fixedtime.Error, fixedtime.Interval, "a", **both).match("set stalls = absorb")
         raises(OverflowError, interval.scaled, -1)
         too_long = interval.scaled(2**63)(sys.exit)
         assert raises(fixedtime.Error, too_long, 9).value.errno == errno.EOVERFLOW

@@ -4,6 +4,7 @@ import fixedtime.FixedTimeException;
 import fixedtime.Interval;
 import fixedtime.Level;
 import fixedtime.Options;
+import fixedtime.Stalls;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 
@@ -58,6 +59,7 @@ public final class Binding {
             scope.close();
         }
         report(() -> Interval.create("test", Options.budget(MILLISECOND)));
+        report(() -> Interval.create("nap", Options.budget(MILLISECOND).sleep().stalls(Stalls.CREDIT)));
         report(() -> Interval.create("high", Options.budget(MILLISECOND).require(Level.EXCLUSIVE)));
         report(() -> test.begin(Long.MAX_VALUE));
         System.out.println("calls " + test.stats().calls + ", refusals " + test.stats().refusals);
