@@ -77,7 +77,9 @@ def assert_indistinguishable(
         bound_ns = parse_time(str(bound), "bound")
     except UserError as error:
         raise ValueError(error) from None
-    judgement = judge_timings(time_calls(function, first, second, samples, raises), bound_ns)
+    judgement = judge_timings(
+        time_calls(function, first, second, samples, raises), bound_ns, processes=1
+    )
     is_small = judgement.verdict == Verdict.LEAK and (judgement.bound_ns or np.inf) <= bound_ns
     if judgement.verdict != Verdict.NO_LEAK and not (allow_smaller and is_small):
         raise AssertionError(f"not shown to be equal within {bound}\n{report.as_text(judgement)}")
@@ -94,7 +96,7 @@ def assert_distinguishable(
 ) -> Judgement:
     """The control: fails unless a leak is found, as it must be before protection."""
     __tracebackhide__ = True
-    judgement = judge_timings(time_calls(function, first, second, samples, raises))
+    judgement = judge_timings(time_calls(function, first, second, samples, raises), processes=1)
     if judgement.verdict != Verdict.LEAK:
         raise AssertionError(f"no leak was found\n{report.as_text(judgement)}")
     return judgement

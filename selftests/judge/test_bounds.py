@@ -104,3 +104,12 @@ def test_a_run_of_very_many_processes_is_told_its_own_bound():
     result = judge(classes, rng.normal(500, 10, len(classes)) + 0.8 * signs * (classes - 0.5))
     assert result.short_process_bound_ns > max(0.8, result.bound_ns)
     assert "many processes" in report.as_text(result)
+
+
+def test_a_known_number_of_processes_sets_what_the_bound_allows_for():
+    rng, classes = draw(100_000)
+    ns = rng.normal(500, 10, len(classes))
+    one, three, usual = (judge(classes, ns, processes=count).bound_ns for count in (1, 3, None))
+    assert one < three < usual
+    ns += np.repeat(rng.choice([-1, 1], 1000), 100) * (classes - 0.5)
+    assert judge(classes, ns, processes=1000).bound_ns > 1

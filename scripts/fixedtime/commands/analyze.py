@@ -11,6 +11,7 @@ import argparse
 import json
 
 from fixedtime import judge_options
+from fixedtime.errors import UserError
 from fixedtime.units import NS_PER_UNIT
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -33,6 +34,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="the classes were sampled in turn, and the rows grouped by class only afterwards",
     )
+    parser.add_argument(
+        "--processes",
+        type=int,
+        metavar="N",
+        help="the file joins this many runs of equal length (default: allow for 32)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -40,11 +47,13 @@ def run(args: argparse.Namespace) -> int:
     from fixedtime.judge import judge_timings
 
     bound_ns = judge_options.check_options(args)
+    if args.processes is not None and args.processes < 1:
+        raise UserError(f"--processes {args.processes} is out of range; give 1 or more")
     path = "/dev/stdin" if args.file == "-" else args.file
     samples = timings.read(path, args.unit, DECIMAL_MARKS.get(args.decimal))
     if args.interleaved:
         samples = samples.interleaved()
-    judgement = judge_timings(samples, bound_ns)
+    judgement = judge_timings(samples, bound_ns, processes=args.processes)
     if args.json:
         source = {"file": args.file, "notes": samples.notes}
         print(json.dumps(report.as_record(judgement) | source, indent=2))

@@ -89,7 +89,7 @@ def rank(functions: list[Function], order: NDArray[np.uint8], names: tuple[str, 
     findings, unresolved = [], 0.0
     for place in with_progress(np.arange(len(functions)), "Judging"):
         function = functions[place]
-        result = judge(order, function.ns)
+        result = judge(order, function.ns, processes=1)
         if not _differs(result) or not result.shift:
             # An event loop's time is mostly idle, and it could not be padded anyway.
             if not function.replies and result.shift:

@@ -79,21 +79,28 @@ def judge(
     bound_ns: float | None = None,
     alpha: float = ALPHA,
     names: Sequence[str] | None = None,
+    processes: int | None = None,
 ) -> Judgement:
     """Judges samples given in the order in which they were taken.
 
     `classes` holds a label for each sample, or an index into `names` if that is given.
+    `processes` is the number of runs of equal length that were joined, if it is known.
     """
-    return judge_timings(Timings.of(classes, ns, names), bound_ns, alpha)
+    return judge_timings(Timings.of(classes, ns, names), bound_ns, alpha, processes)
 
 
 def judge_timings(
-    timings: Timings, bound_ns: float | None = None, alpha: float = ALPHA
+    timings: Timings,
+    bound_ns: float | None = None,
+    alpha: float = ALPHA,
+    processes: int | None = None,
 ) -> Judgement:
     if not 0 < alpha < 1:
         raise ValueError(f"alpha is {alpha}; it must lie between 0 and 1")
+    if processes is not None and processes < 1:
+        raise ValueError(f"processes is {processes}; it must be at least 1")
     comparisons = [
-        compare(timings, first, second, alpha)
+        compare(timings, first, second, alpha, processes)
         for first, second in itertools.combinations(range(len(timings.names)), 2)
     ]
     strongest = min(comparisons, key=lambda c: (c.p_value, -c.bound_ns))

@@ -9,7 +9,7 @@ from scipy import special
 
 from fixedtime.judge import stretches
 from fixedtime.judge.significance import Estimate, sign_test, size_quantiles, thin
-from fixedtime.timings.pairs import Times
+from fixedtime.timings.pairs import BLOCK_SAMPLES, Times
 
 # Evidence this strong is too weak to call a leak, and too strong to leave out of the bound.
 HINT = 1e-4
@@ -46,15 +46,22 @@ class Shift:
         margin = _z(alpha) * error - self.clip * math.log(alpha) / self.inside
         return _estimate(self.centre, error, margin)
 
-    def by_process(self, close: Times, hinted: list[int], alpha: float) -> Estimate:
+    def by_process(
+        self, close: Times, processes: int | None, hinted: list[int], alpha: float
+    ) -> Estimate:
         """The same, widened by how far the shifts of joined processes may scatter around it.
 
         `hinted` has the lengths of the stretches of the differences `close` that seem to differ.
         """
-        scatter = stretches.scatter(self.residual, stretches.usual_length(self.residual), alpha)
-        if hinted:
-            residual = np.clip(close - self.centre, -self.clip, self.clip)
-            scatter = max(scatter, *(stretches.scatter(residual, n, alpha, HINT) for n in hinted))
+        near = np.clip(close - self.centre, -self.clip, self.clip)
+        length = stretches.length_for(self.residual, processes or stretches.PROCESSES)
+        if processes == 1:
+            usual = 0.0
+        elif processes and length < BLOCK_SAMPLES:  # most pairs would straddle two processes
+            usual = stretches.scatter(near, stretches.length_for(near, processes), alpha)
+        else:
+            usual = stretches.scatter(self.residual, max(length, BLOCK_SAMPLES), alpha)
+        scatter = max([usual, *(stretches.scatter(near, n, alpha, HINT) for n in hinted)])
         overall = self.overall(alpha)
         margin = max(overall.high_ns - overall.ns, scatter * len(self.residual) / self.inside)
         return _estimate(overall.ns, overall.standard_error_ns, margin)

@@ -41,7 +41,9 @@ class Comparison:
         return max(self.shift.largest_ns, later_ns, self.late_excess_ns)
 
 
-def compare(timings: Timings, first: int, second: int, alpha: float) -> Comparison:
+def compare(
+    timings: Timings, first: int, second: int, alpha: float, processes: int | None
+) -> Comparison:
     names = timings.names[first], timings.names[second]
     flags: Flags = timings.classes == second
     ns: Times = timings.ns
@@ -78,7 +80,7 @@ def compare(timings: Timings, first: int, second: int, alpha: float) -> Comparis
 
     huber = bound.Shift(difference, step_ns)
     hinted = [length for length, p in by_length.items() if p <= 10 * bound.HINT]
-    unrounded = huber.by_process(close, hinted, alpha)
+    unrounded = huber.by_process(close, processes, hinted, alpha)
     shift = bound.allow_for_rounding(unrounded, difference, step_ns)
     return Comparison(
         names,
@@ -90,7 +92,7 @@ def compare(timings: Timings, first: int, second: int, alpha: float) -> Comparis
         later_shift,
         bound.late_excess(difference - huber.centre, [4 * huber.clip, half_ns], alpha),
         step_ns if shift != unrounded else 0.0,
-        max(shift.largest_ns, huber.in_short_processes(close, alpha)),
+        None if processes else max(shift.largest_ns, huber.in_short_processes(close, alpha)),
     )
 
 

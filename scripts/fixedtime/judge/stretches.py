@@ -11,11 +11,11 @@ import numpy as np
 from scipy import special
 
 from fixedtime.judge.significance import chi_squared, size_quantiles
-from fixedtime.timings.pairs import BLOCK_SAMPLES, Times
+from fixedtime.timings.pairs import Times
 
 SHORTEST = 8  # pairs
 SHORT = 16  # pairs: at most half of what a process of 128 samples gives
-# Every bound allows for this many processes. More count only if the samples hint at them.
+# Unless told their number, a bound allows for this many processes, and for more on a hint.
 PROCESSES = 32
 # A stretch half as long as a process may straddle two. That hides a third of the squared shift.
 STRADDLING = 1.5
@@ -35,8 +35,9 @@ def p_values(difference: Times) -> dict[int, float]:
     return result
 
 
-def usual_length(pairs: Times) -> int:
-    return max(math.ceil(len(pairs) / (2 * PROCESSES)), BLOCK_SAMPLES)
+def length_for(pairs: Times, processes: int) -> int:
+    """The pairs in half a process."""
+    return math.ceil(len(pairs) / (2 * processes))
 
 
 def scatter(residual: Times, length: int, alpha: float, only_below: float = 1) -> float:

@@ -145,7 +145,7 @@ class Measurement:
         views = []
         notes = [*notes, *observers[0].answers.notes()]
         for observer, samples in zip(observers, timings, strict=True):
-            judgement, doubt = judge_timings(samples, self.bound_ns), observer.doubt()
+            judgement, doubt = judge_timings(samples, self.bound_ns, processes=1), observer.doubt()
             if doubt and judgement.verdict == Verdict.LEAK:
                 notes.append(doubt)
             elif doubt:
