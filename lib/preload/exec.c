@@ -13,7 +13,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <paths.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -77,13 +79,21 @@ static bool is_allowed(const struct ft_successor *next, const char *started_as)
 	return false;
 }
 
-/* A launcher such as sudo loses the protection for the program in its arguments too. */
-static bool has_named_argument(const struct request *request)
+/*
+ * A launcher such as sudo loses the protection for all that it starts. Until the
+ * protected program has been seen, any script may be the one that starts it.
+ */
+static bool may_lose_target(const struct request *request, const struct ft_successor *next,
+			    enum ft_role role)
 {
-	for (size_t i = 1; request->words && request->words[0] && request->words[i]; i++)
-		if (ft_successor_is_named(request->words[i]))
-			return true;
-	return false;
+	bool is_awaited = role != FT_ROLE_SERVED;
+
+	if (next->passes_variables)
+		return false;
+	return (next->is_script && is_awaited) ||
+	       (request->words && request->words[0] &&
+		ft_successor_may_launch(request->words + 1, getenv("PATH") ?: _PATH_STDPATH,
+					is_awaited));
 }
 
 static void say_refused(const struct ft_successor *next, enum ft_role role)
@@ -105,8 +115,7 @@ static bool may_run(const struct request *request, const struct ft_successor *ne
 {
 	if (is_allowed(next, request->path))
 		return true;
-	if (role == FT_ROLE_COMMAND || next->is_named ||
-	    (!next->passes_variables && has_named_argument(request))) {
+	if (role == FT_ROLE_COMMAND || next->is_named || may_lose_target(request, next, role)) {
 		say_refused(next, role);
 		if (role == FT_ROLE_COMMAND)
 			_exit(FT_EXIT_REFUSED);

@@ -111,13 +111,22 @@ void ft_tree_serve(void)
 	role = FT_ROLE_SERVED;
 }
 
+/* The word is the program's name, or a command line that runs nothing else, as after sh -c. */
+static bool runs_only(const char *word, const char *name)
+{
+	size_t length = strlen(name);
+
+	return !strncmp(word, name, length) &&
+	       (!word[length] || (word[length] == ' ' && !strpbrk(word, ";&|\n`(")));
+}
+
 /* A wrapper becomes its command, or forks to run one of its own arguments. */
 enum ft_role ft_lineage_next_role(const char *name)
 {
 	if (role != FT_ROLE_COMMAND || getpid() == first_pid)
 		return role;
 	for (char **word = words; name && *word; word++)
-		if (!strcmp(*word, name))
+		if (runs_only(*word, name))
 			return FT_ROLE_COMMAND;
 	return FT_ROLE_LAUNCHED;
 }

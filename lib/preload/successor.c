@@ -3,6 +3,7 @@
 #include "tree.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -202,21 +203,57 @@ bool ft_successor_read(const char *path, struct ft_successor *out)
 		ft_file_unmap(&file);
 		if (!is_script)
 			break;
+		out->is_script = true;
 		path = interpreter;
 	}
 	return true;
 }
 
-bool ft_successor_is_named(const char *path)
+static bool is_wanted(const char *path, bool or_script)
 {
+	char interpreter[SHEBANG_SIZE];
 	struct ft_file file;
 	struct stat status;
 	bool found;
 
-	if (!is_program(path, &status))
+	if (stat(path, &status) || !S_ISREG(status.st_mode))
 		return false;
 	ft_file_map(path, &file);
-	found = is_named(&file, path, path);
+	found = read_shebang(&file, interpreter)
+			? or_script
+			: (status.st_mode & 0111) && is_named(&file, path, path);
 	ft_file_unmap(&file);
 	return found;
+}
+
+static bool names_wanted(const char *name, int length, const char *search, bool or_script)
+{
+	char path[PATH_MAX];
+	int size;
+
+	snprintf(path, sizeof(path), "%.*s", length, name);
+	if (is_wanted(path, or_script))
+		return true;
+	/* Many everyday tools are scripts, so only a program counts there. */
+	for (; *search && !memchr(name, '/', length); search += size + !!search[size]) {
+		size = (int)strcspn(search, ":");
+		snprintf(path, sizeof(path), "%.*s/%.*s", size, search, length, name);
+		if (is_wanted(path, false))
+			return true;
+	}
+	return false;
+}
+
+bool ft_successor_may_launch(const char *const *words, const char *search, bool or_script)
+{
+	int length;
+
+	for (; *words; words++) {
+		for (const char *part = *words; *part; part += length + !!part[length]) {
+			length = (int)strcspn(part, " \t\n;");
+			if (length && names_wanted(part, length, search, or_script))
+				return true;
+		}
+	}
+	return false;
 }

@@ -71,14 +71,18 @@ struct ft_successor {
 	char path[512]; /* behind any #! lines; cut if it is longer */
 	const char *obstacle; /* why it cannot load the helper, and the mend; or NULL */
 	bool passes_variables; /* its own children can load the helper again */
+	bool is_script;
 	bool is_named; /* it has, or uses, a function that the policy names */
 };
 
 /* False if @path is no program, so that an exec must fail. Safe after vfork(). */
 bool ft_successor_read(const char *path, struct ft_successor *out);
 
-/* Whether @path is a program that has, or uses, a function that the policy names. */
-bool ft_successor_is_named(const char *path);
+/*
+ * Whether any blank-separated part of a launcher's @words is a program that the
+ * policy names, as a path or in the folders of @search; or a script, if @or_script.
+ */
+bool ft_successor_may_launch(const char *const *words, const char *search, bool or_script);
 
 /* exec.c, gate.S */
 

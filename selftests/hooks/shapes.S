@@ -93,4 +93,24 @@ FUNCTION subject_enters_others
 	jmp	.Lfar
 END subject_enters_others
 
+.irp place, in_an_immediate, in_a_displacement, after_a_function
+FUNCTION subject_aimed_at_\place
+.L\place:
+	.nops	8
+	ret
+END subject_aimed_at_\place
+.endr
+
+/* Each holds the opcode of a jump or a call, and a distance that ends two bytes into a function. */
+FUNCTION subject_looks_like_branches
+	.nops	256
+	.byte	0x48, 0xb8, 0, 0, 0, 0xe9 /* movabs $imm64, %rax */
+	.long	.Lin_an_immediate + 2 - . - 4
+	.byte	0x8b, 0x84, 0xe8 /* mov disp32(%rax,%rbp,8), %eax */
+	.long	.Lin_a_displacement + 2 - . - 4
+	ret
+END subject_looks_like_branches
+	.byte	0x8b, 0x84, 0xe9
+	.long	.Lafter_a_function + 2 - . - 4
+
 	.section .note.GNU-stack, "", @progbits

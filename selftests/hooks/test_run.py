@@ -20,6 +20,7 @@ from harness.hooking import (
     preloaded,
 )
 from harness.support import FIXEDTIME, fixedtime, run, write_policy
+from hooks.compiling import compile_c
 
 ADD = "libsubject.so:subject_add"
 POWM = "libgmp.so.10:__gmpz_powm"
@@ -38,8 +39,7 @@ def assert_refused(result, *phrases):
 
 def compile_program(folder, *flags, source=""):
     source += '\nint puts(const char *); int main(void) { return puts("ran") < 0; }'
-    run("cc", "-x", "c", "-", "-x", "none", *flags, "-o", folder / "program", input=source)
-    return folder / "program"
+    return compile_c(folder / "program", source, *flags)
 
 
 def test_the_command_runs_padded(tmp_path):

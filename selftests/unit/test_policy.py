@@ -77,6 +77,25 @@ def test_another_spelling_reads_the_same(tmp_path, text):
         ("budget = 1ms\nrequire = all", 3, "write padding, isolation or exclusive"),
         ("budget = 1ms\nmax_overtimes = -1", 3, "not a count"),
         ("budget = 1ms\nhook = powm", 3, "names no function"),
+        ("preset = nosuch", 2, "choose from: crypt gmp-powm"),
+        ("preset = crypt, gmp-powm", 2, "no such preset"),
+        ("hook = python:bad", 2, "write python:MODULE:QUALIFIED.NAME"),
+        ("hook = python:app:check()", 2, "write python:MODULE"),
+        ("hook = python::check", 2, "write python:MODULE"),
+        ("hook = java:a.B.check", 2, "write java:CLASS#METHOD"),
+        ("hook = java:a/B#check", 2, "write java:CLASS#METHOD"),
+        ("hook = java:B#check\nlength = arg1", 2, '"length" is for native hooks only'),
+        ("hook = python:a:b\nskip = arg1 == NULL", 2, '"skip" is for native hooks only'),
+        ("hook = 12+zz", 2, "BUILD-ID+OFFSET"),
+        ("hook = 0123456789+0x", 2, "hexadecimal"),
+        ("hook = a:0123456789+10000000000000000", 2, "hexadecimal"),
+        ('hook = "a.so:f"', 2, "remove the quotes"),
+        ("hook = :f", 2, "write LIBRARY:SYMBOL"),
+        ("hook = a.so:f@", 2, "write one LIBRARY:SYMBOL"),
+        ("hook = a.so: f", 2, "write one LIBRARY:SYMBOL"),
+        ("hook = a.so:f,g", 2, "write one LIBRARY:SYMBOL"),
+        ("hook = a.so:Key::sign", 2, "too many colons"),
+        ("hook = Python:app:check", 2, "too many colons"),
         ("budget = 1ms\nhook = a:b\n[b]\nhook = a:b", 5, "already hooked on line 3"),
         ("budget = 1ms\nhook = a:b\nskip = arg0 == NULL", 4, "not a condition"),
         ("budget = 1ms\nwatchdog = 1s", 3, "set mode = constant-trace"),
@@ -111,6 +130,20 @@ def test_a_mistake_is_refused_with_its_line(tmp_path, lines, line, complaint):
 def test_a_file_that_is_no_policy_is_refused(tmp_path, text, complaint):
     with pytest.raises(UserError, match=complaint):
         understood(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "hook",
+    [
+        "libstdc++.so.6:_ZNSt8ios_base4InitC1Ev@@GLIBCXX_3.4",
+        "/opt/my app:v2/lib.so:f.part.0",
+        "./server:0123456789abcdef+1A0",
+        "python:my-script:Größe.prüfen",
+        "java:a.B$1#lambda$run$0",
+    ],
+)
+def test_an_unusual_hook_is_accepted(tmp_path, hook):
+    assert f"hook = {hook}\n" in understood(tmp_path, f"[a]\nhook = {hook}\nbudget = 1ms")
 
 
 def test_a_pipe_is_refused_without_waiting(tmp_path):

@@ -132,7 +132,9 @@ int ft_hook_parse(const char *text, struct ft_hook_name *out)
 	const char *mend;
 
 	*out = (struct ft_hook_name){ .kind = FT_HOOK_NATIVE };
-	if (!strncmp(text, python, strlen(python))) {
+	if (*text == '"' || *text == '\'') {
+		mend = "remove the quotes";
+	} else if (!strncmp(text, python, strlen(python))) {
 		out->kind = FT_HOOK_PYTHON;
 		mend = parse_python(text + strlen(python));
 	} else if (!strncmp(text, java, strlen(java))) {
