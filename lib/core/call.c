@@ -25,7 +25,7 @@ struct call {
 };
 
 /* Whatever the work has left open ends too, or this end would skip the pad. */
-static int end_call(const struct call *call)
+static int settle_call(const struct call *call)
 {
 	int error = 0, end_error;
 
@@ -35,29 +35,24 @@ static int end_call(const struct call *call)
 				"the work of [%s] left an interval open; end it on every path",
 				call->interval->name);
 	}
-	end_error = fixed_time_end(call->interval);
+	end_error = ft_interval_settle(call->interval, NULL);
 	return end_error ? end_error : error;
 }
 
 static void end_if_unwound(const struct call *call)
 {
 	if (call->interval)
-		end_call(call);
+		ft_stages_return(settle_call(call));
 }
 
-int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length,
-			   void (*work)(void *), void *arg)
+/* All but the stages. Not inlined, as its clean-up would keep them from being a tail call. */
+static int __attribute__((noinline))
+run_and_settle(struct fixed_time_interval *interval, void (*work)(void *), void *arg)
 {
 	/* A C++ exception or pthread_exit() unwinds through this frame. */
-	struct call call __attribute__((cleanup(end_if_unwound))) = { 0 };
+	struct call call
+		__attribute__((cleanup(end_if_unwound))) = { interval, ft_self.call.depth };
 	int error, outcome = 0;
-
-	if (!work)
-		return ft_fail(EINVAL, "fixed_time_call: the work is NULL");
-	error = ft_interval_open(interval, length, 0);
-	if (error)
-		return error;
-	call = (struct call){ interval, ft_self.call.depth };
 
 	if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_TRANSACTIONAL)
 		outcome = ft_transaction_run(interval, work, arg);
@@ -70,9 +65,24 @@ int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length
 			"[%s] aborted on every attempt, so the work has not run; declare all that it touches, or split it",
 			interval->name);
 
-	error = end_call(&call);
+	error = settle_call(&call);
 	call.interval = NULL;
 	return error ? error : outcome;
+}
+
+int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length,
+			   void (*work)(void *), void *arg)
+{
+	int error;
+
+	if (!work)
+		return ft_fail(EINVAL, "fixed_time_call: the work is NULL");
+	error = ft_interval_open(interval, length, 0);
+	if (error)
+		return error;
+	if (ft_self.call.depth == 1)
+		ft_self.call.pad.caller = (uintptr_t)__builtin_return_address(0);
+	return ft_stages_return(run_and_settle(interval, work, arg));
 }
 
 int fixed_time_call(struct fixed_time_interval *interval, void (*work)(void *), void *arg)

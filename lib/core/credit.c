@@ -10,12 +10,16 @@
  */
 #include <errno.h>
 
+#include "core/base/clock.h"
 #include "credit.h"
 
 /* Counting the thread's blocks takes up to this long, so each grant includes it. */
 #define COUNTING_NS 30000
-/* Blocking for less is noticed only when it would be credited. */
-#define NOTICED_NS 10000
+/* With this much to spare they are counted anyway, which saves the next call doing it. */
+#define USUAL_COUNTING_NS 20000
+
+/* A reading of the CPU clock that is this recent serves as the start's. */
+#define STILL_FRESH_NS 500
 
 void ft_credit_prepare(struct ft_credit *credit, struct ft_link *link,
 		       const struct fixed_time_interval *interval, uint64_t budget_ns)
@@ -46,6 +50,8 @@ void ft_credit_start(struct ft_credit *credit, struct ft_link *link)
 		return;
 	if (link->page->counters)
 		credit->base_blocks = link->page->counters->blocks;
+	if (earlier_ns && ft_clock_monotonic() - link->page->sched.read_ns < STILL_FRESH_NS)
+		return;
 	credit->base_cpu_ns = ft_sched_cpu_ns(&link->page->sched);
 	if (credit->base_cpu_ns > earlier_ns)
 		return;
@@ -86,7 +92,7 @@ void ft_credit_grant(struct ft_credit *credit, struct ft_link *link, uint64_t bu
 	/* The budget's headroom takes what is less, so a quiet machine's calls all end alike. */
 	credit->due |= credit->away_ns > events->preempted_ns + (budget_ns >> FT_HEADROOM_SHIFT);
 	if (!credit->work_checked && credit->clocked &&
-	    (credit->due || (credit->away_ns > NOTICED_NS && spare_ns > COUNTING_NS)))
+	    (credit->due || spare_ns > USUAL_COUNTING_NS))
 		check_work(credit, link->page);
 	if (credit->rule != FT_CREDITS)
 		*events = (struct ft_events){ 0 };

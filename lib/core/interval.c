@@ -66,6 +66,8 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	unsigned __int128 scaled_ns, budget_ns;
 	int error;
 
+	if (ft_setting(interval, FT_KEY_BUDGET) > FT_SHORT_BUDGET_NS)
+		thread->call.pad.entry = ft_clock_read();
 	if (interval->section && ft_setting(interval, FT_KEY_RELOAD) && !ft_profile)
 		ft_registry_refresh();
 	if (thread->unreviewed)
@@ -289,7 +291,7 @@ static void pad_out(struct ft_thread *thread)
 	}
 	if (!ft_profiles(interval)) {
 		ft_pad_wait(&thread->call.pad, &thread->link);
-		ft_pad_leave(&thread->call.pad);
+		ft_pad_arm(&thread->call.pad);
 	}
 out:
 	if (ft_profiles(interval))
@@ -338,6 +340,9 @@ static int finish(struct ft_thread *thread)
 
 	end_work(thread);
 	pad_out(thread);
+	/* The system calls that give the core back would outlast the stages. */
+	if (thread->call.pinned_for_call)
+		ft_stages_run();
 	if (control)
 		control->phase = FIXEDTIME_PHASE_OUTSIDE;
 	give_back_core(thread);
@@ -345,7 +350,7 @@ static int finish(struct ft_thread *thread)
 	return thread->call.work_error;
 }
 
-int fixed_time_end(struct fixed_time_interval *interval)
+int ft_interval_settle(struct fixed_time_interval *interval, const void *caller)
 {
 	struct ft_thread *thread = &ft_self;
 
@@ -355,11 +360,17 @@ int fixed_time_end(struct fixed_time_interval *interval)
 		return ft_fail(EINVAL,
 			       "fixed_time_end: [%s] is not this thread's innermost open interval",
 			       interval ? interval->name : "NULL");
-	thread->call.pad.caller = (uintptr_t)__builtin_return_address(0);
+	if (caller)
+		thread->call.pad.caller = (uintptr_t)caller;
 	if (thread->call.depth == 1)
 		return finish(thread);
 	thread->call.depth--;
 	return 0;
+}
+
+int fixed_time_end(struct fixed_time_interval *interval)
+{
+	return ft_stages_return(ft_interval_settle(interval, __builtin_return_address(0)));
 }
 
 int ft_interval_cut(struct fixed_time_interval *interval, bool has_begun)
@@ -392,5 +403,5 @@ int ft_interval_cut(struct fixed_time_interval *interval, bool has_begun)
 static void __attribute__((destructor)) abandon(void)
 {
 	if (ft_self.call.depth)
-		finish(&ft_self);
+		ft_stages_return(finish(&ft_self));
 }

@@ -1,15 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* The wait for the deadline, and the stages that follow it. */
+/* The wait for the deadline. */
 #include <errno.h>
 #include <sys/param.h>
 
 #include "core/base/clock.h"
 #include "pad.h"
-
-/* The shortest loop whose time grows by a cycle for each further iteration. */
-#define DELAY_MIN 46
-#define DELAY_MAX (DELAY_MIN + UINT8_MAX)
-#define TIMED_DELAYS 8
 
 /* A wake-up from idle, beyond the timer slack. */
 #define WAKE_UP_NS 250000
@@ -25,31 +20,14 @@
 #define REFRESH_STACK 1024
 #define REFRESH_CODE 512
 
-_Static_assert(FT_STAGES <= sizeof(((struct ft_pad *)0)->noise), "one random byte for each stage");
-
 /* In ticks. */
-static uint64_t slack, stage_gap, refresh_lead;
+static uint64_t slack, refresh_lead;
 
-/* In one loop: the cost of leaving it changes with what the predictor has learnt. */
-static void longest_delays(void)
-{
-	ft_x86_delay(TIMED_DELAYS * DELAY_MAX);
-}
-
-/*
- * A stage holds its longest delay and two readings: the one by which the stage
- * before overshot its point, and a turn of its own spin. The quarter is for
- * mispredicted exits and a core that slows down. A stage that still misses its
- * point only adds its delay, and since most delays are far shorter than the
- * longest, the next one catches up.
- */
 void ft_pad_init(void)
 {
-	uint64_t longest_delay = ft_clock_cost(longest_delays) / TIMED_DELAYS;
-
 	refresh_lead = ft_ticks(REFRESH_LEAD_NS, ft_clock.rate) + 8 * ft_clock.read_cost;
 	slack = 4 * ft_clock.read_cost + ft_clock.step;
-	stage_gap = longest_delay * 5 / 4 + 2 * ft_clock.read_cost;
+	ft_stages_init();
 }
 
 static void publish(const struct ft_pad *pad, volatile struct fixedtime_control *control)
@@ -99,6 +77,9 @@ void ft_pad_start(struct ft_pad *pad, struct ft_link *link)
 	ft_credit_start(&pad->credit, link);
 	if (pad->credit.rule != rule)
 		pad->on_new_rule();
+	/* Else the time of all that would show how cold the call before had left the caches. */
+	if (clocked)
+		ft_clock_spin(pad->entry + pad->tail);
 	/* Last, since after a leap of the TSC the budget counts from this reading. */
 	deadline->start_ns = ft_clock_monotonic();
 	pad->base = ft_link_events(link);
@@ -303,19 +284,7 @@ bool ft_pad_try_early(const struct ft_pad *pad, uint64_t budget_ns)
 	       !early.rung;
 }
 
-/*
- * The long wait leaves two traces of the work: the phase at which its loop saw
- * the deadline, and a branch history that follows its number of turns. Each
- * stage blurs both with a random delay, then spins to a fixed point, so that it
- * hands on less of them than it was given.
- */
-void ft_pad_leave(const struct ft_pad *pad)
+void ft_pad_arm(const struct ft_pad *pad)
 {
-	uint64_t point = pad->deadline.target + slack + pad->tail;
-
-	for (int stage = 0; stage < FT_STAGES; stage++) {
-		ft_x86_delay(DELAY_MIN + pad->noise[stage]);
-		point += stage_gap;
-		ft_clock_spin(point);
-	}
+	ft_stages_arm(pad->deadline.target + slack + pad->tail, pad->noise);
 }

@@ -4,18 +4,14 @@
 #define FT_PAD_H
 
 #include "credit.h"
-
-/* Only the tests and benchmarks build with another number. */
-#ifndef FT_STAGES
-#define FT_STAGES 5
-#endif
+#include "stages.h"
 
 struct ft_pad {
 	struct ft_deadline deadline;
 	struct ft_credit credit;
 	struct ft_events base;
-	uint64_t work_end; /* a tick */
-	uint64_t tail; /* the ticks kept for the last reading of the CPU clock */
+	uint64_t entry, work_end; /* ticks; the first is read only for a long budget */
+	uint64_t tail; /* the ticks kept for the first reading of the CPU clock, and for the last */
 	uint64_t wake_early; /* in ticks; 0 until the timer slack has been read */
 	/* Called once if the call turns out late, and once if its rule for stalls changes. */
 	void (*on_overtime)(bool overran);
@@ -25,7 +21,7 @@ struct ft_pad {
 	uint8_t noise[8];
 };
 
-/* Sizes the stages for this CPU. Follows ft_clock_init(). */
+/* Sizes the pad for this CPU. Follows ft_clock_init(). */
 void ft_pad_init(void);
 
 /* Reads the counters and the clock. The caller has prepared the credit and the settings. */
@@ -53,7 +49,7 @@ void ft_pad_wait(struct ft_pad *pad, struct ft_link *link);
 /* Warm mode's early exit: waits for a shorter budget. False if the call is too late for it. */
 bool ft_pad_try_early(const struct ft_pad *pad, uint64_t budget_ns);
 
-/* Nothing that depends on the work may follow this. */
-void ft_pad_leave(const struct ft_pad *pad);
+/* Arms the stages. Nothing that depends on the work may follow this. */
+void ft_pad_arm(const struct ft_pad *pad);
 
 #endif

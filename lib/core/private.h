@@ -38,6 +38,14 @@ void ft_status_hook(const char *section, const char *target, enum ft_hook_state 
 int ft_swept_begin(struct fixed_time_interval *interval, uint64_t length);
 int ft_swept_end(struct fixed_time_interval *interval);
 
+/*
+ * fixed_time_end() in two halves, for a caller with code of its own to run between
+ * them. @caller, unless NULL, is where the second will return to. The second
+ * keeps every register, and does nothing unless the first has padded.
+ */
+int ft_interval_settle(struct fixed_time_interval *interval, const void *caller);
+void ft_stages_run(void);
+
 /* Ends the work and returns shortly before the deadline. fixed_time_end() must follow. */
 void ft_rehearse_end(const struct fixed_time_interval *interval);
 

@@ -139,19 +139,27 @@ static inline __attribute__((always_inline)) void close_top(bool by_jump)
 	thread.top = frame->outer;
 }
 
-void ft_frame_return(struct ft_frame *frame)
+void (*ft_frame_return(struct ft_frame *frame))(void)
 {
+	void (*last)(void) = frame->probe->last;
+
 	if (frame != thread.top)
 		lost_track();
 	close_top(false);
+	return last;
 }
 
 void ft_frame_unwind(void)
 {
+	void (*last)(void);
+
 	if (!thread.top)
 		lost_track();
 	thread.unwinding = thread.top;
+	last = thread.top->probe->last;
 	close_top(false);
+	if (last)
+		last();
 }
 
 /* The comparison wraps, so it holds too for a jump off a signal stack that lies higher. */

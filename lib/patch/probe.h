@@ -72,6 +72,12 @@ struct ft_probe {
 	 */
 	void (*cut)(const struct ft_frame *frame);
 
+	/*
+	 * Optional: runs after leave, as the last thing before the caller's own code.
+	 * It must keep every register.
+	 */
+	void (*last)(void);
+
 	/* Set it if callbacks may call the function: those calls then go unseen. */
 	bool used_by_callbacks;
 
@@ -120,7 +126,7 @@ void ft_frames_interrupt(void (*handler)(int, siginfo_t *, void *), int number, 
 extern uint8_t ft_thunk_vectors;
 extern const char ft_thunk_enter[], ft_thunk_return[];
 struct ft_frame *ft_frame_open(struct ft_call *call);
-void ft_frame_return(struct ft_frame *frame);
+void (*ft_frame_return(struct ft_frame *frame))(void); /* returns the probe's last, or NULL */
 
 /* Ends the innermost call, which an unwinder is passing through. */
 void ft_frame_unwind(void);

@@ -224,11 +224,16 @@ thunk_leave:
 	call	restore_registers
 	mov	%rbx, %rdi
 	call	ft_frame_return
+	mov	%rax, CALL_RBX(%rbp)
 	RESTORE
 	pop	%rbx
 	.cfi_def_cfa_offset 8
 	.cfi_restore %rbx
-	ret
+	/* That slot now lies in the red zone, which signals leave alone. */
+	cmpq	$0, CALL_RBX - 16(%rsp)
+	je	1f
+	jmp	*CALL_RBX - 16(%rsp)
+1:	ret
 	.cfi_endproc
 	.size	thunk_leave, . - thunk_leave
 

@@ -94,7 +94,7 @@ static void end(const struct ft_frame *frame)
 {
 	const struct ft_target *target = ((const struct site *)frame->probe)->target;
 
-	if (fixed_time_end(target->interval))
+	if (ft_interval_settle(target->interval, (const void *)frame->return_address))
 		ft_die("%s: %s", target->text, fixed_time_error());
 }
 
@@ -177,6 +177,7 @@ void ft_site_add(struct ft_target *target, const struct ft_object *object,
 
 	site->probe.enter = begin;
 	site->probe.leave = end;
+	site->probe.last = ft_stages_run;
 	site->probe.cut = cut;
 	site->probe.used_by_callbacks = is_libc;
 	if (ft_object_is_named(object, "libfixedtime.so.1"))

@@ -21,8 +21,8 @@ class Mutation(NamedTuple):
 MODEL = "selftests/cache/test_model.py::"
 MUTATIONS = {
     "stages": Mutation(
-        "lib/core/pad.h",
-        "#define FT_STAGES 5",
+        "lib/core/stages.h",
+        "#define FT_STAGES 7",
         "#define FT_STAGES 0",
         "selftests/leakage/test_pad.py::test_the_pad_hides_the_length_of_a_loop[40]",
         "fixedtime: expected no leak",

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+/* Runs the armed stages. It keeps every register, so that a hook's thunk can end with it. */
+#include <cet.h>
+
+#include "stages.h"
+
+.macro SAVE register
+	push	\register
+	.cfi_adjust_cfa_offset 8
+.endm
+
+.macro RESTORE register
+	pop	\register
+	.cfi_adjust_cfa_offset -8
+.endm
+
+	.text
+	.globl	ft_stages_return, ft_stages_run
+	.hidden	ft_stages_return
+	.type	ft_stages_return, @function
+	.type	ft_stages_run, @function
+	.p2align 6
+ft_stages_return:
+	.cfi_startproc
+	mov	%edi, %eax
+ft_stages_run:
+	_CET_ENDBR
+	.irp	register, rax, rcx, rdx, rsi, rdi, r8
+	SAVE	%\register
+	.endr
+	mov	ft_armed_stages@gottpoff(%rip), %rax
+	mov	%fs:FT_ARMED_POINT(%rax), %rsi
+	mov	%fs:FT_ARMED_GAP(%rax), %rdi
+	mov	%fs:FT_ARMED_NOISE(%rax), %rcx
+	movq	$0, %fs:FT_ARMED_POINT(%rax)
+	test	%rsi, %rsi
+	jz	.Lleave
+	mov	$FT_STAGES, %r8d
+	jmp	.Lnext
+
+	/*
+	 * One loop, since unrolled stages each train predictor entries of their own,
+	 * and hand on more. The delay is that of ft_x86_delay().
+	 */
+	.p2align 6
+.Lstage:
+	movzbl	%cl, %eax
+	shr	$8, %rcx
+	add	$FT_DELAY_MIN, %eax
+	add	%rdi, %rsi
+	.p2align 4
+1:	dec	%eax
+	jz	2f
+	dec	%eax
+	jnz	1b
+2:	lfence
+	rdtsc
+	lfence
+	shl	$32, %rdx
+	or	%rdx, %rax
+	cmp	%rsi, %rax
+	jb	2b
+.Lnext:
+	dec	%r8d
+	jns	.Lstage
+
+.Lleave:
+	.irp	register, r8, rdi, rsi, rdx, rcx, rax
+	RESTORE	%\register
+	.endr
+	ret
+	.cfi_endproc
+	.size	ft_stages_return, . - ft_stages_return
+	.size	ft_stages_run, . - ft_stages_run
+
+	.section .note.GNU-stack, "", @progbits
