@@ -6,9 +6,11 @@ import fcntl
 import re
 import struct
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from fixedtime.doctor import partition
 from fixedtime.doctor.checks import Check
+from fixedtime.errors import UserError
 from fixedtime.system import device, machine
 
 # See uapi/fixedtime_colour_abi.h.
@@ -28,20 +30,43 @@ OBSTACLES: dict[int | None, tuple[str, str]] = {
 }
 
 
-def colours() -> Iterator[Check]:
+class NoColours(UserError):
+    def __init__(self, detail: str, mend: str) -> None:
+        super().__init__(detail)
+        self.mend = mend
+
+
+class Allotment(NamedTuple):
+    total: int
+    own: int
+    free_pages: int
+
+    @property
+    def share(self) -> float:
+        return self.own / self.total
+
+
+def allotment() -> Allotment:
     request = bytearray(QUERY.pack(QUERY.size, 0, 0, 0, 0))
     try:
         with device.PATH.open("r+b", buffering=0) as file:
             fcntl.ioctl(file, IOC_QUERY, request)
     except OSError as error:
-        detail, mend = OBSTACLES.get(error.errno, ("they need the module", RESERVE))
-        yield Check("cache colours", "exclusive", False, detail, (mend,))
+        raise NoColours(*OBSTACLES.get(error.errno, ("they need the module", RESERVE))) from None
+    return Allotment(*QUERY.unpack(request)[2:])
+
+
+def colours() -> Iterator[Check]:
+    try:
+        got = allotment()
+    except NoColours as error:
+        yield Check("cache colours", "exclusive", False, str(error), (error.mend,))
         yield Check("L3 isolation", None, False, "not claimed: there are no colours to test")
         return
-    total, own, free_pages = QUERY.unpack(request)[2:]
-    detail = f"this user gets {own} of {total}, with {free_pages * partition.PAGE >> 20} MiB free"
+    free_mib = got.free_pages * partition.PAGE >> 20
+    detail = f"this user gets {got.own} of {got.total}, with {free_mib} MiB free"
     yield Check("cache colours", "exclusive", True, detail)
-    yield isolation(partition.self_test(own / total))
+    yield isolation(partition.self_test(got.share))
 
 
 def isolation(verdict: partition.Verdict) -> Check:

@@ -87,6 +87,15 @@ def judge(timings: Timings) -> Verdict:
     return Verdict("partitioned" if same >= LEAST_EVICTED else "inconclusive", detail)
 
 
+def judge_plain(timings: Timings) -> Verdict:
+    """With no colours, the test can only show that there is something to protect."""
+    verdict = judge(timings)
+    if verdict.outcome != "shared":
+        return Verdict("inconclusive", "the control saw nothing")
+    evicted = timings.evicted(timings.other_colours)
+    return Verdict("shared", f"other memory evicted {evicted:.0%} of the watched lines")
+
+
 def ordinary_pages(stack: contextlib.ExitStack, count: int, advice: int) -> Pages:
     memory = stack.enter_context(mmap.mmap(-1, count * PAGE, flags=mmap.MAP_PRIVATE))
     with contextlib.suppress(OSError):  # a kernel without huge pages knows no such advice
@@ -107,18 +116,20 @@ def _region(count: int) -> Iterator[Pages]:
         native.core().fixed_time_colour_free(memory, size)
 
 
-def self_test(share: float) -> Verdict:
-    """Tests the calling user's colours, which are `share` of them all."""
+def self_test(share: float, coloured: bool = True) -> Verdict:
+    """Tests the calling user's colours, which are `share` of them all, or plain pages instead."""
     if not (cache_pages := l3_bytes() // PAGE):
         return Verdict("inconclusive", "the kernel reports no L3 cache")
     with contextlib.ExitStack() as stack:
+
+        def plain(count: int) -> Pages:
+            return ordinary_pages(stack, count, mmap.MADV_NOHUGEPAGE)
+
+        def region(count: int) -> Pages:
+            return stack.enter_context(_region(count))
+
         try:
-            timings = measure(
-                lambda count: stack.enter_context(_region(count)),
-                lambda count: ordinary_pages(stack, count, mmap.MADV_NOHUGEPAGE),
-                cache_pages,
-                share,
-            )
+            timings = measure(region if coloured else plain, plain, cache_pages, share)
         except (UserError, OSError) as error:
             return Verdict("inconclusive", str(error))
-    return judge(timings)
+    return judge(timings) if coloured else judge_plain(timings)

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The channels of one core. In each, class 1 displaces what the observer has
+ * primed, and class 0 leaves it alone.
+ */
+#include "channels.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "core/base/x86.h"
+#include "x86.h"
+
+#define PAGE 4096
+
+/* Offsets in a page select a set of the L1D. These are far apart. */
+#define QUIET_OFFSET 0x200
+#define WATCHED_OFFSET 0xa00
+#define WATCHED_LINES 16
+
+/* As large as any L1D, so that both classes displace that, and smaller than any L2. */
+#define BLOCK (64 << 10)
+
+/* More than the first level of any TLB holds, and fewer than the second. */
+#define WATCHED_PAGES 256
+/* Twice the largest second level. */
+#define WORK_PAGES 8192
+
+#define SHORT_DELAY 100
+#define LONG_DELAY 20000
+#define SHORT_SLIDE 1024
+
+struct line {
+	struct line *volatile next;
+};
+
+static struct line *watched, *worked[2];
+static const volatile char *zeros;
+static char *blocks;
+static size_t block_count;
+
+static char *map_pages(size_t count, int protection)
+{
+	char *pages = mmap(NULL, count * PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (pages == MAP_FAILED)
+		return NULL;
+	/* A kernel that refuses this has no huge pages. */
+	madvise(pages, count * PAGE, MADV_NOHUGEPAGE);
+	return pages;
+}
+
+static struct line *line_at(char *first, size_t index)
+{
+	return (struct line *)(first + index / WATCHED_LINES * PAGE +
+			       index % WATCHED_LINES * FT_CACHE_LINE);
+}
+
+/* Sattolo's shuffle, cut open: a list in an order that no prefetcher follows. */
+static struct line *link_lines(char *first, size_t pages)
+{
+	size_t count = pages * WATCHED_LINES;
+	uint64_t state = 1;
+	struct line *head;
+
+	for (size_t i = 0; i < count; i++)
+		line_at(first, i)->next = line_at(first, i);
+	for (size_t i = count - 1; i > 0; i--) {
+		struct line *here = line_at(first, i), *there, *next = here->next;
+
+		state = state * 6364136223846793005ULL + 1442695040888963407ULL;
+		there = line_at(first, (state >> 33) % i);
+		here->next = there->next;
+		there->next = next;
+	}
+	head = line_at(first, 0)->next;
+	line_at(first, 0)->next = NULL;
+	return head;
+}
+
+/* Both classes use the same pages, so that the TLB cannot tell them apart. */
+static bool lay_out_lines(size_t bytes)
+{
+	size_t watched_pages = bytes / PAGE / 2, work_pages = 2 * bytes / PAGE;
+	char *pages = map_pages(watched_pages + work_pages, PROT_READ | PROT_WRITE);
+
+	if (!pages || !watched_pages)
+		return false;
+	worked[0] = link_lines(pages + QUIET_OFFSET, work_pages);
+	worked[1] = link_lines(pages + WATCHED_OFFSET, work_pages);
+	watched = link_lines(pages + work_pages * PAGE + WATCHED_OFFSET, watched_pages);
+	return true;
+}
+
+static void walk(const struct line *line)
+{
+	while (line)
+		line = line->next;
+}
+
+static void observe_lines(void)
+{
+	walk(watched);
+}
+
+/* Twice, since some caches keep reused lines against a single pass. */
+static void work_on_lines(size_t class)
+{
+	walk(worked[class]);
+	walk(worked[class]);
+}
+
+/* Some L2s hash the offset in a page, so here the classes differ in how much they read. */
+static bool lay_out_blocks(size_t bytes)
+{
+	size_t watched_pages = bytes / PAGE / 2;
+	char *pages;
+
+	block_count = 2 * bytes / BLOCK;
+	pages = map_pages(watched_pages + block_count * BLOCK / PAGE, PROT_READ | PROT_WRITE);
+	if (!pages || !block_count)
+		return false;
+	watched = link_lines(pages + WATCHED_OFFSET, watched_pages);
+	blocks = pages + watched_pages * PAGE;
+	/* Pages that were never written, or that are equal, could all be one page. */
+	for (size_t offset = 0; offset < block_count * BLOCK; offset += PAGE)
+		*(size_t *)(blocks + offset) = offset + 1;
+	return true;
+}
+
+static void work_on_blocks(size_t class)
+{
+	for (size_t i = 0; i < 2 * block_count; i++)
+		ft_x86_load(blocks + i / 2 * class * BLOCK, BLOCK);
+}
+
+static void work_on_slide(size_t class)
+{
+	static const size_t bytes[] = { SHORT_SLIDE, FT_SLIDE_BYTES };
+	static const size_t times[] = { 2 * FT_SLIDE_BYTES / SHORT_SLIDE, 2 };
+
+	ft_x86_slide(bytes[class], times[class]);
+}
+
+/* Pages that are only read are all the kernel's page of zeros, and take one line of the caches. */
+static bool lay_out_pages(size_t bytes __attribute__((unused)))
+{
+	zeros = map_pages(WATCHED_PAGES + WORK_PAGES, PROT_READ);
+	return zeros;
+}
+
+/* Each address waits for the load before it, so that the misses cannot overlap. */
+static void read_pages(const volatile char *at, size_t count, size_t stride)
+{
+	while (count--)
+		at += stride + *at;
+}
+
+static void observe_pages(void)
+{
+	read_pages(zeros, WATCHED_PAGES, PAGE);
+}
+
+static void work_on_pages(size_t class)
+{
+	read_pages(zeros + (size_t)WATCHED_PAGES * PAGE, WORK_PAGES, class * PAGE);
+}
+
+static void delay(size_t class)
+{
+	ft_x86_delay(SHORT_DELAY + class * (LONG_DELAY - SHORT_DELAY));
+}
+
+static const struct ft_channel channels[] = {
+	{ "time", NULL, NULL, delay },
+	{ "l1d", lay_out_lines, observe_lines, work_on_lines },
+	{ "l1i", NULL, ft_x86_hop, work_on_slide },
+	{ "l2", lay_out_blocks, observe_lines, work_on_blocks },
+	{ "branches", NULL, ft_x86_few_branches, ft_x86_many_branches },
+	{ "tlb", lay_out_pages, observe_pages, work_on_pages },
+};
+
+const struct ft_channel *ft_channel_find(const char *name)
+{
+	for (size_t i = 0; i < sizeof(channels) / sizeof(*channels); i++)
+		if (!strcmp(channels[i].name, name))
+			return &channels[i];
+	return NULL;
+}
