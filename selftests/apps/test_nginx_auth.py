@@ -10,15 +10,14 @@ import numpy as np
 import pytest
 
 from fixedtime import timings
-from fixedtime.service import dropin
+from fixedtime.service import sandbox
 from fixedtime.system import processes
 from harness.hooking import HOOKS
-from harness.leakcheck import assert_detected, assert_within
+from harness.leakcheck import assert_bounded, assert_detected
 from harness.servers import curl, nginx_site, serving, total
 from harness.support import fixedtime, write_policy
 
 USERS = ("alice", "bobby")
-SLEEPING = "preset = nginx-auth-basic\nwait = sleep"
 
 # What nginx and the dynamic loader call by themselves.
 NGINX_CALLS = """accept4 access arch_prctl bind brk chown clone close connect dup2 epoll_create
@@ -52,10 +51,10 @@ def log_in(site):
 
 
 @pytest.mark.timing
-def test_known_and_unknown_users_are_told_apart_before_and_not_after(tmp_path):
+def test_known_and_unknown_users_differ_before_and_by_under_50_us_after(tmp_path):
     assert_detected("unprotected", *sample(tmp_path, None, 1, 1500), names=USERS)
     policy = login_policy(tmp_path)
-    assert_within("protected", lambda: sample(tmp_path, policy, 3, 500), 50_000, USERS)
+    assert_bounded("protected", *sample(tmp_path, policy, 3, 500), 50_000, USERS)
 
 
 @pytest.mark.timing
@@ -74,7 +73,7 @@ def test_a_short_budget_is_reported_as_overtime(tmp_path):
 
 
 def test_workers_pad_logins_and_leave_open_locations_alone(tmp_path):
-    site, policy = nginx_site(tmp_path, workers=2), login_policy(tmp_path, SLEEPING)
+    site, policy = nginx_site(tmp_path, workers=2), login_policy(tmp_path)
     with serving(site, policy):
         assert curl(f"http://127.0.0.1:{site.port}/open") == 200
         assert total(policy, "login") == 0
@@ -84,7 +83,7 @@ def test_workers_pad_logins_and_leave_open_locations_alone(tmp_path):
 
 def test_an_upgrade_in_place_stays_protected(tmp_path):
     """Debian's package upgrades nginx by SIGUSR2, and nginx clears its successor's environment."""
-    site, policy = nginx_site(tmp_path, daemon=True), login_policy(tmp_path, SLEEPING)
+    site, policy = nginx_site(tmp_path, daemon=True), login_policy(tmp_path)
     masters = []
 
     def next_master():
@@ -107,8 +106,8 @@ def test_an_upgrade_in_place_stays_protected(tmp_path):
 
 
 def test_the_documented_system_calls_suffice_under_seccomp(tmp_path):
-    site, policy = nginx_site(tmp_path), login_policy(tmp_path, SLEEPING)
-    allowed = ",".join(NGINX_CALLS.split() + dropin.SYSTEM_CALLS.split())
+    site, policy = nginx_site(tmp_path), login_policy(tmp_path)
+    allowed = ",".join(NGINX_CALLS.split() + sandbox.SYSTEM_CALLS.split())
     with serving(site, policy, prefix=[HOOKS / "confined", allowed]):
         assert log_in(site) == [200, 401, 401]
         assert total(policy, "login") == 3

@@ -1,26 +1,27 @@
 # SPDX-License-Identifier: MIT
 """Protect a systemd service, and confirm that its hooks are live.
 
-Makes the checks of "run", writes a drop-in, restarts the service, and looks at
-each of its processes. If one is unprotected or a hook is not live, the service
-is put back as it was.
+Has systemd try the hooks inside the unit, writes a drop-in, restarts the
+service, and looks at each of its processes. If one is unprotected or a hook is
+not live, the service is put back as it was.
 
-example:
+examples:
   fixedtime enable nginx --policy /etc/fixedtime/nginx.ini
+  fixedtime enable --upgrade
 """
 
 import argparse
-import multiprocessing
 import os
-import pwd
 import signal
+import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from fixedtime import launch, native, policy
 from fixedtime.errors import UserError
-from fixedtime.service import dropin, systemd, workers
+from fixedtime.service import dropin, sandbox, start_check, systemd, upgrade, workers
+from fixedtime.service.dropin import DropIn
+from fixedtime.service.sandbox import Room
 from fixedtime.service.systemd import Service
 from fixedtime.units import parse_time
 
@@ -29,7 +30,13 @@ SETTLE_SECONDS = 0.5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("unit", metavar="UNIT", help="the service, such as nginx")
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("unit", nargs="?", metavar="UNIT", help="the service, such as nginx")
+    what.add_argument(
+        "--upgrade",
+        action="store_true",
+        help="rewrite the drop-ins of an earlier version, and restart nothing",
+    )
     parser.add_argument(
         "--policy",
         type=Path,
@@ -48,23 +55,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="accept a hook whose library the service loads only when it is needed",
     )
+    parser.add_argument(
+        "--no-start-check",
+        action="store_true",
+        help="leave out the check before each start, for a sandbox in which it cannot run",
+    )
 
 
-def become(user: str) -> None:
-    """For good. A user that exists only while its service runs is stood in for by nobody."""
-    if os.geteuid():
-        return
-    try:
-        account = pwd.getpwuid(int(user)) if user.isdigit() else pwd.getpwnam(user or "root")
-    except KeyError:
-        account = pwd.getpwnam("nobody")
-    os.setgroups([])
-    os.setgid(account.pw_gid)
-    os.setuid(account.pw_uid)
-
-
-def prepare(service: Service, policy_path: Path, previous: bytes | None) -> bytes:
-    """Makes every check that needs no restart, and returns the drop-in."""
+def plan(service: Service, policy_path: Path, previous: bytes | None, room: Room) -> DropIn:
+    """Makes the checks that execute nothing: this is root, and the files may be anyone's."""
     if service["LoadState"] != "loaded":
         raise UserError(
             f"{service.name} is {service['LoadState'].replace('-', ' ')}; "
@@ -73,17 +72,38 @@ def prepare(service: Service, policy_path: Path, previous: bytes | None) -> byte
     sections = policy.load(policy_path).values()
     if not any(section.hooks + section.presets for section in sections):
         raise UserError(f"{policy_path} has no hook or preset, so it would protect nothing")
-    needs = dropin.needs_of(sections)
-    dropin.check_sandbox(service, [policy_path, native.library_path(launch.HELPER)], needs)
+    needs = sandbox.needs_of(sections)
+    sandbox.check(service, [policy_path, native.library_path(launch.HELPER)], needs)
     base = {"PATH": SERVICE_PATH} | service.environment
-    # The dry runs execute the service's own files, so they get no more than its user has.
-    fork = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(1, fork, become, (service["User"],)) as child:
-        env = child.submit(launch.environment, policy_path, service.command, base=base).result()
+    start_check.check_program(service.command, base)
+    env = launch.variables(policy_path, base)
     # What an earlier drop-in set is part of the base, and must be set again.
     ours = dropin.variables(previous or b"")
     added = {name: value for name, value in env.items() if base.get(name) != value or name in ours}
-    return dropin.render(service, added, policy_path, needs)
+    checks = {
+        Room.FULL: dropin.full_check(service, policy_path),
+        Room.LIGHT: dropin.light_check(added),
+    }
+    return DropIn(added, sandbox.access(service, needs), checks.get(room))
+
+
+def prepare(service: Service, policy_path: Path, previous: bytes | None) -> bytes:
+    """The text that "enable" would write, given no option."""
+    return plan(service, policy_path, previous, sandbox.room_for_check(service)).text()
+
+
+def try_out(service: Service, planned: DropIn) -> None:
+    """Runs the check while the service still serves, so that a refusal costs it nothing."""
+    since = time.time()
+    with dropin.on_trial(service, planned):
+        try:
+            systemd.systemctl("reload", "--", service.name)
+        except UserError as error:
+            cause = systemd.refusal(service.name, since) or (
+                'the check before its start fails; see "journalctl -u" for it, and pass '
+                "--no-start-check if its sandbox is the cause"
+            )
+            raise UserError(f"{service.name}: {cause}; nothing was changed") from error
 
 
 def confirm(name: str, policy_path: Path, seconds: float, allow_pending: bool) -> list[str]:
@@ -118,23 +138,55 @@ def roll_back(service: Service, previous: bytes | None) -> str:
     return f"rolled back: {service.name} is as it was"
 
 
+def upgrade_all() -> int:
+    """One drop-in that cannot be written does not hold up the others."""
+    paths, status = upgrade.outdated(), 0
+    for path in paths:
+        try:
+            upgrade.rewrite(path)
+            print(f"rewrote {path}")
+        except (UserError, OSError) as error:
+            print(f"fixedtime: {error}", file=sys.stderr)
+            status = 2
+    if not paths:
+        print("every drop-in is up to date")
+    elif systemd.is_running():
+        systemd.systemctl("daemon-reload")
+    return status
+
+
 def run(args: argparse.Namespace) -> int:
     seconds = parse_time(args.timeout, "--timeout") / 1e9
     dropin.check_root("enable")
+    if args.upgrade:
+        return upgrade_all()
     service = Service.show(args.unit)
     policy_path = Path(os.path.abspath(args.policy))
+    # A roll-back restarts the service, and must not bring back a check that runs as root.
     previous = dropin.read(service)
-    content = prepare(service, policy_path, previous)
+    previous = previous and upgrade.rewritten(previous, service)
+    room = Room.NONE if args.no_start_check else sandbox.room_for_check(service)
+    planned = plan(service, policy_path, previous, room)
 
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
+    if planned.check and service["ActiveState"] == "active":
+        try_out(service, planned)
+    since = time.time()
     try:
-        dropin.install(service, content)
+        dropin.install(service, planned.text())
         print(f"wrote {dropin.path_of(service)}; restarting {service.name}", flush=True)
         service.restart()
         report = confirm(service.name, policy_path, seconds, args.allow_pending)
     except (UserError, OSError, KeyboardInterrupt) as error:
         cause = str(error) or "interrupted"
+        if logged := systemd.refusal(service.name, since):
+            cause += f"; its journal says: {logged}"
         raise UserError(f"{service.name}: {cause}; {roll_back(service, previous)}") from error
+    if room != Room.FULL:
+        report.append(
+            f"later starts get {'a light' if planned.check else 'no'} check in this unit; "
+            'look at "fixedtime status" after changing or upgrading it'
+        )
     print(*report, f"{service.name} is protected", sep="\n")
     return 0

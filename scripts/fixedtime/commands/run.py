@@ -13,8 +13,10 @@ example:
 import argparse
 import os
 import signal
+from pathlib import Path
 
 from fixedtime import launch
+from fixedtime.service import start_check
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +29,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    # That is how a drop-in of 0.1.0 calls this, until "enable --upgrade" has rewritten it.
+    if args.check and command and not os.geteuid() and os.getenv("FIXEDTIME_POLICY") == args.policy:
+        start_check.run(Path(args.policy), command)
+        return 0
     env = launch.environment(args.policy, command)
     if args.check:
         return 0

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fixedtime import native
 from fixedtime.errors import UserError
+from fixedtime.service import upgrade
 from fixedtime.system import device, machine, pages
 
 DEVICE = device.PATH
@@ -101,8 +102,14 @@ def transactions() -> Check:
     return Check("transactions", None, ok, "RTM commits" if ok else native.last_error())
 
 
+def drop_ins() -> Iterator[Check]:
+    for warning in upgrade.warnings():
+        yield Check("drop-in", None, False, warning, (upgrade.MEND,))
+
+
 def run_all() -> Iterator[Check]:
     yield from (module(), *missing_features(), clock(), quiet_cores(), transactions())
+    yield from drop_ins()
 
 
 def level(checks: list[Check]) -> str:

@@ -2,44 +2,67 @@
 """The systemd drop-in that protects a service: what it says, and how it is put in place."""
 
 import contextlib
-import grp
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from fixedtime.errors import UserError
 from fixedtime.files import replace_file
-from fixedtime.policy import Section
 from fixedtime.service import systemd
 from fixedtime.service.systemd import Service, quote
 
+UNITS = Path("/etc/systemd/system")
+RUNTIME_UNITS = Path("/run/systemd/system")
+# Drop-ins apply in the order of their names, and the last Environment= wins.
+NAME = "zz-fixedtime.conf"
+TRIAL_NAME = "zzz-fixedtime-trial.conf"
+
 HEADER = '# Written by "fixedtime enable"; "fixedtime disable" removes it.\n'
-DEVICE = "/dev/fixedtime"
-GROUP = "fixedtime"
-TOP_PRIORITY = 99
+NO_CHECK = "# No check runs before this unit starts; see services.md."
+CARRIERS = ("LD_PRELOAD", "PYTHONPATH", "JAVA_TOOL_OPTIONS")
 
-# What the helper and the library call beyond the needs of the dynamic loader; see docs/library.md.
-SYSTEM_CALLS = (
-    "clock_gettime clock_nanosleep fcntl ftruncate futex getcwd geteuid getrandom ioctl madvise "
-    "memfd_create prlimit64 readlink sigaltstack"
-)
-SYSTEM_CALLS_FOR = {
-    "pin": "capget getcpu sched_getaffinity sched_getparam sched_getscheduler sched_setaffinity "
-    "sched_setscheduler",
-    "exclusive": "mlockall munlock prctl",
-    "constant-trace": "clone clone3 getcpu rseq rt_sigaction rt_sigprocmask sched_setaffinity "
-    "set_robust_list",
-}
 
-# Settings that show a service empty folders in place of these.
-HIDDEN_BY = {"PrivateTmp": ("/tmp", "/var/tmp"), "ProtectHome": ("/home", "/root", "/run/user")}
+@dataclass(frozen=True)
+class DropIn:
+    env: Mapping[str, str]
+    access: list[str]
+    check: str | None  # a command line, quoted
+
+    def _render(self, *last: str) -> bytes:
+        env = (f"Environment={quote(f'{name}={value}')}" for name, value in self.env.items())
+        return (HEADER + "\n".join(["[Service]", *env, *self.access, *last]) + "\n").encode()
+
+    def text(self) -> bytes:
+        if not self.check:
+            return self._render(NO_CHECK)
+        why = "# If the protection is lost, the service stops rather than run without it."
+        return self._render(why, f"ExecStartPre={self.check}")
+
+    def trial_text(self) -> bytes:
+        """Makes the check the unit's reload, which systemd runs beside a live service."""
+        return self._render("ExecReload=", f"ExecReload={self.check}")
+
+
+def program() -> str:
+    return str(Path(sys.argv[0]).resolve())
+
+
+def full_check(service: Service, policy: Path) -> str:
+    words = [program(), "prestart", "--policy", str(policy), "--", *service.command]
+    return systemd.quote_command(words)
+
+
+def light_check(variables: Collection[str]) -> str:
+    """Fails unless the variable that brings the hooks in still names a file of ours."""
+    carrier = next((name for name in CARRIERS if name in variables), CARRIERS[0])
+    return f'/usr/bin/expr "x${{{carrier}}}" : ".*fixedtime"'
 
 
 def path_of(service: Service) -> Path:
-    """Drop-ins apply in the order of their names, and the last Environment= wins."""
-    return Path("/etc/systemd/system", f"{service.name}.d", "zz-fixedtime.conf")
+    return UNITS / f"{service.name}.d" / NAME
 
 
 def read(service: Service) -> bytes | None:
@@ -56,94 +79,39 @@ def variables(content: bytes) -> list[str]:
     return re.findall(r'^Environment="(\w+)=', content.decode(errors="replace"), re.MULTILINE)
 
 
-def install(service: Service, content: bytes | None) -> None:
-    """Writes the drop-in in one step, or removes it, and has systemd read it."""
-    path = path_of(service)
+def _put(path: Path, content: bytes | None) -> None:
     if content is None:
         path.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             path.parent.rmdir()
     else:
-        path.parent.mkdir(exist_ok=True)
+        if not path.parent.is_dir():
+            path.parent.mkdir()
+            path.parent.chmod(0o755)  # whatever the umask, so that any user's doctor can look
         replace_file(path, content)
+
+
+def install(service: Service, content: bytes | None) -> None:
+    """Writes the drop-in in one step, or removes it, and has systemd read it."""
+    _put(path_of(service), content)
     systemd.systemctl("daemon-reload")
+
+
+@contextlib.contextmanager
+def on_trial(service: Service, dropin: DropIn) -> Iterator[None]:
+    """The file goes as soon as systemd has read it, so that a kill leaves nothing on disk."""
+    path = RUNTIME_UNITS / f"{service.name}.d" / TRIAL_NAME
+    try:
+        try:
+            _put(path, dropin.trial_text())
+            systemd.systemctl("daemon-reload")
+        finally:
+            _put(path, None)
+        yield
+    finally:
+        systemd.systemctl("daemon-reload")
 
 
 def check_root(command: str) -> None:
     if os.geteuid():
         raise UserError(f"{command} changes a system service; run it as root")
-
-
-def needs_of(sections: Iterable[Section]) -> set[str]:
-    """The keys of SYSTEM_CALLS_FOR that a policy uses."""
-    needs = set()
-    for section in sections:
-        if section.require == "exclusive":
-            needs |= {"exclusive", "pin"}
-        if section.get("pin"):
-            needs.add("pin")
-        if section.get("mode") == "constant-trace":
-            needs.add("constant-trace")
-    return needs
-
-
-def check_sandbox(service: Service, needed: list[Path], needs: set[str]) -> None:
-    if "pin" in needs and service.is_set("RestrictRealtime"):
-        raise UserError(
-            f"{service.name} sets RestrictRealtime=yes, which refuses the priority that pin and "
-            f'exclusive take; set it to no with "systemctl edit {service.name}"'
-        )
-    if "exclusive" in needs and service["ProcSubset"] == "pid":
-        raise UserError(
-            f"{service.name} sets ProcSubset=pid, which hides a setting that exclusive must "
-            f'check; set it to all with "systemctl edit {service.name}"'
-        )
-    if service.is_set("MemoryDenyWriteExecute"):
-        raise UserError(
-            f"{service.name} sets MemoryDenyWriteExecute=yes, which refuses the patch; set it to "
-            f'no with "systemctl edit {service.name}", or call libfixedtime from the source'
-        )
-    for setting, folders in HIDDEN_BY.items():
-        if not service.is_set(setting) or service[setting] == "read-only":
-            continue
-        for path in needed:
-            if any(path.resolve().is_relative_to(folder) for folder in folders):
-                raise UserError(
-                    f"{service.name} sets {setting}={service[setting]}, which hides {path} from "
-                    "it; keep policies in /etc/fixedtime, and install fixedtime under /usr"
-                )
-
-
-def access(service: Service, needs: set[str]) -> list[str]:
-    """The settings that keep the service's sandbox from lowering its level or killing it."""
-    lines = []
-    with contextlib.suppress(KeyError):
-        lines.append(f"SupplementaryGroups={grp.getgrnam(GROUP).gr_name}")
-    if service.is_set("PrivateDevices"):
-        lines.append(f"BindPaths=-{DEVICE}")
-    # On a service with no device list, this line would forbid every other device.
-    if service["DevicePolicy"] != "auto" or service.is_set("DeviceAllow"):
-        lines.append(f"DeviceAllow={DEVICE} rw")
-    if service.is_set("SystemCallFilter"):
-        lines.append(f"SystemCallFilter={SYSTEM_CALLS}")
-        lines += [f"SystemCallFilter={SYSTEM_CALLS_FOR[need]}" for need in sorted(needs)]
-    # A priority that the unit grants already, or that an earlier drop-in did, is kept.
-    if "pin" in needs:
-        granted = service["LimitRTPRIOSoft"] if service["LimitRTPRIOSoft"] != "0" else ""
-        lines.append(f"LimitRTPRIO={granted or TOP_PRIORITY}")
-    if "exclusive" in needs:
-        lines.append("LimitMEMLOCK=infinity")
-    return lines
-
-
-def render(service: Service, env: Mapping[str, str], policy: Path, needs: set[str]) -> bytes:
-    """`env` holds the variables to set."""
-    check = [str(Path(sys.argv[0]).resolve()), "run", "--check", "--policy", str(policy), "--"]
-    lines = [
-        "[Service]",
-        *(f"Environment={quote(f'{name}={value}')}" for name, value in env.items()),
-        *access(service, needs),
-        "# After an upgrade that breaks a hook, the service stops rather than run unprotected.",
-        f"ExecStartPre={systemd.quote_command(check + service.command)}",
-    ]
-    return (HEADER + "\n".join(lines) + "\n").encode()

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: MIT
 """Asks systemd about a service, restarts it, and quotes text for its unit files."""
 
+import codecs
+import os
 import re
-import shlex
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,17 @@ from fixedtime.errors import UserError
 
 UNIT_NAME = re.compile(r"[A-Za-z0-9:_@\\][A-Za-z0-9:_.@\\-]{0,246}")
 EXEC_START = re.compile(r"\{ path=(.*?) ; argv\[\]=(.*?) ; ignore_errors=")
+SHOWN_WORD = re.compile(r'"((?:\\.|[^"\\])*)"|(\S+)', re.ASCII)
+PERMISSIONS_START_ONLY = re.compile(r"^\s*PermissionsStartOnly\s*=\s*(\S*)", re.MULTILINE)
 CGROUP_ROOTS = (Path("/sys/fs/cgroup"), Path("/sys/fs/cgroup/systemd"))
 
 
+def is_running() -> bool:
+    return Path("/run/systemd/system").is_dir()
+
+
 def systemctl(*arguments: str) -> str:
-    if not Path("/run/systemd/system").is_dir():
+    if not is_running():
         raise UserError('systemd is not running here; start the service with "fixedtime run"')
     result = subprocess.run(
         ["systemctl", "--no-ask-password", *arguments],
@@ -27,6 +34,15 @@ def systemctl(*arguments: str) -> str:
         cause = " ".join(result.stderr.split()).rstrip(".")
         raise UserError(f"systemctl {arguments[0]} failed: {cause}")
     return result.stdout
+
+
+def refusal(name: str, since: float) -> str | None:
+    """The last message that fixedtime has left in a unit's journal since a time of day."""
+    subprocess.run(["journalctl", "--sync"], capture_output=True)
+    command = ["journalctl", f"--unit={name}", f"--since=@{since:.6f}", "--output=cat"]
+    log = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+    messages = re.findall("^fixedtime: (.*)", log, re.MULTILINE)
+    return "".join(filter(str.isprintable, messages[-1])) if messages else None
 
 
 def service_name(name: str) -> str:
@@ -50,6 +66,16 @@ def quote_command(words: list[str]) -> str:
     return " ".join([quote(words[0]), *arguments])
 
 
+def shown_words(text: str) -> list[str]:
+    """Splits a list as "systemctl show" prints it: with C's escapes, and \\$ and \\`, in quotes."""
+
+    def unescape(quoted: str) -> str:
+        plain = re.sub(r"(\\\\)|\\([$`])", r"\1\2", quoted)
+        return os.fsdecode(codecs.decode(os.fsencode(plain), "unicode_escape").encode("latin-1"))
+
+    return [bare or unescape(quoted) for quoted, bare in SHOWN_WORD.findall(text)]
+
+
 @dataclass(frozen=True)
 class Service:
     """A service's properties at one moment."""
@@ -62,6 +88,10 @@ class Service:
         for line in systemctl("show", "--", service_name(name)).split("\n"):
             key, _, value = line.partition("=")
             properties.setdefault(key, []).append(value)
+        # systemd obeys this setting, but no longer shows it.
+        if properties.get("LoadState") == ["loaded"]:
+            source = systemctl("cat", "--", service_name(name))
+            properties["PermissionsStartOnly"] = PERMISSIONS_START_ONLY.findall(source)[-1:] or [""]
         return cls(properties)
 
     def __getitem__(self, key: str) -> str:
@@ -80,6 +110,15 @@ class Service:
         return self["ActiveState"] in ("active", "activating", "reloading")
 
     @property
+    def permissions_start_only(self) -> bool:
+        return self["PermissionsStartOnly"].lower() in ("1", "yes", "y", "true", "t", "on")
+
+    @property
+    def starts_privileged(self) -> bool:
+        """Whether ExecStart= has the prefix + or !."""
+        return bool(re.search(r" ; flags=[^;]*(privileged|no-setuid)", self["ExecStartEx"]))
+
+    @property
     def command(self) -> list[str]:
         """Good enough to check, not to run: systemd does not show where arguments end."""
         start = EXEC_START.match(self["ExecStart"])
@@ -89,7 +128,7 @@ class Service:
 
     @property
     def environment(self) -> dict[str, str]:
-        words = (word.partition("=") for word in shlex.split(self["Environment"]))
+        words = (word.partition("=") for word in shown_words(self["Environment"]))
         return {name: value for name, _, value in words}
 
     def pids(self) -> list[int]:

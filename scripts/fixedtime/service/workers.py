@@ -2,11 +2,12 @@
 """Decides whether the running processes of a service are all protected."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fixedtime import native
-from fixedtime.system import processes
+from fixedtime import native, policy
+from fixedtime.system import pages, processes
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Worker:
     policy: str | None  # None if the helper is not loaded
     level: str
     hooks: dict[str, str]  # each target's state
+    sections: frozenset[str] = frozenset()  # those that list a hook
 
     def describe(self) -> str:
         pending = [target for target, state in self.hooks.items() if state != "live"]
@@ -36,23 +38,38 @@ def inspect(pids: list[int]) -> list[Worker]:
             continue
         if process:
             hooks = {hook.target: hook.state for each in process.intervals for hook in each.hooks}
-            found.append(Worker(pid, program, process.policy, process.level or "unknown", hooks))
+            sections = frozenset(each.name for each in process.intervals if each.hooks)
+            level = process.level or "unknown"
+            found.append(Worker(pid, program, process.policy, level, hooks, sections))
         elif program not in ("systemd", "systemd-executor"):  # (sd-pam), or not yet executed
             found.append(Worker(pid, program, None, "none", {}))
     return found
 
 
-def problem(workers: list[Worker], policy: Path, allow_pending: bool) -> str | None:
+def unlisted(workers: list[Worker], policy_path: Path) -> Iterator[str]:
+    """The lines of the policy that no process has so much as heard of."""
+    targets = {target for worker in workers for target in worker.hooks}
+    for section in policy.load(policy_path).values():
+        for hook in section.hooks:
+            if native.decode(hook.encode()[: pages.HookRecord.target.size - 1]) not in targets:
+                yield hook
+        if not any(section.name in worker.sections for worker in workers):
+            yield from section.presets
+
+
+def problem(workers: list[Worker], policy_path: Path, allow_pending: bool) -> str | None:
     """A hook that is pending in one process only is no gap: its library is not loaded there."""
     if not workers:
         return 'it has no running process; see "journalctl -u" for it'
     for worker in workers:
-        if worker.policy != native.decode(os.fsencode(policy)):
+        if worker.policy != native.decode(os.fsencode(policy_path)) or worker.level == "profiling":
             return (
                 f"process {worker.pid} ({worker.program}) runs without the policy; see whether "
                 "EnvironmentFile= or a start script resets LD_PRELOAD or FIXEDTIME_POLICY"
             )
-    for target in {} if allow_pending else workers[0].hooks:
+    for hook in unlisted(workers, policy_path):
+        return f"{hook} has not started in any process; see whether the unit resets the environment"
+    for target in [] if allow_pending else [each for worker in workers for each in worker.hooks]:
         if all(worker.hooks.get(target) != "live" for worker in workers):
             return (
                 f"{target} is not live in any process; check that the service uses it, or pass "
