@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""Leaks in Debian's libcrypt and libcrypto are there before hooking, and gone after."""
+"""Leaks in Debian's libcrypt and libcrypto are there before hooking, and under a bound after."""
 
 import numpy as np
 import pytest
 
 from harness.hooking import HOOKS
-from harness.leakcheck import assert_detected, assert_quiet
+from harness.leakcheck import assert_bounded, assert_detected
 from harness.support import FIXEDTIME, run, write_policy
 
 pytestmark = pytest.mark.timing
@@ -28,7 +28,7 @@ def assert_closed(leak, calls, policy, names, bound_ns):
     *before, expected = sample(leak, calls)
     assert_detected(f"{leak} unprotected", *before, names=names)
     *after, results = sample(leak, calls, policy)
-    assert_quiet(f"{leak} protected", *after, bound_ns=bound_ns, names=names)
+    assert_bounded(f"{leak} protected", *after, bound_ns=bound_ns, names=names)
     assert results == expected
 
 

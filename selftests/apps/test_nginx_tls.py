@@ -10,12 +10,10 @@ POLICY = """
 [sign]
 preset = openssl-sign
 budget = 30ms
-wait = sleep
 
 [decrypt]
 preset = openssl-decrypt
 budget = 30ms
-wait = sleep
 """
 
 
