@@ -21,7 +21,10 @@ LIBRARY_CALLS = (
     "memfd_create prlimit64 readlink sigaltstack"
 )
 # What the helper adds, to look at the next program and to write a message with no SIGPIPE.
-HELPER_CALLS = "access getxattr pread64 prctl rt_sigpending rt_sigprocmask rt_sigtimedwait statfs"
+HELPER_CALLS = (
+    "access getegid getgid getpid getuid getxattr pread64 prctl rt_sigpending rt_sigprocmask "
+    "rt_sigtimedwait statfs"
+)
 SYSTEM_CALLS = f"{LIBRARY_CALLS} {HELPER_CALLS}"
 SYSTEM_CALLS_FOR = {
     "pin": "capget getcpu sched_getaffinity sched_getparam sched_getscheduler sched_setaffinity "
