@@ -36,7 +36,8 @@ def test_a_break_is_noticed(tmp_path, old, new, noticed):
 
 
 def test_an_appended_field_is_no_break(tmp_path):
-    last = "aborts[FIXED_TIME_ABORT_REASONS];"
+    header = abi.HEADERS[0].read_text()
+    last = re.search(r"struct fixed_time_stats \{.*?([^\n]*\n)\};", header, re.DOTALL)[1]
     assert declarations_after(tmp_path, last, f"{last} uint64_t extra;") > set(abi.declarations())
 
 
