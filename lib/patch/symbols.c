@@ -45,6 +45,11 @@ static const char *version_name(const Elf64_Verdef *version, Elf64_Half index, c
 	return NULL;
 }
 
+static bool is_defined(const Elf64_Sym *entry)
+{
+	return entry->st_shndx != SHN_UNDEF && entry->st_shndx != SHN_ABS;
+}
+
 static void visit_if_defined(const struct ft_object *object, const Elf64_Sym *entry,
 			     const char *strings, const char *version, ft_symbol_visitor *visit,
 			     void *context)
@@ -57,7 +62,7 @@ static void visit_if_defined(const struct ft_object *object, const Elf64_Sym *en
 		.type = ELF64_ST_TYPE(entry->st_info),
 	};
 
-	if (entry->st_shndx != SHN_UNDEF && entry->st_shndx != SHN_ABS)
+	if (is_defined(entry))
 		visit(&symbol, context);
 }
 
@@ -127,18 +132,14 @@ void ft_symbols_static(const struct ft_object *object, ft_symbol_visitor *visit,
 	visit_file(object, path, true, visit, context);
 }
 
-static void keep_if_named(const struct ft_symbol *symbol, void *context)
-{
-	struct ft_symbol *wanted = context;
-
-	if (!strcmp(symbol->name, wanted->name))
-		wanted->address = symbol->address;
-}
-
 uintptr_t ft_symbol_address(const struct ft_object *object, const char *name)
 {
-	struct ft_symbol wanted = { .name = name };
+	const Elf64_Sym *entries = ft_object_table(object, DT_SYMTAB);
+	const char *strings = ft_object_table(object, DT_STRTAB);
 
-	ft_symbols_exported(object, keep_if_named, &wanted);
-	return wanted.address;
+	for (size_t i = entries && strings ? count_exports(object) : 0; i--;)
+		if (strings[entries[i].st_name] == name[0] && is_defined(&entries[i]) &&
+		    !strcmp(strings + entries[i].st_name, name))
+			return object->map->l_addr + entries[i].st_value;
+	return 0;
 }

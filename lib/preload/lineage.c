@@ -71,7 +71,7 @@ void ft_lineage_read(int argc, char **argv)
 	ft_lineage.folder = ft_copy(folder, strlen(folder));
 	policy = policy && *policy ? ft_copy(policy, strlen(policy)) : FT_SYSTEM_POLICY;
 	ft_lineage.policy = ft_absolute(policy, ft_lineage.folder);
-	first_pid = getpid();
+	first_pid = ft_identity_pid();
 	if (note)
 		read_note(note, ft_lineage.policy);
 	if (main && strtol(main, NULL, 10) == first_pid && role != FT_ROLE_SERVED)
@@ -123,7 +123,7 @@ static bool runs_only(const char *word, const char *name)
 /* A wrapper becomes its command, or forks to run one of its own arguments. */
 enum ft_role ft_lineage_next_role(const char *name)
 {
-	if (role != FT_ROLE_COMMAND || getpid() == first_pid)
+	if (role != FT_ROLE_COMMAND || ft_identity_pid() == first_pid)
 		return role;
 	for (char **word = words; name && *word; word++)
 		if (runs_only(*word, name))

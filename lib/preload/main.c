@@ -28,7 +28,7 @@ unsigned int ft_hook_kinds;
 const char *ft_policy_problem;
 
 static const char *dry_run;
-static bool is_unwatched;
+static bool is_unwatched, is_go;
 
 void ft_refuse(const char *format, ...)
 {
@@ -125,6 +125,7 @@ static void on_unwatched(const char *refusal)
 
 static void on_loaded(const struct ft_object *object)
 {
+	is_go |= object->is_go;
 	if (!is_unwatched)
 		ft_exec_watch(object);
 	if (!is_unwatched && ft_targets)
@@ -211,8 +212,8 @@ void ft_start(int argc, char **argv, char **envp)
 	check_came_first();
 	if (dry_run)
 		finish_dry_run();
-	/* Unwatched, the variables must stay for the children to inherit. */
-	if (ft_hook_kinds && !is_unwatched)
+	/* Where an exec goes unseen, as Go's does, children can only inherit the variables. */
+	if (ft_hook_kinds && !is_unwatched && !is_go)
 		ft_carry_hide();
 	ft_set_in_callback(false);
 	errno = saved_errno;

@@ -68,14 +68,15 @@ static const char *format_obstacle(const struct ft_file *file, const char *path)
 /* Whether the kernel will set AT_SECURE, as cap_bprm_creds_from_file() decides it. */
 static bool gains_privilege(const char *path, const struct stat *status)
 {
+	struct ft_identity ids = ft_identity_read();
 	mode_t setgid = S_ISGID | S_IXGRP;
 	struct statfs mount;
 
-	if (getuid() != geteuid() || getgid() != getegid())
+	if (ids.uid != ids.euid || ids.gid != ids.egid)
 		return true;
-	if (!((status->st_mode & S_ISUID) && status->st_uid != getuid()) &&
-	    !((status->st_mode & setgid) == setgid && status->st_gid != getgid()))
-		return getuid() && getxattr(path, "security.capability", NULL, 0) > 0;
+	if (!((status->st_mode & S_ISUID) && status->st_uid != ids.uid) &&
+	    !((status->st_mode & setgid) == setgid && status->st_gid != ids.gid))
+		return ids.uid && getxattr(path, "security.capability", NULL, 0) > 0;
 	return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1 &&
 	       (statfs(path, &mount) || !(mount.f_flags & ST_NOSUID));
 }

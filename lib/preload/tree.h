@@ -6,6 +6,8 @@
 #include "patch/file.h"
 #include "target.h"
 
+#include <sys/types.h>
+
 /* lineage.c: what a process learns from the one that started it. */
 
 /* It decides what becomes of a next program that cannot load the helper. */
@@ -38,6 +40,15 @@ void ft_tree_serve(void);
 /* The role of a program that this process starts under @name, and its FIXEDTIME_TREE= entry. */
 enum ft_role ft_lineage_next_role(const char *name);
 const char *ft_lineage_entry(enum ft_role role);
+
+/* identity.c */
+
+struct ft_identity {
+	id_t uid, euid, gid, egid;
+};
+
+struct ft_identity ft_identity_read(void);
+pid_t ft_identity_pid(void);
 
 /* carry.c: the variables. */
 

@@ -29,7 +29,7 @@ for call in {calls}:
 def protected(prefix, folder, hooks, calls):
     """The words that go before a command, once `calls` have shown each hook to be live."""
     lines = "".join(f"hook = {hook}\n" for hook in hooks)
-    policy = write_policy(folder, f"[test]\n{lines}budget = {BUDGET_NS}ns\nstalls = absorb\n")
+    policy = write_policy(folder, f"[test]\n{lines}budget = {BUDGET_NS}ns\n")
     words = [prefix / "bin/fixedtime", "run", "--policy", policy, "--"]
     times = run(*words, PYTHON, "-c", TIMED.format(calls=calls)).stdout.split()
     assert [int(ns) >= BUDGET_NS for ns in times] == [True] * len(hooks)
@@ -45,8 +45,8 @@ def assert_same(plain, hooked):
 def cpython_results(folder, suite, *words):
     report = folder / "report.xml"
     report.unlink(missing_ok=True)
-    command = [PYTHON, "-m", "test", "--junit-xml", report, suite]
-    print(run(*words, *command, cwd=folder, status=None, timeout=1200).stdout[-4000:])
+    command = [PYTHON, "-m", "test", "-W", "--junit-xml", report, suite]
+    print(run(*words, *command, cwd=folder, status=None, timeout=1200).stdout[-20000:])
     return {
         case.get("name"): next(
             (kind for kind in ("skipped", "failure", "error") if case.find(kind) is not None),

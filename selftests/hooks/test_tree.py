@@ -89,6 +89,18 @@ def test_a_child_may_be_given_a_policy_of_its_own(tmp_path):
     assert_padded(shell(tmp_path, script, "libsubject.so:subject_tiny"))
 
 
+def test_a_go_launcher_keeps_the_variables_since_its_exec_is_not_seen(tmp_path):
+    source = r"""__asm__(".pushsection .note.go.buildid, \"a\"; .p2align 2; .long 4, 0, 4;"
+            ".ascii \"Go\\0\\0\"; .popsection");
+        int main(int argc, char **argv, char **envp) {
+            __asm__ volatile("syscall" : : "a"(59), "D"(argv[1]), "S"(argv + 1), "d"(envp));
+        }"""
+    launcher = compile_c(tmp_path / "launcher", source)
+    assert_padded(shell(tmp_path, f"env -i {launcher} {CALLER} add"))
+    result = shell(tmp_path, f"exec {launcher}", "launcher:main", status=-signal.SIGABRT)
+    assert "is a Go program" in result.stderr
+
+
 def test_a_program_that_an_upgrade_has_unlinked_restarts_padded(tmp_path):
     program = shutil.copy(CALLER, tmp_path / "server")
     script = f"exec 7<{program}; rm {program}; exec /proc/self/fd/7 own"
@@ -150,6 +162,20 @@ def test_under_deny_write_execute_only_the_hooked_program_stops(tmp_path):
     result = shell(tmp_path, f"exec {script}", status=-signal.SIGABRT)
     assert result.stdout == "ran\n"
     assert "deny-write-execute is in force" in result.stderr
+
+
+def test_an_exec_trips_no_filter_that_allows_the_documented_calls(tmp_path):
+    loader = (
+        "execve brk mmap mprotect munmap access openat read pread64 fstat newfstatat close "
+        "arch_prctl set_tid_address set_robust_list rseq write exit_group"
+    )
+    ours = (
+        "clock_gettime clock_nanosleep fcntl ftruncate futex getcwd geteuid getrandom ioctl "
+        "madvise memfd_create prlimit64 readlink"
+    )
+    calls = ",".join([*loader.split(), *ours.split(), *["getxattr"] * bool(os.getuid())])
+    command = [HOOKS / "confined", calls, CALLER, "by_execve"]
+    assert_padded(fixedtime("run", "--policy", hook_policy(tmp_path, ADD), "--", *command))
 
 
 def as_nobody(prefix, policy, script, **options):

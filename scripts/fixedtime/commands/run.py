@@ -40,5 +40,7 @@ def run(args: argparse.Namespace) -> int:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     if "LD_PRELOAD" in env:
-        env["FIXEDTIME_MAIN"] = str(os.getpid())
+        # As the helper reads it: /proc may be that of an outer PID namespace.
+        own = Path("/proc/self")
+        env["FIXEDTIME_MAIN"] = own.resolve().name if own.exists() else str(os.getpid())
     os.execvpe(command[0], command, env)
