@@ -7,8 +7,14 @@
 #include <string.h>
 #include <unwind.h>
 
-/* A call this far below the one before it is taken to be on another stack. */
-#define STACK_REACH (8UL << 20)
+/*
+ * A call this far below the one before it is taken to be on another stack. Those
+ * of coroutines are small and lie side by side. To err costs a second pad.
+ */
+#define THREAD_STACK_REACH (8UL << 20)
+#define COROUTINE_STACK_REACH (16UL << 10)
+
+extern void *__libc_stack_end;
 
 _Static_assert(offsetof(struct ft_probe, original) == FT_PROBE_ORIGINAL, "thunk.S");
 _Static_assert(offsetof(struct ft_frame, return_address) == FT_FRAME_RETURN, "thunk.S");
@@ -37,6 +43,22 @@ static void __attribute__((noreturn)) lost_track(void)
 		"a hooked function was left by __builtin_longjmp or by a coroutine switch other than swapcontext, which cannot be padded; hook a function that runs to its end on one stack");
 }
 
+static const void *first_thread;
+
+void ft_frames_init(void)
+{
+	first_thread = &thread;
+}
+
+/* glibc puts a thread's own storage at the top of its stack, but for the first thread's. */
+static uintptr_t reach_below(const uint64_t *slot)
+{
+	const void *top = first_thread == &thread ? __libc_stack_end : &thread;
+
+	return (uintptr_t)top - (uintptr_t)slot < THREAD_STACK_REACH ? THREAD_STACK_REACH
+								     : COROUTINE_STACK_REACH;
+}
+
 static bool on_signal_stack(void)
 {
 	stack_t stack;
@@ -56,7 +78,7 @@ static bool is_apart_from(const struct ft_frame *frame, const uint64_t *slot)
 		return true;
 	if (slot < frame->slot &&
 	    (*frame->slot == (uintptr_t)ft_thunk_return || *frame->slot == frame->return_address))
-		return (uintptr_t)frame->slot - (uintptr_t)slot > STACK_REACH;
+		return (uintptr_t)frame->slot - (uintptr_t)slot > reach_below(frame->slot);
 	if (!on_signal_stack())
 		lost_track();
 	return true;

@@ -124,6 +124,7 @@ void ft_loader_follow(const struct ft_loader_client *new_client)
 		namespaces = (const void *)&_r_debug;
 	client = new_client;
 	ft_decoder_load();
+	ft_frames_init();
 	watch_rendezvous();
 	scan(true);
 }

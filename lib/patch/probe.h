@@ -125,6 +125,7 @@ void ft_frames_interrupt(void (*handler)(int, siginfo_t *, void *), int number, 
 /* Between patch.c, thunk.S, frames.c and escapes.c. */
 extern uint8_t ft_thunk_vectors;
 extern const char ft_thunk_enter[], ft_thunk_return[];
+void ft_frames_init(void); /* on the first thread */
 struct ft_frame *ft_frame_open(struct ft_call *call);
 void (*ft_frame_return(struct ft_frame *frame))(void); /* returns the probe's last, or NULL */
 

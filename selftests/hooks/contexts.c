@@ -7,6 +7,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/time.h>
 #include <time.h>
 #include <ucontext.h>
@@ -104,6 +105,31 @@ static void launch_one(void)
 SCENARIO(coroutine_inside_a_call)
 {
 	run_padded(launch_one);
+}
+
+/* As coroutine libraries do it, with nothing in libc to watch. */
+static void run_on_stack(int index, void (*body)(void))
+{
+	__asm__ volatile("mov %%rsp, %%r12; mov %0, %%rsp; call *%1; mov %%r12, %%rsp"
+			 :
+			 : "b"((uintptr_t)(stacks[index] + STACK_SIZE) & -16), "r"(body)
+			 : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12",
+			   "memory");
+}
+
+static void switch_lower(void)
+{
+	run_on_stack(0, runs_through);
+}
+
+static void waits_unseen(void)
+{
+	run_padded(switch_lower);
+}
+
+SCENARIO(coroutine_switched_by_assembly)
+{
+	run_on_stack(1, waits_unseen);
 }
 
 static void *resume_first(void *unused)

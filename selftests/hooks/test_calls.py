@@ -147,6 +147,7 @@ def test_an_exit_that_cannot_be_seen_stops_the_next_call(tmp_path):
         ("coroutine_on_a_higher_stack", 2),
         ("coroutines_that_end_in_any_order", 3),
         ("coroutine_inside_a_call", 2),
+        ("coroutine_switched_by_assembly", 2),
         ("handler_in_the_work", 2),
         ("handler_in_the_pad", 2),
         ("handler_on_its_own_stack", 2),
