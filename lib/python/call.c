@@ -14,6 +14,8 @@
 #include "call.h"
 #include "greenlets.h"
 
+#include <sys/mman.h>
+
 #include "core/private.h"
 #include "core/policy/settings.h"
 
@@ -41,9 +43,20 @@ struct parked {
 
 static __thread struct call current;
 
-/* By the interval's index: what its work has been seen to do. The GIL guards both. */
-static uint8_t releases[FT_MAX_INTERVALS];
-static bool switches[FT_MAX_INTERVALS];
+/* What an interval's work has been seen to do. */
+struct habits {
+	_Atomic uint8_t releases;
+	_Atomic bool switches;
+};
+
+/* By section, and shared with forked relatives, or each new worker would have to learn anew. */
+static struct habits *family;
+static struct habits own[FT_MAX_INTERVALS];
+
+static struct habits *habits_of(const struct fixed_time_interval *interval)
+{
+	return interval->section ? &family[interval->section - 1] : &own[interval->index];
+}
 
 static uint64_t budget_of(const struct fixed_time_interval *interval, uint64_t length)
 {
@@ -60,8 +73,8 @@ static bool absorbs(const struct fixed_time_interval *interval)
 
 static bool keeps_gil(const struct fixed_time_interval *interval)
 {
-	return ft_gil_is_known() && releases[interval->index] < CONVINCED &&
-	       !switches[interval->index] && !absorbs(interval);
+	return ft_gil_is_known() && habits_of(interval)->releases < CONVINCED &&
+	       !habits_of(interval)->switches && !absorbs(interval);
 }
 
 static void unreserve(void)
@@ -89,7 +102,7 @@ static PyObject *park_for_switch(void)
 {
 	struct parked parked;
 
-	switches[current.outermost->index] = true;
+	habits_of(current.outermost)->switches = true;
 	park(&parked);
 	return PyBytes_FromStringAndSize((char *)&parked, sizeof(parked));
 }
@@ -114,6 +127,13 @@ static int resume_own(void)
 
 int ft_call_init(void)
 {
+	void *shared = family
+			       ?: mmap(NULL, FT_MAX_SECTIONS * sizeof(*family),
+				       PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (shared == MAP_FAILED)
+		return !PyErr_NoMemory();
+	family = shared;
 	return ft_gil_init() || ft_greenlets_init(park_for_switch);
 }
 
@@ -171,7 +191,7 @@ static int settle_greenlets(const struct fixed_time_interval *interval)
 	error = resume_own();
 	if (!error && current.depth == 1 && current.outermost == interval) {
 		error = ft_greenlets_unwatch();
-		if (!error && (switches[interval->index] || absorbs(interval)) &&
+		if (!error && (habits_of(interval)->switches || absorbs(interval)) &&
 		    ft_greenlets_can_sleep())
 			error = sleep_among_greenlets(interval);
 	}
@@ -187,17 +207,17 @@ static int settle_greenlets(const struct fixed_time_interval *interval)
 
 static void note_release(const struct fixed_time_interval *interval)
 {
-	if (releases[interval->index] < CONVINCED)
-		releases[interval->index] +=
+	if (habits_of(interval)->releases < CONVINCED)
+		habits_of(interval)->releases +=
 			ft_gil_now_ns() < current.reserved_until_ns ? CONVINCED : 1;
 	/* Sooner or later it will wait for the GIL, and a profile must not depend on seeing that. */
-	if (releases[interval->index] >= CONVINCED && ft_gil_is_shared())
+	if (habits_of(interval)->releases >= CONVINCED && ft_gil_is_shared())
 		ft_interval_blocked();
 }
 
 static int pad(struct fixed_time_interval *interval)
 {
-	PyThreadState *own;
+	PyThreadState *thread;
 	int error;
 
 	if (ft_gil_was_released())
@@ -206,9 +226,9 @@ static int pad(struct fixed_time_interval *interval)
 		return ft_swept_end(interval);
 	unreserve();
 	/* The wait to get it back comes after the deadline, and so cannot make the call late. */
-	own = PyEval_SaveThread();
+	thread = PyEval_SaveThread();
 	error = ft_swept_end(interval);
-	PyEval_RestoreThread(own);
+	PyEval_RestoreThread(thread);
 	return error;
 }
 

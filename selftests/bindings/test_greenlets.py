@@ -5,7 +5,7 @@ from bindings.programs import PYTHON, run_hooked, write_files
 from harness.hooking import BUDGET_NS
 
 OPENING = """
-        import time
+        import os, time
         import fixedtime, gevent, greenlet
         from timer import padded
         def check(work=None, *args):
@@ -92,7 +92,10 @@ def test_the_pad_lets_other_greenlets_run_only_once_the_work_has(tmp_path):
             check()
             return bystander.get() - start < {BUDGET_NS}
         assert not any(ran_in_the_pad() for _ in range(3))
-        check(gevent.sleep, 0.001)
+        if not os.fork():  # what one worker learns, its relatives know
+            check(gevent.sleep, 0.001)
+            os._exit(0)
+        os.wait()
         assert any(ran_in_the_pad() for _ in range(50))
         """,
     )
