@@ -58,7 +58,8 @@ def test_a_hook_that_cannot_be_placed_stops_the_start(tmp_path, hook, cause):
     assert f"policy.ini:2: cannot hook {hook}: " in result.stderr
 
 
-def test_a_key_for_native_hooks_is_refused(tmp_path):
+def test_a_command_that_starts_no_jvm_and_a_key_for_native_hooks_are_refused(tmp_path):
+    assert_refused(run_hooked(tmp_path, "java:Vault#check", "echo", status=2), "is not Java")
     result = run_hooked(tmp_path, "java:Vault#check", *VAULT, extra="skip = arg1 == NULL", status=2)
     assert_refused(result, '"skip" is for native hooks only')
 

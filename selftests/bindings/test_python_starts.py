@@ -93,6 +93,10 @@ def test_a_module_that_a_server_will_put_on_its_path_is_accepted(folder):
     assert run_hooked(folder / "site", HOOK, *command).stdout == "2\n"
 
 
+def test_a_command_that_cannot_start_python_is_refused(folder):
+    assert_refused(run_hooked(folder, HOOK, "echo", "ran", status=2), "is not Python")
+
+
 def test_a_dry_run_that_shows_no_hooks_does_not_pass(folder):
     assert_refused(run_hooked(folder, HOOK, PYTHON, "-V", status=2), "does not start with hooks")
 

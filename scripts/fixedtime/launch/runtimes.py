@@ -17,6 +17,7 @@ from fixedtime.policy import Section
 PREFIXES = ("python:", "java:")
 PACKAGE = Path(__file__).resolve().parents[1]
 PROGRAMS = {"python": r"python[\d.]*[dt]?(-dbg)?", "java": "java"}
+WAYS_ON = re.compile("exec|spawn|system|popen|wordexp|syscall|dlm?open")
 PASSED = b"fixedtime: the hooks can be placed\n"
 
 
@@ -56,6 +57,19 @@ def variables(sections: Iterable[Section]) -> dict[str, str]:
     return result
 
 
+def is_dead_end(program: Path) -> bool:
+    """Whether it uses libc alone, and no call of it that could load or start other code."""
+    from elftools.elf.elffile import ELFFile
+
+    with program.open("rb") as stream:
+        elf = ELFFile(stream)
+        tags = [tag for each in elf.iter_segments("PT_DYNAMIC") for tag in each.iter_tags()]
+        if [tag.needed for tag in tags if tag["d_tag"] == "DT_NEEDED"] != ["libc.so.6"]:
+            return False
+        names = [s.name for each in elf.iter_sections("SHT_DYNSYM") for s in each.iter_symbols()]
+    return bool(names) and not any(map(WAYS_ON.search, names))
+
+
 def check(
     program: Path, command: Sequence[str], env: Mapping[str, str], need_budgets: bool
 ) -> None:
@@ -64,8 +78,13 @@ def check(
     It must be known to load the helper, which then ends it before any code of the command's.
     Behind a script or a wrapper, the real run makes the checks.
     """
-    runtimes = filter(None, env.get("FIXEDTIME_RUNTIMES", "").split(","))
+    runtimes = list(filter(None, env.get("FIXEDTIME_RUNTIMES", "").split(",")))
     if not any(re.fullmatch(PROGRAMS[each], program.resolve().name) for each in runtimes):
+        if runtimes and not env.get("FIXEDTIME_LATE_HOOKS") and is_dead_end(program):
+            raise UserError(
+                f"{command[0]} is not {runtimes[0].title()} and cannot start it, so the policy's "
+                f"{runtimes[0]}: hooks would protect nothing; check the command"
+            )
         return
     env = {**env, "FIXEDTIME_RUNTIME_CHECK": "check" if need_budgets else "check,no-budgets"}
     if "JAVA_TOOL_OPTIONS" in env:
