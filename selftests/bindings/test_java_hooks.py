@@ -37,7 +37,7 @@ def test_a_class_of_another_loader_is_padded_behind_a_script(tmp_path, passed_on
 
 
 def test_a_misspelt_class_stops_the_jvm_behind_a_script_unless_it_may_come_late(tmp_path):
-    command = ["sh", "-c", " ".join(map(str, ["exec", *VAULT]))]
+    command = ["sh", "-c", " ".join(map(str, VAULT))]
     assert_refused(run_hooked(tmp_path, "java:Valut#check", *command, status=2), "class path")
     result = run_hooked(tmp_path, "java:Valut#check", *command, env={"FIXEDTIME_LATE_HOOKS": 1})
     assert calls(result)[0][0] == "3"
