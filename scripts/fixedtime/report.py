@@ -61,7 +61,7 @@ def _other_limits(judgement: Judgement) -> Iterator[str]:
     short_ns = judgement.short_process_bound_ns
     if judgement.verdict != Verdict.LEAK and short_ns and short_ns > (judgement.bound_ns or 0):
         yield f"  many processes   under {format_time(short_ns)}, if the run joins over {PROCESSES}"
-    if judgement.late_excess_ns:
+    if judgement.late_excess_ns and judgement.late_excess_ns == judgement.bound_ns:
         excess = format_time(judgement.late_excess_ns)
         yield f"  late calls       seem commoner in one class; they may move its mean by {excess}"
     if judgement.coarse_step_ns:
