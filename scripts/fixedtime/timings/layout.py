@@ -3,6 +3,7 @@
 
 import csv
 import re
+import unicodedata
 from dataclasses import dataclass
 
 from fixedtime.errors import UserError
@@ -43,6 +44,7 @@ def split(line: str, delimiter: str) -> list[str]:
 
 def unit_of(heading: str) -> int | None:
     """The nanoseconds in the unit that ends a heading such as `ns`, `time_us` or `A (ms)`."""
+    heading = unicodedata.normalize("NFKC", heading)
     match = re.search(r"(?:^|[_(\[/]|^time |^duration |\bin )(\w+?)[)\]]?$", heading.lower())
     return UNITS.get(match[1].rpartition("_")[2]) if match else None
 
