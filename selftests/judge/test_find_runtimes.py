@@ -49,6 +49,26 @@ PYTHON_SERVER = """
         threading.Thread(target=serve, args=[listener.accept()[0]]).start()
 """
 
+ASYNC_SERVER = """
+    import asyncio, sys, threading
+
+    def make():
+        def verify(user):
+            threading.Event().wait(0.004 * (user == b"a"))
+        return verify
+
+    async def serve(reader, writer):
+        if user := await reader.read(9):
+            await asyncio.to_thread(make(), user)
+            writer.write(b"no")
+        writer.close()
+
+    async def main():
+        await (await asyncio.start_server(serve, "127.0.0.1", sys.argv[1])).serve_forever()
+
+    asyncio.run(main())
+"""
+
 
 def find(*options, status=0, **others):
     return fixedtime(
@@ -83,6 +103,17 @@ def test_a_python_server_gets_a_python_hook(tmp_path, call, hook, warning):
     assert re.search(warning, output)
     assert re.search("python:__main__:serve .* sends the reply", output)
     assert_accepted(tmp_path, output, sys.executable, *command[2:])
+
+
+@pytest.mark.timing
+def test_an_event_loop_that_waits_for_the_work_is_not_taken_for_it(tmp_path):
+    script, port = tmp_path / "server.py", free_port()
+    script.write_text(textwrap.dedent(ASYNC_SERVER))
+    url = f"--url=tcp://127.0.0.1:{port}"
+    output = find(url, "--data={}", "--", sys.executable, script, port).stdout
+    assert hooks(output) == ["python:__main__:make.verify"]
+    assert re.search("EpollSelector.select .* waits for the request", output)
+    assert_accepted(tmp_path, output, sys.executable, script, port)
 
 
 @pytest.mark.timing

@@ -24,6 +24,7 @@ struct trace_function {
 	_Atomic uint64_t calls;
 	_Atomic uint64_t ns; /* callees included */
 	_Atomic uint64_t raises; /* calls that a Python exception ended */
+	_Atomic uint64_t waits; /* calls that began before the sample did */
 
 	/* Written once, before the object is published. */
 	uint64_t offset;
@@ -88,8 +89,11 @@ static inline void ft_trace_count(const struct trace *trace, struct trace_functi
 {
 	uint64_t sample_start_ns = trace->sample_start_ns;
 
-	function->ns +=
-		ft_trace_now_ns() - (start_ns > sample_start_ns ? start_ns : sample_start_ns);
+	if (start_ns < sample_start_ns) {
+		start_ns = sample_start_ns;
+		function->waits++;
+	}
+	function->ns += ft_trace_now_ns() - start_ns;
 	function->calls++;
 }
 

@@ -27,7 +27,9 @@ class Function:
     calls: NDArray[np.float64]  # in each sample
     ns: NDArray[np.float64]
     raises: NDArray[np.float64]
+    waits: bool = False  # for the next request
     is_hookable: bool = True
+    is_standard: bool = False  # of Python's standard library
     path: str = ""  # if a hook must give it
     in_program: bool = True
     build_id: str = ""

@@ -6,12 +6,14 @@ It runs on Python 3.9 and up, and imports nothing of fixedtime.
 
 from __future__ import annotations
 
+import os
 import threading
 from types import FrameType
 
 # A generator's or a coroutine's body runs after its call has returned.
 LAZY = 0x20 | 0x80 | 0x100 | 0x200
-UNHOOKABLE = "!"  # before a name
+UNHOOKABLE, STANDARD = "!", "~"  # before a name
+STANDARD_FOLDER = os.path.dirname(threading.__file__) + os.sep
 
 
 def describe(frame: FrameType) -> bytes:
@@ -23,6 +25,9 @@ def describe(frame: FrameType) -> bytes:
     path = getattr(code, "co_qualname", code.co_name).replace(".<locals>", "")
     is_named = isinstance(module, str) and "<" not in path and path.partition(".")[0] in names
     mark = "" if is_named and not code.co_flags & LAZY else UNHOOKABLE
+    file = code.co_filename
+    if file.startswith(("<frozen ", STANDARD_FOLDER)) and "-packages/" not in file:
+        mark = mark or STANDARD
     return f"{mark}{module}:{path}".encode(errors="backslashreplace")
 
 

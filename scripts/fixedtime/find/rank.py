@@ -18,6 +18,8 @@ EXPLAINS = 0.75
 NEGLIGIBLE = 0.1
 # A caller's own difference is worth telling from this share of its callee's.
 ECHO = 0.02
+# So many samples may lose a caller's time to the next, as it works on after the reply.
+STRAY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Finding:
             found.append("one class calls it more often")
         if self.function.replies:
             found.append("sends the reply itself")
+        elif self.function.waits:
+            found.append("waits for the request")
+        if self.function.is_standard:
+            found.append("is Python's own")
         if not self.function.hook:
             is_python = self.function.library == PYTHON
             found.append("cannot be hooked" if is_python else "has neither a name nor a build ID")
@@ -92,7 +98,7 @@ def rank(functions: list[Function], order: NDArray[np.uint8], names: tuple[str, 
         result = judge(order, function.ns, processes=1)
         if not _differs(result) or not result.shift:
             # An event loop's time is mostly idle, and it could not be padded anyway.
-            if not function.replies and result.shift:
+            if not (function.replies or function.waits) and result.shift:
                 unresolved = max(unresolved, result.shift.largest_ns)
             continue
         first, second = (float(function.calls[order == index].mean()) for index in (0, 1))
@@ -135,8 +141,8 @@ def _remainders(
     for finding in (suggestion.finding for suggestion in ranking.suggestions):
         callee, found = finding.function, []
         for caller in tree.callers(callee):
-            # The time of a call that waits for its request says nothing of the request.
-            if np.any(caller.ns < callee.ns):
+            # It is no caller in these samples, or its calls end after them.
+            if np.mean(caller.ns < callee.ns) > STRAY_SHARE:
                 break
             rest = caller.ns - sum(f.ns for f in chosen if tree.is_within(f, caller))
             if _differs(result := judge(order, rest)) and result.shift:

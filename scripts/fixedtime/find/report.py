@@ -24,6 +24,7 @@ def as_record(ranking: Ranking) -> dict[str, Any]:
                 "only_class": f.only_class,
                 "calls_differ": f.calls_differ,
                 "sends_reply": f.function.replies,
+                "waits": f.function.waits,
                 "raises_for": f.raises_for,
             }
             for f in ranking.findings
@@ -68,7 +69,8 @@ def as_text(ranking: Ranking, names: tuple[str, str], top: int) -> str:
         warnings.append("padding a function that one class calls more widens the gap")
     if any(f.function.replies for f in shown):
         warnings.append("a function that sends the reply does so before its pad")
-    warnings += map(_in_caller, ranking.remainders)
+    paddable = [f.function for f in findings if not f.warnings]
+    warnings += (_in_caller(rest, rest.caller in paddable) for rest in ranking.remainders)
     for finding in chosen:
         inner = [
             f for f in findings if f.raises_for and f.function.caller == finding.function.index
@@ -110,14 +112,15 @@ def _raising(finding: Finding) -> str:
     return printable(f'{finding.function.label} raises an exception for "{finding.raises_for}"')
 
 
-def _in_caller(rest: Remainder) -> str:
+def _in_caller(rest: Remainder, is_paddable: bool) -> str:
     caller, callee = printable(rest.caller.label), printable(rest.callee.label)
     cause = "as when it handles an error or an exception for one class"
     if rest.raises_for:
         cause = f'which raises an exception for "{printable(rest.raises_for)}"'
+    mend = "pad the caller instead, or measure" if is_paddable else "measure"
     return (
         f"{format_time(abs(rest.shift_ns))} of the difference lies in the caller {caller}, outside "
-        f"{callee}, {cause}; the pad leaves that, so measure what remains"
+        f"{callee}, {cause}; the pad leaves that, so {mend} what remains"
     )
 
 

@@ -21,7 +21,7 @@ from fixedtime.native import decode, library_path
 LIST_SIZE = 1024
 MAX_OBJECTS, MAX_FUNCTIONS, TEXT_SIZE = 1024, 1 << 20, 64 << 20
 PYTHON_OBJECT = 2**32 - 1
-COUNTED = ("calls", "ns", "raises")
+COUNTED = ("calls", "ns", "raises", "waits")
 FUNCTION = np.dtype(
     [(name, "u8") for name in (*COUNTED, "offset")]
     + [(name, "u4") for name in ("name", "object", "caller", "depth", "wanted", "replies")]
@@ -43,6 +43,8 @@ TEXT_AT = FUNCTIONS_AT + MAX_FUNCTIONS * FUNCTION.itemsize
 SURVEY_SAMPLES = 5
 # A function called this often in a sample, and this brief, would show only the probe's own time.
 BUSY_CALLS, BRIEF_NS = 10_000, 1000
+# A function that is already open as this share of the samples begin is waiting for them.
+WAITING_SHARE = 0.25
 SETTLE_SECONDS, SETTLE_TRIES = 0.0002, 100
 
 
@@ -141,16 +143,18 @@ class Trace:
         return decode(self.memory[start : self.memory.find(b"\0", start)])
 
     def _describe(self, index: int, *counts: NDArray[np.float64]) -> Function:
-        row, (calls, ns, raises) = self.table[index], counts
+        row, (calls, ns, raises, waits) = self.table[index], counts
         name = self._text(row["name"])
         function = Function(
             index=index,
             library=PYTHON,
-            symbol=name.removeprefix(naming.UNHOOKABLE),
+            symbol=name.removeprefix(naming.UNHOOKABLE).removeprefix(naming.STANDARD),
             is_hookable=not name.startswith(naming.UNHOOKABLE),
             caller=int(row["caller"]) - 1 if row["caller"] else None,
             depth=int(row["depth"]),
             replies=bool(row["replies"]),
+            is_standard=name.startswith(naming.STANDARD),
+            waits=bool(np.mean(waits > 0) > WAITING_SHARE),
             calls=calls,
             ns=ns,
             raises=raises,
