@@ -2,18 +2,37 @@
 /* Counts what happens to each attached thread, and drives tainting from the scheduler. */
 #include <linux/compat.h>
 #include <linux/interrupt.h>
+#include <linux/irq_work.h>
 #include <linux/sched/task_stack.h>
 #include <linux/timekeeping.h>
 
+#include <asm/apic.h>
+#include <asm/irq_vectors.h>
 #include <asm/nmi.h>
 #include <asm/unistd.h>
 
+#include "cleanse.h"
 #include "event.h"
 #include "hook.h"
 #include "thread.h"
 
 #define FT_IA32_NR_SCHED_YIELD 158
 
+/* A self-IPI shows as pending within a few reads of the APIC. */
+#define FT_IPI_POLLS 64
+
+/**
+ * struct ft_arrival - what a switch leaves to be done once the run queue is unlocked
+ * @work: does it
+ * @due: it has not been done
+ */
+struct ft_arrival {
+	struct irq_work work;
+	bool due;
+};
+
+static DEFINE_PER_CPU(struct ft_arrival, ft_arrivals);
+static atomic64_t ft_cleanses_under_lock;
 static bool ft_nmi_hooked;
 
 static void ft_account_on_vector(void *data, int vector)
@@ -76,7 +95,7 @@ static void ft_account_block(struct ft_thread *thread)
 	ft_event_post(thread, FT_EVENT_VIOLATION, 1);
 }
 
-static void ft_account_leave(struct ft_thread *thread, bool preempt, unsigned int state)
+static bool ft_account_leave(struct ft_thread *thread, bool preempt, unsigned int state)
 {
 	bool preempted = preempt || thread->throttle.sleeping ||
 			 (state == TASK_RUNNING && !ft_account_yielding());
@@ -86,7 +105,7 @@ static void ft_account_leave(struct ft_thread *thread, bool preempt, unsigned in
 	else
 		ft_account_block(thread);
 	ft_event_poll(thread);
-	ft_taint_leave(thread, preempted);
+	return ft_taint_leave(thread, preempted);
 }
 
 static void ft_account_resume(struct ft_thread *thread)
@@ -98,36 +117,70 @@ static void ft_account_resume(struct ft_thread *thread)
 		ft_thread_count(thread, &counters->migrations, 1);
 	thread->cpu = cpu;
 	if (promised >= 0 && promised != cpu)
-		ft_thread_break(thread);
+		ft_event_break(thread);
 
 	ft_taint_resume(thread);
+}
 
-	if (thread->preempted_at) {
-		/* The fast clock may step back a little while timekeeping is updated. */
-		s64 away = ktime_get_mono_fast_ns() - thread->preempted_at;
+/* Comes after the cleanse, if there is one, so that its length counts as time away. */
+static void ft_account_time_away(struct ft_thread *thread)
+{
+	s64 away;
 
-		ft_thread_count(thread, &counters->preemptions, 1);
-		ft_thread_count(thread, &counters->preempted_ns, max_t(s64, away, 0));
-		thread->preempted_at = 0;
-	}
+	if (!thread || !thread->preempted_at)
+		return;
+	/* The fast clock may step back a little while timekeeping is updated. */
+	away = ktime_get_mono_fast_ns() - thread->preempted_at;
+	ft_thread_count(thread, &thread->counters->preemptions, 1);
+	ft_thread_count(thread, &thread->counters->preempted_ns, max_t(s64, away, 0));
+	thread->preempted_at = 0;
+}
+
+static void ft_account_arrive(struct irq_work *work)
+{
+	if (!this_cpu_xchg(ft_arrivals.due, false))
+		return;
+	ft_cleanse();
+	ft_account_time_away(ft_thread_find(current));
 }
 
 /*
- * Runs under the run queue's lock: nothing here may sleep, allocate or wake a
- * task. Both cleanses fall between a thread's two timestamps, so that they
- * count as time away.
+ * Leaves the cleanse to an interrupt that this CPU sends itself. Interrupts stay
+ * off until finish_task_switch() unlocks the run queue, and a pending one is
+ * taken there, before the next task can reach user mode, a guest or another
+ * switch. So false is returned unless the APIC shows it pending.
  */
+static bool ft_account_defer_cleanse(void)
+{
+	struct ft_arrival *arrival = this_cpu_ptr(&ft_arrivals);
+
+	if (!boot_cpu_has(X86_FEATURE_APIC))
+		return false;
+	irq_work_queue(&arrival->work);
+	for (int i = 0; i < FT_IPI_POLLS && !arrival->due; i++)
+		arrival->due = apic->read(APIC_IRR + IRQ_WORK_VECTOR / 32 * 0x10) &
+			       BIT(IRQ_WORK_VECTOR % 32);
+	return arrival->due;
+}
+
+/* Runs under the run queue's lock: nothing here may sleep, allocate or wake a task. */
 static noinline void ft_account_switch(bool preempt, struct task_struct *prev,
 				       struct task_struct *next, unsigned int prev_state)
 {
 	struct ft_thread *thread = ft_thread_find(prev);
+	bool cleanse = thread && ft_account_leave(thread, preempt, prev_state);
 
-	if (thread)
-		ft_account_leave(thread, preempt, prev_state);
-	ft_taint_admit(next);
+	cleanse |= ft_taint_admit(next);
 	thread = ft_thread_find(next);
 	if (thread)
 		ft_account_resume(thread);
+	if (cleanse) {
+		if (ft_account_defer_cleanse())
+			return;
+		atomic64_inc(&ft_cleanses_under_lock);
+		ft_cleanse();
+	}
+	ft_account_time_away(thread);
 }
 
 /* Every switch on the machine pays for this test, and few get past it. */
@@ -139,6 +192,16 @@ static void ft_account_on_switch(void *data, bool preempt, struct task_struct *p
 		ft_account_switch(preempt, prev, next, prev_state);
 }
 
+/* The task that an interrupt happens to land in has woken nobody. */
+static void ft_account_on_waking(void *data, struct task_struct *task)
+{
+	struct ft_thread *thread = READ_ONCE(ft_threads_attached) ? ft_thread_find(task) : NULL;
+
+	if (thread)
+		WRITE_ONCE(thread->taint.waker, in_task() ? current : NULL);
+}
+
+static struct ft_tracepoint ft_waking_hook = { "sched_waking", ft_account_on_waking };
 static struct ft_tracepoint ft_switch_hook = { "sched_switch", ft_account_on_switch };
 static struct ft_tracepoint ft_fault_hook = { "page_fault_user", ft_account_on_fault };
 
@@ -159,6 +222,11 @@ static struct ft_tracepoint ft_interrupt_hooks[] = {
 
 static int ft_account_init(void)
 {
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		per_cpu(ft_arrivals, cpu).work = IRQ_WORK_INIT_HARD(ft_account_arrive);
+	ft_hook_tracepoint(&ft_waking_hook);
 	if (!ft_hook_tracepoint(&ft_switch_hook))
 		ft_features &= ~(FIXEDTIME_FEATURE_COUNTERS | FIXEDTIME_FEATURE_CLEANSE);
 	for (size_t i = 0; i < ARRAY_SIZE(ft_interrupt_hooks); i++)
@@ -179,16 +247,27 @@ static int ft_account_init(void)
 
 static void ft_account_exit(void)
 {
+	int cpu;
+
 	if (ft_nmi_hooked)
 		unregister_nmi_handler(NMI_LOCAL, KBUILD_MODNAME);
 	ft_unhook_tracepoints(&ft_fault_hook, 1);
+	ft_unhook_tracepoints(&ft_waking_hook, 1);
 	ft_unhook_tracepoints(ft_interrupt_hooks, ARRAY_SIZE(ft_interrupt_hooks));
 	/* From here on no switch would cleanse, so leave no core that needs it. */
 	ft_taint_cleanse_all();
 	ft_unhook_tracepoints(&ft_switch_hook, 1);
+	for_each_possible_cpu(cpu)
+		irq_work_sync(&per_cpu(ft_arrivals, cpu).work);
+}
+
+static void ft_account_status(struct ft_report *report)
+{
+	ft_report_value(report, "cleanse.under_lock", atomic64_read(&ft_cleanses_under_lock));
 }
 
 const struct ft_subsystem ft_account_subsystem = {
 	.init = ft_account_init,
 	.exit = ft_account_exit,
+	.status = ft_account_status,
 };

@@ -154,14 +154,15 @@ static int ft_cleanse_init(void)
 	}
 	if (!count || count > FT_MAX_CHUNKS || !ft_hook_allowed("cache_geometry")) {
 		ft_hook_missing("cache_geometry");
-		ft_features &= ~FIXEDTIME_FEATURE_CLEANSE;
 		return 0;
 	}
 
 	error = ft_cleanse_allocate(count);
-	if (!error)
-		ft_cleanse_calibrate();
-	return error;
+	if (error)
+		return error;
+	ft_cleanse_calibrate();
+	ft_features |= FIXEDTIME_FEATURE_CLEANSE;
+	return 0;
 }
 
 static void ft_cleanse_status(struct ft_report *report)

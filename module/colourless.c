@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Stands in for page colouring on a kernel whose configuration rules it out; see Kbuild. */
+/* Stands in for page colouring on a kernel whose series or options rule it out; see Kbuild. */
 #include "fixedtime.h"
 #include "hook.h"
 
 static int ft_colourless_init(void)
 {
-	ft_hook_missing("page_colouring");
+	ft_hook_missing(FT_LACKS);
 	return 0;
 }
 

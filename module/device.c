@@ -3,46 +3,11 @@
 #include <linux/fs.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
-#include <linux/uaccess.h>
 
+#include "attach.h"
 #include "cleanse.h"
 #include "hold.h"
 #include "thread.h"
-
-int ft_request_read(void *request, size_t size, size_t least, u32 flags,
-		    const void __user *argument)
-{
-	struct fixedtime_request *header = request;
-	u32 given;
-	int error;
-
-	if (get_user(given, (const u32 __user *)argument))
-		return -EFAULT;
-	if (given < least)
-		return -EINVAL;
-	if (given > PAGE_SIZE)
-		return -E2BIG;
-	error = copy_struct_from_user(request, size, argument, given);
-	if (error)
-		return error;
-	/* Another thread may have changed the size since it was checked. */
-	header->size = given;
-	return header->flags & ~flags ? -EINVAL : 0;
-}
-
-int ft_request_read_bare(const void __user *argument)
-{
-	struct fixedtime_request request;
-
-	return ft_request_read(&request, sizeof(request), sizeof(request), 0, argument);
-}
-
-int ft_request_reply(void __user *argument, const void *request, size_t size)
-{
-	const struct fixedtime_request *header = request;
-
-	return copy_to_user(argument, request, min_t(size_t, size, header->size)) ? -EFAULT : 0;
-}
 
 static int ft_device_info(struct ft_thread *thread, unsigned int command, void __user *argument)
 {
@@ -58,7 +23,7 @@ static int ft_device_info(struct ft_thread *thread, unsigned int command, void _
 	if (info.reserved)
 		return -EINVAL;
 	info.abi_version = FIXEDTIME_ABI_VERSION;
-	info.features = ft_features;
+	info.features = ft_hold_features();
 	info.signal_hold_cap_ns = ft_hold_signal_cap_ns();
 	info.exit_hold_cap_ns = ft_hold_exit_cap_ns();
 	info.cleanse_ns = ft_cleanse_pad_ns();
@@ -100,7 +65,7 @@ static int ft_device_release(struct inode *inode, struct file *file)
 {
 	struct ft_thread *thread = file->private_data;
 
-	ft_thread_detach(thread);
+	ft_attach_end(thread);
 	for (size_t i = 0; ft_subsystems[i]; i++)
 		if (ft_subsystems[i]->release)
 			ft_subsystems[i]->release(thread);

@@ -8,10 +8,10 @@
 #include <linux/workqueue.h>
 
 #include "event.h"
-#include "netlink.h"
+#include "listener.h"
 #include "quota.h"
 
-/* A hundred a second for each user and core, so that no user crowds out another's. */
+/* A hundred a second for each domain and core, so that none crowds out another's. */
 #define FT_EVENT_COST_NS (10 * NSEC_PER_MSEC)
 
 struct ft_event {
@@ -58,7 +58,7 @@ static void ft_event_send(struct work_struct *work)
 	struct ft_event event;
 
 	while (kfifo_get(&ft_event_queue, &event)) {
-		if (ft_netlink_broadcast(ft_event_describe, &event))
+		if (ft_listener_broadcast(ft_event_describe, &event))
 			atomic64_inc(&ft_events_dropped);
 		cond_resched();
 	}
@@ -115,7 +115,7 @@ static void ft_event_raise(const struct ft_thread *thread, enum ft_event_kind ki
 
 	atomic64_add(count, &ft_event_totals[kind]);
 	raw_spin_lock_irqsave(&ft_event_lock, flags);
-	if (ft_events_flowing && ft_netlink_has_listeners() &&
+	if (ft_events_flowing && ft_listener_any() &&
 	    !ft_event_enqueue(thread, kind, count, overruns))
 		atomic64_inc(&ft_events_dropped);
 	raw_spin_unlock_irqrestore(&ft_event_lock, flags);
@@ -124,6 +124,14 @@ static void ft_event_raise(const struct ft_thread *thread, enum ft_event_kind ki
 void ft_event_post(const struct ft_thread *thread, enum ft_event_kind kind, u32 count)
 {
 	ft_event_raise(thread, kind, count, 0);
+}
+
+void ft_event_break(struct ft_thread *thread)
+{
+	if (xchg(&thread->counters->broken, 1))
+		return;
+	WRITE_ONCE(thread->counters->sequence, thread->counters->sequence + 1);
+	ft_event_post(thread, FT_EVENT_BROKEN, 1);
 }
 
 void ft_event_poll(struct ft_thread *thread)

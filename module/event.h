@@ -16,6 +16,9 @@ enum ft_event_kind {
 /* Any context but an NMI, even under the run queue's lock. */
 void ft_event_post(const struct ft_thread *thread, enum ft_event_kind kind, u32 count);
 
+/* Tells the thread and the administrator that a promise has failed. Any context but an NMI. */
+void ft_event_break(struct ft_thread *thread);
+
 /* Reports overtimes that the thread has declared. For its own hooks, with interrupts off. */
 void ft_event_poll(struct ft_thread *thread);
 

@@ -5,8 +5,9 @@
 #include <linux/pm_qos.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
+#include <linux/topology.h>
 
-#include "thread.h"
+#include "event.h"
 
 static unsigned int exclusive_khz;
 FT_SETTING(exclusive_khz, 0, 10000000, "Frequency of an exclusive CPU; 0 is its allowed maximum");
@@ -18,6 +19,34 @@ struct ft_exclusive {
 };
 
 static atomic_t ft_exclusive_threads;
+static int ft_exclusive_cpuhp;
+
+/*
+ * Core scheduling does not make up for a sibling: the two CPUs switch tasks a
+ * moment apart, so another domain's code can run beside the thread
+ * (Documentation/admin-guide/hw-vuln/core-scheduling.rst).
+ */
+static bool ft_exclusive_has_sibling(int cpu)
+{
+	return cpumask_weight(topology_sibling_cpumask(cpu)) > 1;
+}
+
+/* Runs on a CPU that is coming online, before the scheduler gives it any user's task. */
+static int ft_exclusive_on_online(unsigned int cpu)
+{
+	struct ft_thread *thread;
+	int bucket;
+
+	rcu_read_lock();
+	ft_thread_for_each(bucket, thread) {
+		int held = READ_ONCE(thread->exclusive_cpu);
+
+		if (held >= 0 && ft_exclusive_has_sibling(held))
+			ft_event_break(thread);
+	}
+	rcu_read_unlock();
+	return 0;
+}
 
 static void ft_exclusive_free(struct ft_exclusive *held)
 {
@@ -59,6 +88,8 @@ static int ft_exclusive_take(struct ft_thread *thread, struct fixedtime_exclusiv
 		return -EACCES;
 	if (!cpumask_equal(current->cpus_ptr, cpumask_of(cpu)))
 		return -EINVAL;
+	if (ft_exclusive_has_sibling(cpu))
+		return -EXDEV;
 	if (thread->exclusive)
 		return -EBUSY;
 
@@ -76,10 +107,10 @@ static int ft_exclusive_take(struct ft_thread *thread, struct fixedtime_exclusiv
 
 	thread->exclusive = held;
 	atomic_inc(&ft_exclusive_threads);
-	WRITE_ONCE(thread->exclusive_cpu, cpu);
-	/* The scheduler hook missed any move up to here. */
-	if (raw_smp_processor_id() != cpu)
-		ft_thread_break(thread);
+	/* Until this store is seen, the hooks miss a move, and a sibling that comes online. */
+	smp_store_mb(thread->exclusive_cpu, cpu);
+	if (raw_smp_processor_id() != cpu || ft_exclusive_has_sibling(cpu))
+		ft_event_break(thread);
 
 	request->cpu = cpu;
 	request->held = dev_pm_qos_request_active(&held->latency) ? FIXEDTIME_HELD_IDLE : 0;
@@ -127,8 +158,17 @@ static int ft_exclusive_ioctl(struct ft_thread *thread, unsigned int command, vo
 
 static int ft_exclusive_init(void)
 {
+	ft_exclusive_cpuhp = cpuhp_setup_state_nocalls(CPUHP_AP_ONLINE_DYN, "fixedtime:online",
+						       ft_exclusive_on_online, NULL);
+	if (ft_exclusive_cpuhp < 0)
+		return ft_exclusive_cpuhp;
 	ft_features |= FIXEDTIME_FEATURE_EXCLUSIVE;
 	return 0;
+}
+
+static void ft_exclusive_exit(void)
+{
+	cpuhp_remove_state_nocalls(ft_exclusive_cpuhp);
 }
 
 static void ft_exclusive_status(struct ft_report *report)
@@ -138,6 +178,7 @@ static void ft_exclusive_status(struct ft_report *report)
 
 const struct ft_subsystem ft_exclusive_subsystem = {
 	.init = ft_exclusive_init,
+	.exit = ft_exclusive_exit,
 	.ioctl = ft_exclusive_ioctl,
 	.release = ft_exclusive_release,
 	.status = ft_exclusive_status,

@@ -8,7 +8,7 @@
 
 #include <fixedtime_abi.h>
 
-#include "compat.h"
+#include "compat/compat.h"
 
 struct ft_report;
 struct ft_thread;
@@ -69,12 +69,13 @@ struct ft_subsystem {
 extern const struct ft_subsystem ft_cleanse_subsystem, ft_device_subsystem, ft_event_subsystem,
 	ft_exclusive_subsystem, ft_hold_subsystem, ft_hook_subsystem, ft_nap_subsystem,
 	ft_netlink_subsystem, ft_quota_subsystem, ft_random_subsystem, ft_account_subsystem,
-	ft_taint_subsystem, ft_thread_subsystem, ft_colour_subsystem;
+	ft_taint_subsystem, ft_thread_subsystem, ft_attach_subsystem, ft_domain_subsystem,
+	ft_colour_subsystem;
 
-/* Ends with NULL. */
+/* Ends with NULL. Only through this table does a lower part reach a higher one. */
 extern const struct ft_subsystem *const ft_subsystems[];
 
-/* FIXEDTIME_FEATURE_*. Each part adds its own in its init. */
+/* FIXEDTIME_FEATURE_*. Each part adds its own in its init, or takes away what it cannot serve. */
 extern u64 ft_features;
 
 /*

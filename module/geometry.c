@@ -9,7 +9,7 @@
 #include <asm/cpufeature.h>
 #include <asm/processor.h>
 
-#include "compat.h"
+#include "compat/compat.h"
 #include "geometry.h"
 
 #define FT_LEAF_CACHES 4

@@ -2,7 +2,7 @@
 /* Holds a fatal signal, a stop or an exit inside an interval until the deadline. */
 #include <linux/kprobes.h>
 #include <linux/sched/signal.h>
-#include <linux/time_namespace.h>
+#include <linux/workqueue.h>
 
 #include "event.h"
 #include "hold.h"
@@ -11,8 +11,10 @@
 #include "thread.h"
 #include "x86.h"
 
-/* One user's spinning holds get a tenth of a core. */
+/* One domain's spinning holds get a tenth of a core. */
 #define FT_SPIN_COST 10
+
+#define FT_HOLDS (FIXEDTIME_FEATURE_HOLD_SIGNALS | FIXEDTIME_FEATURE_HOLD_EXITS)
 
 static unsigned int hold_cap_us = USEC_PER_SEC;
 FT_SETTING(hold_cap_us, 0, 10 * USEC_PER_SEC, "Longest hold that sleeps: signals and stops");
@@ -27,32 +29,21 @@ static u64 ft_hold_cap_ns(bool sleeps)
 	return (u64)(sleeps ? READ_ONCE(hold_cap_us) : READ_ONCE(spin_cap_us)) * NSEC_PER_USEC;
 }
 
+u64 ft_hold_features(void)
+{
+	return ft_hook_kprobes_fire() ? ft_features : ft_features & ~FT_HOLDS;
+}
+
 u64 ft_hold_signal_cap_ns(void)
 {
-	if (!(ft_features & FIXEDTIME_FEATURE_HOLD_SIGNALS))
+	if (!(ft_hold_features() & FIXEDTIME_FEATURE_HOLD_SIGNALS))
 		return 0;
 	return ft_hold_cap_ns(ft_features & FIXEDTIME_FEATURE_SLEEP);
 }
 
 u64 ft_hold_exit_cap_ns(void)
 {
-	return ft_features & FIXEDTIME_FEATURE_HOLD_EXITS ? ft_hold_cap_ns(false) : 0;
-}
-
-/* A start in the future, whether a lie or a skewed TSC, counts as now. */
-static u64 ft_hold_elapsed_ns(const struct fixedtime_control *control)
-{
-	u64 start = READ_ONCE(control->start), now;
-	struct timespec64 time;
-
-	if (READ_ONCE(control->clock) == FIXEDTIME_CLOCK_TSC) {
-		now = ft_x86_ticks();
-		return now > start ? ft_x86_ticks_to_ns(now - start) : 0;
-	}
-	ktime_get_ts64(&time);
-	timens_add_monotonic(&time);
-	now = timespec64_to_ns(&time);
-	return now > start ? now - start : 0;
+	return ft_hold_features() & FIXEDTIME_FEATURE_HOLD_EXITS ? ft_hold_cap_ns(false) : 0;
 }
 
 /*
@@ -61,7 +52,7 @@ static u64 ft_hold_elapsed_ns(const struct fixedtime_control *control)
  */
 static void ft_hold(struct ft_thread *thread, bool sleeps)
 {
-	u64 cap = ft_hold_cap_ns(sleeps), elapsed = ft_hold_elapsed_ns(thread->control);
+	u64 cap = ft_hold_cap_ns(sleeps), elapsed = ft_thread_elapsed_ns(thread);
 	u64 deadline = max_t(u64, READ_ONCE(thread->control->budget_ns), 1), left;
 
 	while (deadline <= elapsed && deadline <= cap)
@@ -142,17 +133,43 @@ static struct kprobe ft_exit_probe = {
 	.pre_handler = ft_hold_on_exit,
 };
 
+static void ft_hold_check(struct work_struct *work);
+
+/* Deferrable, since no thread crashes on an idle machine. */
+static DECLARE_DEFERRABLE_WORK(ft_hold_checker, ft_hold_check);
+
+/* Threads that attached earlier were told that crashes are held, so report each of them. */
+static void ft_hold_check(struct work_struct *work)
+{
+	static bool silent;
+	bool was_silent = silent;
+	struct ft_thread *thread;
+	int bucket;
+
+	queue_delayed_work(system_freezable_wq, &ft_hold_checker, HZ);
+	silent = !ft_hook_kprobes_fire();
+	if (!silent || was_silent)
+		return;
+	pr_notice("kprobes are switched off, so no crash is held; see kernel.ftrace_enabled\n");
+	rcu_read_lock();
+	ft_thread_for_each(bucket, thread)
+		ft_event_post(thread, FT_EVENT_UNHELD, 1);
+	rcu_read_unlock();
+}
+
 static int ft_hold_init(void)
 {
 	if (ft_hook_kprobe(&ft_signal_probe))
 		ft_features |= FIXEDTIME_FEATURE_HOLD_SIGNALS;
 	if (ft_hook_kprobe(&ft_exit_probe))
 		ft_features |= FIXEDTIME_FEATURE_HOLD_EXITS;
+	queue_delayed_work(system_freezable_wq, &ft_hold_checker, 0);
 	return 0;
 }
 
 static void ft_hold_exit(void)
 {
+	cancel_delayed_work_sync(&ft_hold_checker);
 	if (ft_features & FIXEDTIME_FEATURE_HOLD_EXITS)
 		unregister_kprobe(&ft_exit_probe);
 	if (ft_features & FIXEDTIME_FEATURE_HOLD_SIGNALS)

@@ -5,6 +5,9 @@
 
 #include <linux/types.h>
 
+/* ft_features, less the holds while kprobes are switched off. */
+u64 ft_hold_features(void);
+
 u64 ft_hold_signal_cap_ns(void);
 u64 ft_hold_exit_cap_ns(void);
 

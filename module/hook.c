@@ -7,12 +7,15 @@
 #include "fixedtime.h"
 #include "hook.h"
 
+u64 ft_features __read_mostly;
+
 static char *without[16];
 module_param_array(without, charp, NULL, 0444);
 MODULE_PARM_DESC(without, "Hook points to treat as missing");
 
 /* Names, separated by spaces. Written only during init. */
-static char ft_hooks_missing[512];
+#define FT_MISSING_SIZE 512
+static char ft_hooks_missing[FT_MISSING_SIZE];
 
 bool ft_hook_allowed(const char *name)
 {
@@ -64,9 +67,60 @@ bool ft_hook_kprobe(struct kprobe *probe)
 	return false;
 }
 
-static void ft_hook_status(struct ft_report *report)
+/*
+ * kernel.ftrace_enabled=0 silences every kprobe at the start of a function, and
+ * debugfs can disarm them all. Neither tells a probe's owner. This probe, at the
+ * start of a function of ours, falls silent with the others.
+ */
+static atomic_t ft_canary_calls;
+static bool ft_canary_hooked;
+
+static noinline void ft_hook_canary(void)
 {
-	ft_report_text(report, "missing_hooks", ft_hooks_missing);
+	barrier();
 }
 
-const struct ft_subsystem ft_hook_subsystem = { .status = ft_hook_status };
+static int ft_hook_on_canary(struct kprobe *probe, struct pt_regs *regs)
+{
+	atomic_inc(&ft_canary_calls);
+	return 0;
+}
+
+static struct kprobe ft_canary_probe = { .pre_handler = ft_hook_on_canary };
+
+bool ft_hook_kprobes_fire(void)
+{
+	int before = atomic_read(&ft_canary_calls);
+
+	ft_hook_canary();
+	return atomic_read(&ft_canary_calls) != before;
+}
+
+static int ft_hook_init(void)
+{
+	ft_canary_probe.addr = (kprobe_opcode_t *)ft_hook_canary;
+	ft_canary_hooked = !register_kprobe(&ft_canary_probe);
+	return 0;
+}
+
+static void ft_hook_exit(void)
+{
+	if (ft_canary_hooked)
+		unregister_kprobe(&ft_canary_probe);
+}
+
+static void ft_hook_status(struct ft_report *report)
+{
+	char names[FT_MISSING_SIZE];
+
+	strscpy(names, ft_hooks_missing, sizeof(names));
+	if (!ft_hook_kprobes_fire())
+		strlcat(names, names[0] ? " kprobes" : "kprobes", sizeof(names));
+	ft_report_text(report, "missing_hooks", names);
+}
+
+const struct ft_subsystem ft_hook_subsystem = {
+	.init = ft_hook_init,
+	.exit = ft_hook_exit,
+	.status = ft_hook_status,
+};

@@ -19,6 +19,9 @@ bool ft_hook_tracepoint(struct ft_tracepoint *hook);
 bool ft_hook_kprobe(struct kprobe *probe);
 void ft_hook_missing(const char *name);
 
+/* Whether kprobes work at this moment. Root can switch them off and on again. */
+bool ft_hook_kprobes_fire(void);
+
 /* False if the administrator has turned the hook point off. */
 bool ft_hook_allowed(const char *name);
 

@@ -3,14 +3,13 @@
 #include <linux/module.h>
 
 #include "fixedtime.h"
-
-u64 ft_features __read_mostly;
+#include "hold.h"
 
 static void ft_main_status(struct ft_report *report)
 {
 	ft_report_text(report, "version", FT_VERSION);
 	ft_report_value(report, "abi", FIXEDTIME_ABI_VERSION);
-	ft_report_value(report, "features", ft_features);
+	ft_report_value(report, "features", ft_hold_features());
 }
 
 static const struct ft_subsystem ft_main_subsystem = { .status = ft_main_status };
@@ -20,12 +19,14 @@ const struct ft_subsystem *const ft_subsystems[] = {
 	/* clang-format off */
 	&ft_main_subsystem,
 	&ft_hook_subsystem,
+	&ft_domain_subsystem,
 	&ft_quota_subsystem,
 	&ft_event_subsystem,
 	&ft_thread_subsystem,
 	&ft_nap_subsystem,
 	&ft_cleanse_subsystem,
 	&ft_taint_subsystem,
+	&ft_attach_subsystem,
 	&ft_account_subsystem,
 	&ft_hold_subsystem,
 	&ft_exclusive_subsystem,

@@ -21,12 +21,32 @@ bool ft_nap_until(ktime_t until, unsigned int state)
 	return true;
 }
 
-static void ft_nap_drop(struct ft_nap *nap)
+/*
+ * The scheduler hook sets @parked from @queued whenever it switches the thread
+ * in, and that can happen between any two lines here. Were @parked cleared
+ * first, the hook could set it again, and it would stay set while the thread
+ * ran user code.
+ */
+static void ft_nap_end(struct ft_nap *nap)
 {
 	WRITE_ONCE(nap->queued, false);
-	/* In this order, since a switch in between copies the first to the second. */
 	WRITE_ONCE(nap->parked, false);
-	ft_thread_put(nap->thread);
+}
+
+static void ft_nap_sleep(struct ft_nap *nap, ktime_t until, unsigned int state)
+{
+	WRITE_ONCE(nap->sleeping, true);
+	ft_nap_until(until, state);
+	WRITE_ONCE(nap->sleeping, false);
+}
+
+static void ft_nap_drop(struct ft_nap *nap)
+{
+	struct ft_thread *thread = nap->thread;
+
+	/* From here an interrupt may queue the nap again, with references of its own. */
+	ft_nap_end(nap);
+	ft_thread_put(thread);
 	module_put(THIS_MODULE);
 }
 
@@ -34,15 +54,28 @@ static void ft_nap_take(struct callback_head *work)
 {
 	struct ft_nap *nap = container_of(work, struct ft_nap, work);
 
-	WRITE_ONCE(nap->sleeping, true);
-	ft_nap_until(nap->until, nap->state);
-	WRITE_ONCE(nap->sleeping, false);
+	ft_nap_sleep(nap, nap->until, nap->state);
 	ft_nap_drop(nap);
+}
+
+/* The exchange shuts out an interrupt that would queue the nap between a test and a store. */
+void ft_nap_take_now(struct ft_nap *nap, ktime_t until)
+{
+	if (xchg(&nap->queued, true))
+		return;
+	WRITE_ONCE(nap->parked, true);
+	ft_nap_sleep(nap, until, TASK_KILLABLE);
+	ft_nap_end(nap);
 }
 
 bool ft_nap_queue(struct ft_thread *thread, struct ft_nap *nap, ktime_t until, unsigned int state)
 {
-	/* Another thread may close the descriptor meanwhile, hence the two references. */
+	/*
+	 * Before the nap runs, another thread may close the descriptor, and root may
+	 * then unload the module. So the nap holds a reference to each. The caller
+	 * found @thread in the table with preemption off, so the descriptor's own
+	 * reference is still there.
+	 */
 	if (!ft_task_work_add || nap->queued || !try_module_get(THIS_MODULE))
 		return false;
 	refcount_inc(&thread->references);
@@ -72,7 +105,11 @@ static void ft_nap_exit(void)
 {
 	if (!ft_task_work_add)
 		return;
-	/* A nap may have been preempted between its module_put() and its return. */
+	/*
+	 * A nap still runs a few of the module's instructions after its module_put(),
+	 * and may be preempted among them. This waits until every task has slept or
+	 * run user code, and so has left them.
+	 */
 	synchronize_rcu_tasks();
 	symbol_put(task_work_add);
 }

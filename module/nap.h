@@ -15,7 +15,8 @@ struct ft_thread;
  * @state: the task state to sleep in
  * @queued: from the request until the sleep is over
  * @sleeping: the sleep has begun
- * @parked: @queued since the thread was last switched in, so it has run no user code
+ * @parked: the thread has run no user code since it was last switched in, or
+ *          since it cleansed the core, so its next switch leaves no new traces
  */
 struct ft_nap {
 	struct callback_head work;
@@ -27,6 +28,9 @@ struct ft_nap {
 
 /* For the current thread. False if the kernel cannot, or the nap is queued already. */
 bool ft_nap_queue(struct ft_thread *thread, struct ft_nap *nap, ktime_t until, unsigned int state);
+
+/* Takes the nap at once, unless it is queued already. The core has just been cleansed. */
+void ft_nap_take_now(struct ft_nap *nap, ktime_t until);
 
 /* Sleeps now. False if @state let a fatal signal end it early. */
 bool ft_nap_until(ktime_t until, unsigned int state);

@@ -1,21 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Counts each user's descriptors, and meters what the user makes each core do. */
-#include <linux/cred.h>
-#include <linux/timekeeping.h>
-#include <linux/user_namespace.h>
-#include <linux/xarray.h>
+/* Counts each domain's descriptors, and meters what the domain makes each core do. */
+#include <linux/hashtable.h>
+#include <linux/slab.h>
+#include <linux/topology.h>
 
 #include "fixedtime.h"
 #include "quota.h"
 
 #define FT_METER_SAVINGS_NS NSEC_PER_SEC
-#define FT_METER_USERS 16
+#define FT_METER_DOMAINS 16
 
 static unsigned int max_descriptors = 4096;
-FT_SETTING(max_descriptors, 1, 1 << 20, "Open descriptors, and so threads, for each user");
+FT_SETTING(max_descriptors, 1, 1 << 20, "Open descriptors, and so threads, for each domain");
 
-/* From user ID to a count. */
-static DEFINE_XARRAY_FLAGS(ft_descriptors, XA_FLAGS_ACCOUNT);
+struct ft_opener {
+	struct hlist_node node;
+	struct ft_domain domain;
+	unsigned int descriptors;
+};
+
+static DEFINE_HASHTABLE(ft_openers, 8);
 static DEFINE_MUTEX(ft_descriptors_lock);
 static unsigned int ft_descriptors_open;
 
@@ -24,55 +28,85 @@ static unsigned int ft_descriptors_open;
  * cannot allocate, so a newcomer takes the place of whoever owes least.
  */
 struct ft_account {
-	kuid_t payer;
+	struct ft_domain payer;
 	ktime_t paid_until;
 };
 
-static DEFINE_PER_CPU(struct ft_account[FT_METER_COUNT][FT_METER_USERS], ft_accounts);
+struct ft_ledger {
+	raw_spinlock_t lock; /* a leaf, shared by the core's SMT siblings */
+	struct ft_account accounts[FT_METER_COUNT][FT_METER_DOMAINS];
+};
 
-kuid_t ft_quota_payer(void)
+static DEFINE_PER_CPU(struct ft_ledger, ft_ledgers);
+
+static u64 ft_quota_key(struct ft_domain domain)
 {
-	kuid_t payer = current_uid();
-
-	for (struct user_namespace *ns = current_user_ns(); ns->parent; ns = ns->parent)
-		payer = ns->owner;
-	return payer;
+	return __kuid_val(domain.user) ^ domain.cgroup << 32;
 }
 
-int ft_quota_open(kuid_t payer)
+static struct ft_opener *ft_quota_opener(struct ft_domain domain)
 {
-	unsigned long id = __kuid_val(payer), count;
+	struct ft_opener *opener;
+
+	hash_for_each_possible(ft_openers, opener, node, ft_quota_key(domain))
+		if (ft_domain_equal(opener->domain, domain))
+			return opener;
+	return NULL;
+}
+
+int ft_quota_open(struct ft_domain payer)
+{
+	struct ft_opener *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL_ACCOUNT), *opener;
 	int error = -EDQUOT;
 
+	if (!fresh)
+		return -ENOMEM;
 	mutex_lock(&ft_descriptors_lock);
-	count = xa_to_value(xa_load(&ft_descriptors, id));
-	if (count < READ_ONCE(max_descriptors))
-		error = xa_err(xa_store(&ft_descriptors, id, xa_mk_value(count + 1), GFP_KERNEL));
-	if (!error)
+	opener = ft_quota_opener(payer);
+	if (!opener) {
+		swap(opener, fresh);
+		opener->domain = payer;
+		hash_add(ft_openers, &opener->node, ft_quota_key(payer));
+	}
+	if (opener->descriptors < READ_ONCE(max_descriptors)) {
+		opener->descriptors++;
 		ft_descriptors_open++;
+		error = 0;
+	}
 	mutex_unlock(&ft_descriptors_lock);
+	kfree(fresh);
 	return error;
 }
 
-void ft_quota_close(kuid_t payer)
+void ft_quota_close(struct ft_domain payer)
 {
-	unsigned long id = __kuid_val(payer), count;
+	struct ft_opener *opener;
 
 	mutex_lock(&ft_descriptors_lock);
-	count = xa_to_value(xa_load(&ft_descriptors, id)) - 1;
-	/* The slot exists, so this cannot fail. */
-	xa_store(&ft_descriptors, id, count ? xa_mk_value(count) : NULL, GFP_KERNEL);
+	opener = ft_quota_opener(payer);
+	if (!--opener->descriptors) {
+		hash_del(&opener->node);
+		kfree(opener);
+	}
 	ft_descriptors_open--;
 	mutex_unlock(&ft_descriptors_lock);
 }
 
-/* The payer's account, or else the one to replace. */
-static struct ft_account *ft_quota_account(enum ft_meter meter, kuid_t payer)
+/* A core's ledger is that of its first CPU. A CPU that is going offline has no siblings. */
+static struct ft_ledger *ft_quota_ledger(void)
 {
-	struct ft_account *accounts = (*this_cpu_ptr(&ft_accounts))[meter], *least = accounts;
+	unsigned int cpu = raw_smp_processor_id();
 
-	for (int i = 0; i < FT_METER_USERS; i++) {
-		if (uid_eq(accounts[i].payer, payer))
+	return per_cpu_ptr(&ft_ledgers, min(cpumask_first(topology_sibling_cpumask(cpu)), cpu));
+}
+
+/* The payer's account, or else the one to replace. */
+static struct ft_account *ft_quota_account(struct ft_account *accounts, struct ft_domain payer)
+{
+	struct ft_account *least = accounts;
+
+	for (int i = 0; i < FT_METER_DOMAINS; i++) {
+		if (ft_domain_equal(accounts[i].payer, payer))
 			return &accounts[i];
 		if (accounts[i].paid_until < least->paid_until)
 			least = &accounts[i];
@@ -80,36 +114,47 @@ static struct ft_account *ft_quota_account(enum ft_meter meter, kuid_t payer)
 	return least;
 }
 
-void ft_quota_charge(enum ft_meter meter, kuid_t payer, u64 cost_ns)
+void ft_quota_charge(enum ft_meter meter, struct ft_domain payer, u64 cost_ns)
 {
 	ktime_t oldest = ktime_get_mono_fast_ns() - FT_METER_SAVINGS_NS;
+	struct ft_ledger *ledger = ft_quota_ledger();
 	struct ft_account *account;
 	unsigned long flags;
 
-	local_irq_save(flags);
-	account = ft_quota_account(meter, payer);
-	if (!uid_eq(account->payer, payer) || account->paid_until < oldest)
+	raw_spin_lock_irqsave(&ledger->lock, flags);
+	account = ft_quota_account(ledger->accounts[meter], payer);
+	if (!ft_domain_equal(account->payer, payer) || account->paid_until < oldest)
 		*account = (struct ft_account){ payer, oldest };
 	account->paid_until += cost_ns;
-	local_irq_restore(flags);
+	raw_spin_unlock_irqrestore(&ledger->lock, flags);
 }
 
-ktime_t ft_quota_due(enum ft_meter meter, kuid_t payer)
+ktime_t ft_quota_paid_at(enum ft_meter meter, struct ft_domain payer)
 {
+	struct ft_ledger *ledger = ft_quota_ledger();
 	struct ft_account account;
 	unsigned long flags;
 
-	local_irq_save(flags);
-	account = *ft_quota_account(meter, payer);
-	local_irq_restore(flags);
-	if (!uid_eq(account.payer, payer) || account.paid_until <= (s64)ktime_get_mono_fast_ns())
-		return 0;
-	return account.paid_until;
+	raw_spin_lock_irqsave(&ledger->lock, flags);
+	account = *ft_quota_account(ledger->accounts[meter], payer);
+	raw_spin_unlock_irqrestore(&ledger->lock, flags);
+	return ft_domain_equal(account.payer, payer) ? account.paid_until : 0;
 }
 
-static void ft_quota_exit(void)
+ktime_t ft_quota_due(enum ft_meter meter, struct ft_domain payer)
 {
-	xa_destroy(&ft_descriptors);
+	ktime_t paid_at = ft_quota_paid_at(meter, payer);
+
+	return paid_at > (s64)ktime_get_mono_fast_ns() ? paid_at : 0;
+}
+
+static int ft_quota_init(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		raw_spin_lock_init(&per_cpu(ft_ledgers, cpu).lock);
+	return 0;
 }
 
 static void ft_quota_status(struct ft_report *report)
@@ -118,7 +163,7 @@ static void ft_quota_status(struct ft_report *report)
 }
 
 const struct ft_subsystem ft_quota_subsystem = {
-	.exit = ft_quota_exit,
+	.init = ft_quota_init,
 	.status = ft_quota_status,
 	.settings = (const struct ft_setting *const[]){ &max_descriptors_setting, NULL },
 };

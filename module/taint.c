@@ -1,108 +1,161 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Decides when a core is cleansed, and makes the user who tainted it pay. */
+/* Decides when a core is cleansed, and makes whoever caused it pay. */
 #include <linux/cred.h>
 #include <linux/irq_work.h>
 #include <linux/sched.h>
 #include <linux/smp.h>
+#include <linux/topology.h>
 
 #include "cleanse.h"
 #include "quota.h"
 #include "thread.h"
 
 static unsigned int cleanse_share = 25;
-FT_SETTING(cleanse_share, 1, 100, "Percent of a core that one user's cleansing may take");
+FT_SETTING(cleanse_share, 1, 100, "Percent of a core that one domain's cleansing may take");
 
 enum ft_cause { FT_CAUSE_LAZY, FT_CAUSE_IMMEDIATE, FT_CAUSE_REQUESTED, FT_CAUSE_COUNT };
 
 /**
- * struct ft_core - touched only by its own CPU, with interrupts off
- * @owner: who may see its traces; invalid, and so nobody, if two users left some
+ * struct ft_cpu - the traces that one logical CPU can reach
+ * @lock: a leaf, for the next three and ft_tainted, which SMT siblings write too
+ * @viewer: who may see them; invalid, and so nobody, if two viewers left some
  * @payer: who is charged for removing them
+ * @caller: the task that woke the thread that left them; only compared
  * @cleanses: by cause
  * @throttles: naps that it has imposed
  */
-struct ft_core {
-	struct ft_user owner;
-	kuid_t payer;
+struct ft_cpu {
+	raw_spinlock_t lock; /* see above */
+	struct ft_viewer viewer;
+	struct ft_domain payer;
+	const struct task_struct *caller;
 	u64 cleanses[FT_CAUSE_COUNT];
 	u64 throttles;
 };
 
-static DEFINE_PER_CPU(struct ft_core, ft_cores);
+static DEFINE_PER_CPU(struct ft_cpu, ft_cpus);
 DEFINE_PER_CPU(bool, ft_tainted);
 
-static struct ft_user ft_user_of(const struct task_struct *task)
+/* Credentials are freed under RCU, and interrupts are off. */
+static struct ft_viewer ft_viewer_of(const struct task_struct *task)
 {
 	const struct cred *cred = rcu_dereference_sched(task->real_cred);
 
-	return (struct ft_user){ cred->uid, cred->euid };
+	return (struct ft_viewer){ ft_domain_of(task), cred->uid, cred->euid };
 }
 
-static bool ft_user_equal(struct ft_user a, struct ft_user b)
+static bool ft_viewer_equal(struct ft_viewer a, struct ft_viewer b)
 {
-	return uid_eq(a.real, b.real) && uid_eq(a.effective, b.effective);
+	return ft_domain_equal(a.domain, b.domain) && uid_eq(a.real, b.real) &&
+	       uid_eq(a.effective, b.effective);
 }
 
-static void ft_taint_mark(struct ft_user user, kuid_t payer)
+static void ft_taint_mark_cpu(int number, struct ft_viewer viewer, struct ft_domain payer,
+			      const struct task_struct *caller)
 {
-	struct ft_core *core = this_cpu_ptr(&ft_cores);
+	struct ft_cpu *cpu = per_cpu_ptr(&ft_cpus, number);
 
-	if (__this_cpu_read(ft_tainted) && !ft_user_equal(core->owner, user))
-		user = (struct ft_user){ INVALID_UID, INVALID_UID };
-	__this_cpu_write(ft_tainted, true);
-	core->owner = user;
-	core->payer = payer;
+	raw_spin_lock(&cpu->lock);
+	if (per_cpu(ft_tainted, number) && !ft_viewer_equal(cpu->viewer, viewer))
+		viewer.real = INVALID_UID;
+	cpu->viewer = viewer;
+	cpu->payer = payer;
+	cpu->caller = caller ?: cpu->caller;
+	WRITE_ONCE(per_cpu(ft_tainted, number), true);
+	raw_spin_unlock(&cpu->lock);
 }
 
-static void ft_taint_cleanse(enum ft_cause cause)
+/*
+ * SMT siblings share the core's caches, so each is tainted. Each must also
+ * cleanse for itself: IBPB and the return buffer act on one logical CPU.
+ */
+static void ft_taint_mark(struct ft_viewer viewer, struct ft_domain payer,
+			  const struct task_struct *caller)
 {
-	struct ft_core *core = this_cpu_ptr(&ft_cores);
+	int self = smp_processor_id(), sibling;
 
-	ft_cleanse();
+	ft_taint_mark_cpu(self, viewer, payer, caller);
+	for_each_cpu(sibling, topology_sibling_cpumask(self))
+		if (sibling != self)
+			ft_taint_mark_cpu(sibling, viewer, payer, caller);
+}
+
+/* Comes before the cleanse, so that a sibling's mark that arrives during it stays. */
+static void ft_taint_clear(enum ft_cause cause)
+{
+	struct ft_cpu *cpu = this_cpu_ptr(&ft_cpus);
+
+	raw_spin_lock(&cpu->lock);
 	__this_cpu_write(ft_tainted, false);
-	WRITE_ONCE(core->cleanses[cause], core->cleanses[cause] + 1);
-
-	/* The scheduler bills a switch to the next task, but an ioctl to its caller. */
-	if (cause != FT_CAUSE_REQUESTED)
-		ft_quota_charge(FT_METER_CLEANSE, core->payer,
-				ft_cleanse_pad_ns() * 100 / READ_ONCE(cleanse_share));
+	cpu->caller = NULL;
+	raw_spin_unlock(&cpu->lock);
+	WRITE_ONCE(cpu->cleanses[cause], cpu->cleanses[cause] + 1);
 }
 
-void ft_taint_admit(const struct task_struct *task)
+static void ft_taint_charge(struct ft_domain payer)
 {
-	struct ft_core *core = this_cpu_ptr(&ft_cores);
+	ft_quota_charge(FT_METER_CLEANSE, payer,
+			ft_cleanse_pad_ns() * 100 / READ_ONCE(cleanse_share));
+}
+
+/*
+ * The scheduler bills a cleanse to the task that runs next. If that task woke
+ * the thread that left the traces, as a client wakes a server, it has caused
+ * the cleanse, and has so paid. Any other is a bystander, whom the quota guards.
+ */
+bool ft_taint_admit(const struct task_struct *task)
+{
+	struct ft_cpu *cpu = this_cpu_ptr(&ft_cpus);
+	bool foreign, bystander;
+	struct ft_domain payer;
 
 	/* Idle and kernel threads observe nothing for anyone, so the taint outlives them. */
-	if (__this_cpu_read(ft_tainted) && !(task->flags & PF_KTHREAD) &&
-	    !ft_user_equal(core->owner, ft_user_of(task)))
-		ft_taint_cleanse(FT_CAUSE_LAZY);
+	if (!this_cpu_read(ft_tainted) || task->flags & PF_KTHREAD)
+		return false;
+	raw_spin_lock(&cpu->lock);
+	foreign = !ft_viewer_equal(cpu->viewer, ft_viewer_of(task));
+	bystander = task != cpu->caller;
+	payer = cpu->payer;
+	raw_spin_unlock(&cpu->lock);
+	if (!foreign)
+		return false;
+	ft_taint_clear(FT_CAUSE_LAZY);
+	if (bystander)
+		ft_taint_charge(payer);
+	return true;
 }
 
 void ft_taint_start(struct ft_thread *thread)
 {
-	thread->taint.user = ft_user_of(current);
+	thread->taint.viewer = ft_viewer_of(current);
 }
 
 void ft_taint_settle(struct ft_thread *thread)
 {
 	struct ft_taint *taint = &thread->taint;
 	u64 entries = READ_ONCE(thread->control->entries);
+	struct ft_viewer now;
 
 	if (entries == taint->entries && !taint->inside && !ft_thread_phase(thread))
 		return;
 	taint->entries = entries;
-	/* If the thread has changed its user, either of the two may have left the traces. */
-	ft_taint_mark(taint->user, thread->payer);
-	ft_taint_mark(ft_user_of(current), thread->payer);
+	now = ft_viewer_of(current);
+	ft_taint_mark(now, thread->payer, xchg(&taint->waker, NULL));
+	/* The thread may have left the traces before it changed its user or its cgroup, or after. */
+	if (!ft_viewer_equal(taint->viewer, now))
+		ft_taint_mark(taint->viewer, thread->payer, NULL);
 }
 
-void ft_taint_leave(struct ft_thread *thread, bool preempted)
+bool ft_taint_leave(struct ft_thread *thread, bool preempted)
 {
 	u32 phase = ft_thread_phase(thread);
 
-	/* Or a thread that naps inside one long system call would never pay. */
+	/*
+	 * A thread that only woke to nap has left nothing. To charge it for a cleanse
+	 * each time would add debt as fast as its naps pay it off.
+	 */
 	if (thread->throttle.parked)
-		return;
+		return false;
 	ft_taint_settle(thread);
 
 	/*
@@ -110,13 +163,16 @@ void ft_taint_leave(struct ft_thread *thread, bool preempted)
 	 * length would tell whether the work is done. A pad that chooses to
 	 * sleep tells that anyway, and can wait for another user.
 	 */
-	if (phase && (preempted || phase != FIXEDTIME_PHASE_PAD))
-		ft_taint_cleanse(FT_CAUSE_IMMEDIATE);
+	if (!phase || (!preempted && phase == FIXEDTIME_PHASE_PAD))
+		return false;
+	ft_taint_clear(FT_CAUSE_IMMEDIATE);
+	ft_taint_charge(thread->payer);
+	return true;
 }
 
 /*
  * A cleanse is never skipped: whoever can preempt a thread could then expose
- * it. A user who is over the quota sleeps instead.
+ * it. A domain that is over the quota sleeps instead.
  */
 static void ft_taint_throttle(struct irq_work *work)
 {
@@ -124,14 +180,14 @@ static void ft_taint_throttle(struct irq_work *work)
 	ktime_t due = thread ? ft_quota_due(FT_METER_CLEANSE, thread->payer) : 0;
 
 	if (due && ft_nap_queue(thread, &thread->throttle, due, TASK_KILLABLE))
-		this_cpu_inc(ft_cores.throttles);
+		this_cpu_inc(ft_cpus.throttles);
 }
 
 static DEFINE_PER_CPU(struct irq_work, ft_throttle_work);
 
 void ft_taint_resume(struct ft_thread *thread)
 {
-	thread->taint.user = ft_user_of(thread->task);
+	thread->taint.viewer = ft_viewer_of(thread->task);
 	thread->taint.inside = ft_thread_phase(thread);
 	thread->throttle.parked = thread->throttle.queued;
 
@@ -148,8 +204,34 @@ static int ft_taint_pay(struct ft_thread *thread)
 
 	if (!due)
 		return 0;
-	this_cpu_inc(ft_cores.throttles);
+	this_cpu_inc(ft_cpus.throttles);
 	return ft_nap_until(due, TASK_KILLABLE) ? 0 : -EINTR;
+}
+
+/*
+ * An eager call cleanses when its work ends, at a time that is secret. So the
+ * nap's length is the debt as it stood when the interval began, and the nap
+ * counts as a preemption, which the deadline makes up for.
+ */
+static void ft_taint_cleanse_now(struct ft_thread *thread, bool attached)
+{
+	ktime_t began = ktime_get(), paid_at;
+
+	if (attached && ft_thread_phase(thread))
+		began -= min_t(u64, ft_thread_elapsed_ns(thread), began);
+	local_irq_disable();
+	paid_at = ft_quota_paid_at(FT_METER_CLEANSE, thread->payer);
+	ft_taint_charge(thread->payer);
+	ft_taint_clear(FT_CAUSE_REQUESTED);
+	ft_cleanse();
+	local_irq_enable();
+	if (paid_at <= began)
+		return;
+	this_cpu_inc(ft_cpus.throttles);
+	if (attached)
+		ft_nap_take_now(&thread->throttle, ktime_get() + paid_at - began);
+	else
+		ft_nap_until(paid_at, TASK_KILLABLE);
 }
 
 static int ft_taint_ioctl(struct ft_thread *thread, unsigned int command, void __user *argument)
@@ -161,24 +243,28 @@ static int ft_taint_ioctl(struct ft_thread *thread, unsigned int command, void _
 	error = ft_request_read_bare(argument);
 	if (error)
 		return error;
-	if (ft_thread_check_caller(thread) == -EPERM)
-		return -EPERM;
+	error = ft_thread_check_caller(thread);
+	if (error == -EPERM)
+		return error;
 	if (!(ft_features & FIXEDTIME_FEATURE_CLEANSE))
 		return -EOPNOTSUPP;
 
+	if (command == FIXEDTIME_IOC_CLEANSE) {
+		ft_taint_cleanse_now(thread, !error);
+		return 0;
+	}
 	local_irq_disable();
-	if (command == FIXEDTIME_IOC_CLEANSE)
-		ft_taint_cleanse(FT_CAUSE_REQUESTED);
-	else
-		ft_taint_mark(ft_user_of(current), thread->payer);
+	ft_taint_mark(ft_viewer_of(current), thread->payer, NULL);
 	local_irq_enable();
-	return command == FIXEDTIME_IOC_TAINT ? ft_taint_pay(thread) : 0;
+	return ft_taint_pay(thread);
 }
 
 static void ft_taint_cleanse_here(void *unused)
 {
-	if (__this_cpu_read(ft_tainted))
-		ft_taint_cleanse(FT_CAUSE_REQUESTED);
+	if (!__this_cpu_read(ft_tainted))
+		return;
+	ft_taint_clear(FT_CAUSE_REQUESTED);
+	ft_cleanse();
 }
 
 void ft_taint_cleanse_all(void)
@@ -191,8 +277,10 @@ static int ft_taint_init(void)
 {
 	int cpu;
 
-	for_each_possible_cpu(cpu)
+	for_each_possible_cpu(cpu) {
+		raw_spin_lock_init(&per_cpu(ft_cpus, cpu).lock);
 		per_cpu(ft_throttle_work, cpu) = IRQ_WORK_INIT_HARD(ft_taint_throttle);
+	}
 	return 0;
 }
 
@@ -210,11 +298,11 @@ static void ft_taint_status(struct ft_report *report)
 	int cpu;
 
 	for_each_possible_cpu(cpu) {
-		const struct ft_core *core = per_cpu_ptr(&ft_cores, cpu);
+		const struct ft_cpu *each = per_cpu_ptr(&ft_cpus, cpu);
 
 		for (int cause = 0; cause < FT_CAUSE_COUNT; cause++)
-			cleanses[cause] += READ_ONCE(core->cleanses[cause]);
-		throttles += READ_ONCE(core->throttles);
+			cleanses[cause] += READ_ONCE(each->cleanses[cause]);
+		throttles += READ_ONCE(each->throttles);
 	}
 	for (int cause = 0; cause < FT_CAUSE_COUNT; cause++)
 		total += cleanses[cause];

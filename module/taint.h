@@ -4,39 +4,50 @@
 #define FT_TAINT_H
 
 #include <linux/percpu-defs.h>
-#include <linux/uidgid.h>
+
+#include "domain.h"
 
 struct ft_thread;
 struct task_struct;
 
-/* Both IDs, so that a setuid program is neither its owner nor its caller. */
-struct ft_user {
+/*
+ * Who may see traces in a core: a task of the same domain, with the same IDs.
+ * The IDs keep apart a setuid program and its caller, and a user and the
+ * sandboxes that the user has made, though each pair shares colours and quotas.
+ */
+struct ft_viewer {
+	struct ft_domain domain;
 	kuid_t real, effective;
 };
 
 /**
  * struct ft_taint - what a thread may have left on its core since it was switched in
- * @user: who it was then
+ * @viewer: who it was then
  * @entries: control->entries then
  * @inside: it was inside an interval then
+ * @waker: the task that woke it, which writes this; only compared, so it holds no reference
  */
 struct ft_taint {
-	struct ft_user user;
+	struct ft_viewer viewer;
 	u64 entries;
 	bool inside;
+	const struct task_struct *waker;
 };
 
-/* The core holds traces of an interval. Apart from the rest, as every switch reads it. */
+/* This CPU can reach traces of an interval. Apart from the rest, as every switch reads it. */
 DECLARE_PER_CPU(bool, ft_tainted);
 
 /* All with interrupts off, on the CPU that runs the thread or is about to. */
 void ft_taint_start(struct ft_thread *thread);
 void ft_taint_resume(struct ft_thread *thread);
 void ft_taint_settle(struct ft_thread *thread);
-void ft_taint_leave(struct ft_thread *thread, bool preempted);
 
-/* Cleanses this core if it holds traces that @task must not see. Interrupts are off. */
-void ft_taint_admit(const struct task_struct *task);
+/*
+ * These two count a cleanse as done, and charge for it, if they return true.
+ * The caller must then have ft_cleanse() run on this CPU before any user code.
+ */
+bool ft_taint_leave(struct ft_thread *thread, bool preempted);
+bool ft_taint_admit(const struct task_struct *task);
 
 void ft_taint_cleanse_all(void);
 

@@ -16,7 +16,7 @@
  * @task: set once. The reference keeps a new task from reusing the address.
  * @counters: the page that the kernel writes
  * @control: the page that the thread writes; never trusted
- * @payer: whose quotas this descriptor uses
+ * @payer: the domain that opened the descriptor, and whose quotas it uses
  * @references: one for the descriptor, and one for each queued nap
  * @rcu: drops the descriptor's reference once no hook can still see it
  * @exclusive: what the exclusive ioctl holds, or NULL
@@ -30,15 +30,16 @@
  * @violated: control->entries when a violation was last reported
  * @taint: what the thread may have left on its core
  *
- * From @cpu on, only hooks that run for the thread itself, with interrupts
- * off, touch a member. The scheduler orders those across CPUs.
+ * From @cpu on, only hooks that run for the thread itself, with interrupts off,
+ * touch a member; taint.waker is the exception. The scheduler orders those
+ * across CPUs.
  */
 struct ft_thread {
 	struct hlist_node node;
 	struct task_struct *task;
 	struct fixedtime_counters *counters;
 	const struct fixedtime_control *control;
-	kuid_t payer;
+	struct ft_domain payer;
 	refcount_t references;
 	struct rcu_head rcu;
 	struct ft_exclusive *exclusive;
@@ -55,9 +56,12 @@ struct ft_thread {
 };
 
 struct ft_thread *ft_thread_create(void);
-void ft_thread_detach(struct ft_thread *thread);
 void ft_thread_destroy(struct ft_thread *thread);
 void ft_thread_put(struct ft_thread *thread);
+
+/* Enters the current thread in the table, with interrupts off; and takes any thread out. */
+int ft_thread_publish(struct ft_thread *thread);
+void ft_thread_unpublish(struct ft_thread *thread);
 
 #define FT_THREAD_BITS 12
 
@@ -75,11 +79,14 @@ static __always_inline struct ft_thread *ft_thread_find(const struct task_struct
 	return NULL;
 }
 
+/* Visits each attached thread, inside an RCU read section; ft_thread_destroy() waits for that. */
+#define ft_thread_for_each(bucket, thread) hash_for_each_rcu(ft_threads, bucket, thread, node)
+
+/* How long ago the current thread says that its interval began. */
+u64 ft_thread_elapsed_ns(const struct ft_thread *thread);
+
 /* 0 for the attached thread, -EPERM for any other, -ENXIO if none is attached. */
 int ft_thread_check_caller(const struct ft_thread *thread);
-
-/* Tells the thread and the administrator that a promise has failed. Any context but an NMI. */
-void ft_thread_break(struct ft_thread *thread);
 
 static inline u32 ft_thread_phase(const struct ft_thread *thread)
 {

@@ -138,7 +138,8 @@ struct fixedtime_keystream {
 /*
  * Holds the idle state and frequency of the one CPU that the attached thread
  * is pinned to, until it is released or the descriptor closes. Running on any
- * other CPU meanwhile raises fixedtime_counters.broken.
+ * other CPU meanwhile raises fixedtime_counters.broken. So does an SMT sibling
+ * that comes online; with one online already, the request fails with EXDEV.
  */
 struct fixedtime_exclusive {
 	__u32 size;
@@ -153,7 +154,7 @@ struct fixedtime_exclusive {
 #define FIXEDTIME_IOC_INFO FIXEDTIME_IOC(0) /* struct fixedtime_info */
 #define FIXEDTIME_IOC_ATTACH FIXEDTIME_IOC(1) /* bind the descriptor to the calling thread */
 #define FIXEDTIME_IOC_TAINT FIXEDTIME_IOC(2) /* cleanse this core before another user runs */
-#define FIXEDTIME_IOC_CLEANSE FIXEDTIME_IOC(3) /* cleanse this core now */
+#define FIXEDTIME_IOC_CLEANSE FIXEDTIME_IOC(3) /* cleanse this core now; metered */
 #define FIXEDTIME_IOC_RANDOM FIXEDTIME_IOC(4) /* struct fixedtime_random */
 #define FIXEDTIME_IOC_KEYSTREAM FIXEDTIME_IOC(5) /* struct fixedtime_keystream */
 #define FIXEDTIME_IOC_EXCLUSIVE FIXEDTIME_IOC(6) /* struct fixedtime_exclusive */

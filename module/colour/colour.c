@@ -13,9 +13,6 @@
 /* Sliced caches hash the address bits above these. */
 #define FT_DEFAULT_MAX_COLOURS 32
 
-unsigned int ft_colour_total __read_mostly, ft_colour_reserved __read_mostly;
-DEFINE_MUTEX(ft_colour_lock);
-
 module_param_named(colour_count, ft_colour_total, uint, 0444);
 MODULE_PARM_DESC(colour_count, "Cache colours in all, a power of two; 0 asks the CPU");
 
@@ -29,11 +26,12 @@ static void ft_colour_release(void)
 		return;
 	ft_fault_stop();
 	/* A return handler may yet run, for a call that sleeps. It lends nothing after this. */
-	ft_process_fail(NULL, "the colours were released");
+	ft_space_miss_all("the colours were released");
 	synchronize_rcu();
 	ft_watch_stop();
-	ft_process_reap(true);
+	ft_space_reap(true);
 	ft_owner_forget_all();
+	ft_memory_stop();
 	ft_pool_destroy();
 	WRITE_ONCE(ft_colour_reserved, 0);
 }
@@ -43,21 +41,22 @@ static int ft_colour_reserve(unsigned int count)
 	int error = -ENOMEM;
 
 	WRITE_ONCE(ft_colour_reserved, count);
-	if (ft_gather_can_spare(totalram_pages() / ft_colour_total * count))
-		error = ft_pool_create();
-	if (error)
+	if (!ft_gather_can_spare(totalram_pages() / ft_colour_total * count))
 		goto forget;
-	error = ft_gather_all();
+	ft_pool_create();
+	error = ft_memory_start();
 	if (error)
 		goto destroy;
-	error = ft_fault_start();
+	error = ft_gather_all() ?: ft_fault_start();
 	if (error)
-		goto destroy;
+		goto stop;
 	error = ft_watch_start();
 	if (!error)
 		return 0;
 
 	ft_fault_stop();
+stop:
+	ft_memory_stop();
 destroy:
 	ft_pool_destroy();
 forget:
@@ -70,6 +69,7 @@ static int ft_colour_change(unsigned int count, struct netlink_ext_ack *extack)
 	unsigned int before = ft_colour_reserved;
 	int error;
 
+	ft_space_reap(false);
 	ft_owner_reap();
 	if (ft_owner_any()) {
 		NL_SET_ERR_MSG(extack, "the colours are in use; stop the coloured processes first");
@@ -113,13 +113,52 @@ static const struct ft_setting ft_colour_reserve_setting = {
 	.apply = ft_colour_apply,
 };
 
+/* Takes ft_colour_lock if colours can be had, with all that is dead taken back. */
+static int ft_colour_lock_for_caller(void)
+{
+	int error = 0;
+
+	if (!(ft_features & FIXEDTIME_FEATURE_COLOURS))
+		return -EOPNOTSUPP;
+	if (mutex_lock_killable(&ft_colour_lock))
+		return -EINTR;
+	if (!ft_colour_reserved)
+		error = -ENODEV;
+	else if (!ft_hook_kprobes_fire())
+		error = -EOPNOTSUPP;
+	else if (ft_pool_has_huge_stray())
+		error = -EXDEV;
+	if (error) {
+		mutex_unlock(&ft_colour_lock);
+		return error;
+	}
+	ft_space_reap(false);
+	ft_owner_reap();
+	return 0;
+}
+
+static int ft_colour_get_owner(struct ft_owner **owner)
+{
+	int error = ft_colour_lock_for_caller();
+
+	if (error)
+		return error;
+	*owner = ft_owner_get();
+	mutex_unlock(&ft_colour_lock);
+	return PTR_ERR_OR_ZERO(*owner);
+}
+
 static int ft_colour_ioctl_query(void __user *argument)
 {
 	struct fixedtime_colour_query query;
 	int error = ft_request_read(&query, sizeof(query), sizeof(query), 0, argument);
 
 	if (!error)
-		error = ft_owner_query(&query);
+		error = ft_colour_lock_for_caller();
+	if (error)
+		return error;
+	error = ft_owner_query(&query);
+	mutex_unlock(&ft_colour_lock);
 	return error ?: ft_request_reply(argument, &query, sizeof(query));
 }
 
@@ -127,9 +166,12 @@ static int ft_colour_ioctl_region(void __user *argument)
 {
 	struct fixedtime_colour_region region;
 	int error = ft_request_read(&region, sizeof(region), sizeof(region), 0, argument);
+	struct ft_owner *owner;
 
 	if (!error)
-		error = ft_region_map(&region);
+		error = region.length ? ft_colour_get_owner(&owner) : -EINVAL;
+	if (!error)
+		error = ft_region_map(owner, &region);
 	if (error)
 		return error;
 	error = ft_request_reply(argument, &region, sizeof(region));
@@ -143,13 +185,14 @@ static int ft_colour_ioctl_remap(struct ft_thread *thread, void __user *argument
 	struct fixedtime_colour_remap remap;
 	int error = ft_request_read(&remap, sizeof(remap), sizeof(remap), 0, argument);
 	unsigned long stuck = 0;
+	struct ft_owner *owner;
 
 	/* Only an attached thread can be told of a later failure. */
 	if (!error)
-		error = ft_thread_check_caller(thread);
+		error = ft_thread_check_caller(thread) ?: ft_colour_get_owner(&owner);
 	if (error)
 		return error;
-	error = ft_process_colour(&stuck);
+	error = ft_process_colour(owner, &stuck);
 	if (error != -EBUSY)
 		return error;
 	remap.address = stuck;
@@ -170,6 +213,19 @@ static int ft_colour_ioctl(struct ft_thread *thread, unsigned int command, void 
 	}
 }
 
+/* A thread that starts after its process has lost its colouring is told as well. */
+static int ft_colour_attach(struct ft_thread *thread)
+{
+	struct ft_space *space;
+
+	preempt_disable();
+	space = ft_space_find(current->mm);
+	if (space && READ_ONCE(space->broken) && !thread->task)
+		WRITE_ONCE(thread->counters->broken, 1);
+	preempt_enable();
+	return 0;
+}
+
 static void ft_colour_status(struct ft_report *report)
 {
 	DECLARE_BITMAP(reserved, FT_MAX_COLOURS) = {};
@@ -184,7 +240,8 @@ static void ft_colour_status(struct ft_report *report)
 	ft_report_value(report, "colours.pages_outstanding", count.stray);
 	ft_watch_status(report);
 	ft_owner_status(report);
-	ft_process_status(report);
+	ft_space_status(report);
+	ft_audit_status(report);
 	ft_report_text(report, "colours.not_covered", "shared mappings and kernel memory");
 }
 
@@ -240,6 +297,7 @@ const struct ft_subsystem ft_colour_subsystem = {
 	.init = ft_colour_init,
 	.exit = ft_colour_exit,
 	.ioctl = ft_colour_ioctl,
+	.attach = ft_colour_attach,
 	.status = ft_colour_status,
 	.settings = (const struct ft_setting *const[]){ &ft_colour_reserve_setting,
 							&ft_owner_quota_setting, NULL },

@@ -93,7 +93,8 @@ static struct page *ft_evict_destination(int node, gfp_t flags)
 /*
  * A module can neither split nor migrate a large folio. A clean one of a file
  * can be dropped, as reclaim would, and the watch catches it as it is freed.
- * The folio is locked, so nothing can map or dirty it once it is unmapped.
+ * The folio is locked, so nothing can map or dirty it once it is unmapped, and
+ * its inode stays: freeing that would first have to truncate the folio.
  */
 static void ft_evict_drop(struct folio *folio)
 {

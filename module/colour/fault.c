@@ -24,7 +24,7 @@ struct ft_allocation {
 /* Entry handlers may run as an NMI does, so this takes no lock. */
 static struct ft_owner *ft_fault_owner(const struct vm_area_struct *vma)
 {
-	struct ft_borrower *borrower = vma && vma->vm_mm ? ft_colour_borrower(vma) : NULL;
+	struct ft_borrower *borrower = vma && vma->vm_mm ? ft_process_borrower(vma) : NULL;
 
 	if (!borrower || READ_ONCE(borrower->missed) || !ft_remap_covers(vma))
 		return NULL;
@@ -50,13 +50,42 @@ static int ft_fault_force_copy(struct kprobe *probe, struct pt_regs *regs)
 	return 0;
 }
 
+/* Set by the return probe's entry handler for ft_fault_check_caught(), which runs next. */
+static DEFINE_PER_CPU(bool, ft_caught);
+
 static int ft_fault_before_allocation(struct kretprobe_instance *instance, struct pt_regs *regs)
 {
 	struct ft_allocation *allocation = (void *)instance->data;
 
 	allocation->order = regs_get_kernel_argument(regs, 1);
 	allocation->vma = (void *)regs_get_kernel_argument(regs, 2);
+	__this_cpu_write(ft_caught, true);
 	return !ft_fault_owner(allocation->vma);
+}
+
+/*
+ * A return probe with no instance to spare skips the call, and its count of
+ * misses does not say whose call that was. So this plain probe shares its
+ * address. The kernel runs the two in a row with preemption off, the one that
+ * was registered last going first (add_new_kprobe() in kernel/kprobes.c).
+ */
+static int ft_fault_check_caught(struct kprobe *probe, struct pt_regs *regs)
+{
+	struct vm_area_struct *vma = (void *)regs_get_kernel_argument(regs, 2);
+	const char *cause = "a probe was missed; raise colour_probes";
+	struct ft_borrower *region;
+	struct ft_space *space;
+
+	if (__this_cpu_xchg(ft_caught, false) || !ft_fault_owner(vma))
+		return 0;
+	region = ft_region_borrower(vma);
+	space = ft_space_find(vma->vm_mm);
+	/* Until its promise, a region is about to be remapped, which mends this. */
+	if (space && !region)
+		ft_space_miss(space, cause);
+	else if (space && READ_ONCE(region->promised))
+		ft_space_break(space, cause);
+	return 0;
 }
 
 /* Failing the allocation would only repeat the fault, so the ordinary page goes through. */
@@ -65,7 +94,7 @@ static void ft_fault_pool_empty(const struct vm_area_struct *vma)
 	struct ft_borrower *region = ft_region_borrower(vma);
 
 	if (!region)
-		ft_process_fail(vma->vm_mm, "its user's colours have no free page");
+		ft_space_miss(ft_space_find(vma->vm_mm), "its domain's colours have no free page");
 	else if (!READ_ONCE(region->promised))
 		WRITE_ONCE(region->missed, true);
 	else if (vma->vm_mm == current->mm)
@@ -83,7 +112,7 @@ static int ft_fault_after_allocation(struct kretprobe_instance *instance, struct
 		return 0;
 	/* Whoever asks for a large folio falls back to single pages. */
 	if (!allocation->order) {
-		page = ft_pool_lend(owner);
+		page = ft_loan_make(owner);
 		if (!page) {
 			ft_fault_pool_empty(allocation->vma);
 			return 0;
@@ -94,23 +123,9 @@ static int ft_fault_after_allocation(struct kretprobe_instance *instance, struct
 	return 0;
 }
 
-/* Writing to debugfs can disarm every kprobe, and no count shows it. This one then falls silent. */
-static atomic_t ft_canary_calls;
-
-static noinline void ft_fault_canary(void)
-{
-	barrier();
-}
-
-static int ft_fault_on_canary(struct kprobe *probe, struct pt_regs *regs)
-{
-	atomic_inc(&ft_canary_calls);
-	return 0;
-}
-
-static struct kprobe ft_canary_probe = {
-	.symbol_name = KBUILD_MODNAME ":ft_fault_canary",
-	.pre_handler = ft_fault_on_canary,
+static struct kprobe ft_caught_probe = {
+	.symbol_name = FT_VMA_ALLOC_FOLIO,
+	.pre_handler = ft_fault_check_caught,
 	.flags = KPROBE_FLAG_DISABLED,
 };
 
@@ -127,33 +142,14 @@ static struct kretprobe ft_allocation_probe = {
 	.data_size = sizeof(struct ft_allocation),
 };
 
-/* The return probe is last, as it registers differently. */
-static struct kprobe *ft_probes[] = { &ft_evict_probe, &ft_canary_probe, &ft_fault_probe,
-				      &ft_allocation_probe.kp };
+/*
+ * The return probe is last: it registers differently, and must run first. It is
+ * also enabled last and disabled first, so that no CPU is left with ft_caught set.
+ */
+static struct kprobe *ft_probes[] = { &ft_evict_probe, &ft_loan_probe, &ft_fault_probe,
+				      &ft_caught_probe, &ft_allocation_probe.kp };
 
 #define FT_PLAIN_PROBES (ARRAY_SIZE(ft_probes) - 1)
-
-/* Runs on every page allocation, so inside the very call that the return probe missed. */
-void ft_fault_check_missed(void)
-{
-	static unsigned long seen;
-	unsigned long missed = READ_ONCE(ft_allocation_probe.nmissed) +
-			       READ_ONCE(ft_allocation_probe.kp.nmissed) +
-			       READ_ONCE(ft_fault_probe.nmissed);
-
-	if (likely(missed == READ_ONCE(seen)) || in_nmi())
-		return;
-	ft_process_fail(NULL, "a probe was missed; raise colour_probes");
-	WRITE_ONCE(seen, missed);
-}
-
-bool ft_fault_is_armed(void)
-{
-	int before = atomic_read(&ft_canary_calls);
-
-	ft_fault_canary();
-	return atomic_read(&ft_canary_calls) != before;
-}
 
 int ft_fault_start(void)
 {
@@ -168,7 +164,7 @@ int ft_fault_start(void)
 
 void ft_fault_stop(void)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(ft_probes); i++)
+	for (size_t i = ARRAY_SIZE(ft_probes); i--;)
 		disable_kprobe(ft_probes[i]);
 }
 

@@ -35,12 +35,15 @@ bool ft_gather_can_spare(unsigned long pages)
 	return si_mem_available() > pages + totalram_pages() / FT_SPARE_FRACTION;
 }
 
-/* Keeps what is reserved of @count separate pages, and frees the rest. */
+/* Keeps what is reserved of @count separate pages, and frees the rest. May sleep between two. */
 static void ft_gather_sift(unsigned long pfn, unsigned long count)
 {
-	for (; count--; pfn++)
+	for (; count--; pfn++) {
 		if (!ft_pool_add(pfn_to_page(pfn)))
 			__free_page(pfn_to_page(pfn));
+		if (count)
+			cond_resched();
+	}
 }
 
 /* Never sleeps, reclaims or wakes kswapd: only what is free now is of interest. */
@@ -49,7 +52,7 @@ static struct page *ft_gather_allocate(struct zone *zone, gfp_t mobility, unsign
 	gfp_t flags = mobility | __GFP_THISNODE | __GFP_NOWARN | __GFP_NOMEMALLOC;
 
 	if (zone_idx(zone) == ZONE_MOVABLE)
-		flags |= __GFP_HIGHMEM;
+		flags |= __GFP_HIGHMEM | __GFP_MOVABLE;
 	else if (zone_idx(zone) == gfp_zone(__GFP_DMA32))
 		flags |= __GFP_DMA32;
 	else if (zone_idx(zone) != ZONE_NORMAL)
@@ -64,17 +67,16 @@ static struct page *ft_gather_allocate(struct zone *zone, gfp_t mobility, unsign
 static bool ft_gather_search(struct zone *zone, gfp_t mobility, unsigned int order,
 			     unsigned long depth, const struct page *wanted)
 {
+	bool may_sleep = !wanted || depth > FT_GATHER_SHALLOW;
 	struct page *block, *next;
 	bool found = false;
 	LIST_HEAD(useless);
 
 	for (unsigned long seen = 0; seen < depth && !found;) {
-		/* Only a search for no page in particular is long, and that one may sleep. */
-		if (!wanted) {
+		if (may_sleep)
 			cond_resched();
-			if (!ft_gather_can_spare(BIT(order)))
-				break;
-		}
+		if (!wanted && !ft_gather_can_spare(BIT(order)))
+			break;
 		block = ft_gather_allocate(zone, mobility, order);
 		if (!block)
 			break;
@@ -90,11 +92,13 @@ static bool ft_gather_search(struct zone *zone, gfp_t mobility, unsigned int ord
 	list_for_each_entry_safe(block, next, &useless, lru) {
 		list_del(&block->lru);
 		ft_gather_sift(page_to_pfn(block), BIT(order));
+		if (may_sleep)
+			cond_resched();
 	}
 	return found;
 }
 
-/* Looks for a block that this CPU has just freed, behind at most @depth others. Never sleeps. */
+/* Looks for a block that this CPU has just freed, behind at most @depth others. */
 void ft_gather_freed(struct page *page, unsigned int order, unsigned int depth)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(ft_mobilities); i++)

@@ -1,22 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Gives each reserved colour to one user at a time. */
+/* Gives each reserved colour to one domain at a time. */
 #include <linux/slab.h>
 
 #include "colour.h"
-#include "quota.h"
 
 static unsigned int colours_per_user = 4;
 module_param(colours_per_user, uint, 0444);
-MODULE_PARM_DESC(colours_per_user, "Reserved cache colours that one user gets");
+MODULE_PARM_DESC(colours_per_user, "Reserved cache colours that one domain gets");
 
 const struct ft_setting ft_owner_quota_setting = {
 	.name = "colours_per_user",
-	.help = "Reserved cache colours that one user gets",
+	.help = "Reserved cache colours that one domain gets",
 	.value = &colours_per_user,
 	.min = 1,
 	.max = FT_MAX_COLOURS / 2,
 };
 
+DEFINE_MUTEX(ft_colour_lock);
 static LIST_HEAD(ft_owners);
 static DECLARE_BITMAP(ft_owned, FT_MAX_COLOURS);
 
@@ -27,15 +27,13 @@ static void ft_owner_free(struct ft_owner *owner)
 	kfree(owner);
 }
 
-/* Returns whether a user that has left still has pages out. */
+/* Returns whether a domain that has left still has pages out. */
 static bool ft_owner_collect(void)
 {
 	struct ft_owner *owner, *next;
-	unsigned long cursor = 0;
 	bool waiting = false;
 
-	while (ft_pool_reclaim(&cursor))
-		cond_resched();
+	ft_loan_reclaim_all();
 	list_for_each_entry_safe(owner, next, &ft_owners, node) {
 		if (atomic_read_acquire(&owner->borrowers))
 			continue;
@@ -47,13 +45,12 @@ static bool ft_owner_collect(void)
 	return waiting;
 }
 
-/* Takes back dead pages, and the colours of users who have left. */
+/* Takes back dead pages, and the colours of domains that have left. */
 void ft_owner_reap(void)
 {
 	lockdep_assert_held(&ft_colour_lock);
 	if (!ft_owner_any())
 		return;
-	ft_process_reap(false);
 	if (ft_owner_collect()) {
 		ft_evict_drain_batches();
 		ft_owner_collect();
@@ -71,32 +68,23 @@ void ft_owner_forget_all(void)
 		ft_owner_free(list_first_entry(&ft_owners, struct ft_owner, node));
 }
 
-static struct ft_owner *ft_owner_find(kuid_t user)
+static struct ft_owner *ft_owner_find(struct ft_domain domain)
 {
 	struct ft_owner *owner;
 
 	list_for_each_entry(owner, &ft_owners, node)
-		if (uid_eq(owner->user, user))
+		if (ft_domain_equal(owner->domain, domain))
 			return owner;
 	return NULL;
 }
 
-/* The colours that @user has, or else would get. */
-static int ft_owner_choose(kuid_t user, unsigned long *colours)
+/* The colours that @domain has, or else would get. */
+static int ft_owner_choose(struct ft_domain domain, unsigned long *colours)
 {
 	unsigned int wanted = READ_ONCE(colours_per_user);
 	struct ft_owner *owner;
 
-	if (!(ft_features & FIXEDTIME_FEATURE_COLOURS))
-		return -EOPNOTSUPP;
-	if (!ft_colour_reserved)
-		return -ENODEV;
-	if (!ft_fault_is_armed())
-		return -EOPNOTSUPP;
-	if (ft_watch_sees_huge_pool())
-		return -EXDEV;
-	ft_owner_reap();
-	owner = ft_owner_find(user);
+	owner = ft_owner_find(domain);
 	if (owner) {
 		bitmap_copy(colours, owner->colours, FT_MAX_COLOURS);
 		return 0;
@@ -114,51 +102,37 @@ static int ft_owner_choose(kuid_t user, unsigned long *colours)
 int ft_owner_query(struct fixedtime_colour_query *query)
 {
 	DECLARE_BITMAP(colours, FT_MAX_COLOURS);
-	int error;
+	int error = ft_owner_choose(ft_domain_of(current), colours);
 
-	if (mutex_lock_killable(&ft_colour_lock))
-		return -EINTR;
-	error = ft_owner_choose(ft_quota_payer(), colours);
 	if (!error) {
 		query->total = ft_colour_total;
 		query->colours = bitmap_weight(colours, FT_MAX_COLOURS);
 		query->free_pages = ft_pool_count(colours).held;
 	}
-	mutex_unlock(&ft_colour_lock);
 	return error;
 }
 
-static struct ft_owner *ft_owner_claim(kuid_t user)
+/* The caller's domain's colours. They stay its own until ft_owner_put(). */
+struct ft_owner *ft_owner_get(void)
 {
+	struct ft_domain domain = ft_domain_of(current);
 	DECLARE_BITMAP(colours, FT_MAX_COLOURS);
-	int error = ft_owner_choose(user, colours);
+	int error = ft_owner_choose(domain, colours);
 	struct ft_owner *owner;
 
 	if (error)
 		return ERR_PTR(error);
-	owner = ft_owner_find(user);
+	owner = ft_owner_find(domain);
 	if (!owner) {
 		owner = kzalloc(sizeof(*owner), GFP_KERNEL);
 		if (!owner)
 			return ERR_PTR(-ENOMEM);
-		owner->user = user;
+		owner->domain = domain;
 		bitmap_copy(owner->colours, colours, FT_MAX_COLOURS);
 		bitmap_or(ft_owned, ft_owned, colours, FT_MAX_COLOURS);
 		list_add(&owner->node, &ft_owners);
 	}
 	atomic_inc(&owner->borrowers);
-	return owner;
-}
-
-/* The calling user's colours. They stay reserved until ft_owner_put(). */
-struct ft_owner *ft_owner_get(void)
-{
-	struct ft_owner *owner;
-
-	if (mutex_lock_killable(&ft_colour_lock))
-		return ERR_PTR(-EINTR);
-	owner = ft_owner_claim(ft_quota_payer());
-	mutex_unlock(&ft_colour_lock);
 	return owner;
 }
 

@@ -20,8 +20,27 @@ static vm_fault_t ft_region_fault(struct vm_fault *fault)
 	return fault->page ? 0 : VM_FAULT_OOM;
 }
 
-static const struct vm_operations_struct ft_region_vm_operations = { .fault = ft_region_fault };
+/*
+ * fork() unlocks the child's copy of each mapping, and then calls this, with
+ * both address spaces locked for writing. Splits and moves keep their flags.
+ */
+static void ft_region_open(struct vm_area_struct *vma)
+{
+	if (vma->vm_mm == current->mm)
+		return;
+	ft_space_enter(vma->vm_mm, GFP_KERNEL | __GFP_NOFAIL);
+	if (vma->vm_flags & VM_LOCKED)
+		return;
+	vm_flags_set(vma, VM_LOCKED);
+	vma->vm_mm->locked_vm += vma_pages(vma);
+}
 
+static const struct vm_operations_struct ft_region_vm_operations = {
+	.open = ft_region_open,
+	.fault = ft_region_fault,
+};
+
+/* The mapping holds its file, and the file its region and that one's owner. */
 struct ft_borrower *ft_region_borrower(const struct vm_area_struct *vma)
 {
 	return vma->vm_ops == &ft_region_vm_operations ? vma->vm_file->private_data : NULL;
@@ -54,15 +73,15 @@ static const struct file_operations ft_region_operations = {
 	.release = ft_region_release,
 };
 
-static struct file *ft_region_create(void)
+static struct file *ft_region_create(struct ft_owner *owner)
 {
-	struct ft_owner *owner = ft_owner_get();
 	struct ft_borrower *region;
 	struct file *file;
 
-	if (IS_ERR(owner))
-		return ERR_CAST(owner);
-	region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+	/* The audit finds regions through their address space. */
+	region = ft_space_enter(current->mm, GFP_KERNEL)
+			 ? kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT)
+			 : NULL;
 	if (!region) {
 		ft_owner_put(owner);
 		return ERR_PTR(-ENOMEM);
@@ -87,9 +106,9 @@ static int ft_region_fill(struct file *file, struct fixedtime_colour_region *req
 	if (IS_ERR_VALUE(address))
 		return address;
 	/* Locking has filled it, but reports no failure. */
-	error = READ_ONCE(region->missed)
-			? -ENOSPC
-			: ft_remap(region, address, address + request->length, &stuck);
+	error = READ_ONCE(region->missed) ? -ENOSPC
+					  : ft_remap(region, ft_region_borrower, address,
+						     address + request->length, &stuck);
 	if (error) {
 		vm_munmap(address, request->length);
 		return error;
@@ -99,14 +118,12 @@ static int ft_region_fill(struct file *file, struct fixedtime_colour_region *req
 	return 0;
 }
 
-int ft_region_map(struct fixedtime_colour_region *request)
+int ft_region_map(struct ft_owner *owner, struct fixedtime_colour_region *request)
 {
 	struct file *file;
 	int error;
 
-	if (!request->length)
-		return -EINVAL;
-	file = ft_region_create();
+	file = ft_region_create(owner);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
 	error = ft_region_fill(file, request);

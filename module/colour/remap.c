@@ -16,6 +16,7 @@
 /**
  * struct ft_sweep - one pass over an address space, a page table at a time
  * @borrower: whose mappings to visit
+ * @whose: tells them from the others
  * @vma: the mapping at hand
  * @start: the first address at hand
  * @count: how many pages from there
@@ -26,6 +27,7 @@
  */
 struct ft_sweep {
 	struct ft_borrower *borrower;
+	struct ft_borrower *(*whose)(const struct vm_area_struct *vma);
 	struct vm_area_struct *vma;
 	unsigned long start, count, stuck;
 	unsigned long frames[PTRS_PER_PTE], source[PTRS_PER_PTE], destination[PTRS_PER_PTE];
@@ -49,6 +51,13 @@ static bool ft_remap_is_off_colour(const struct ft_sweep *sweep, unsigned long i
 	       !ft_pool_is_lent_to(sweep->frames[i], sweep->borrower->owner);
 }
 
+/* With no flag that allows a retry, the fault never drops mmap_lock. */
+static vm_fault_t ft_remap_fault(const struct ft_sweep *sweep, unsigned long i)
+{
+	return handle_mm_fault(sweep->vma, sweep->start + i * PAGE_SIZE,
+			       FAULT_FLAG_WRITE | FAULT_FLAG_REMOTE, NULL);
+}
+
 /*
  * A write fault copies any page that is shared: with the page cache, a parent,
  * or as the zero page. Absent pages of a file are read now, so that no
@@ -63,8 +72,10 @@ static int ft_remap_unshare(struct ft_sweep *sweep)
 
 		if (!ft_remap_is_off_colour(sweep, i) && !(fill && sweep->frames[i] == FT_ABSENT))
 			continue;
-		result = handle_mm_fault(sweep->vma, sweep->start + i * PAGE_SIZE,
-					 FAULT_FLAG_WRITE | FAULT_FLAG_REMOTE, NULL);
+		result = ft_remap_fault(sweep, i);
+		/* The first may have met only a NUMA hint, and ft_remap_may_move() cannot tell. */
+		if (sweep->frames[i] == FT_HUGE && !(result & VM_FAULT_ERROR))
+			result = ft_remap_fault(sweep, i);
 		if (result & VM_FAULT_OOM)
 			return -ENOMEM;
 		if (READ_ONCE(sweep->borrower->missed))
@@ -98,7 +109,7 @@ static int ft_remap_migrate(struct ft_sweep *sweep, unsigned long first, unsigne
 		if (error || !from || !(migration.src[i] & MIGRATE_PFN_MIGRATE) ||
 		    !PageAnon(from) || folio_test_writeback(page_folio(from)))
 			continue;
-		to = ft_pool_lend(sweep->borrower->owner);
+		to = ft_loan_make(sweep->borrower->owner);
 		if (!to) {
 			error = -ENOSPC;
 			continue;
@@ -116,17 +127,41 @@ static int ft_remap_migrate(struct ft_sweep *sweep, unsigned long first, unsigne
 	return error;
 }
 
+/*
+ * Migration moves a page for everyone who maps it, so only one that is this
+ * process's alone may move. A write fault need not have made it so: it may have
+ * met a NUMA hint instead, and the next pass then faults again. mmap_lock holds
+ * off a fork. A sibling thread can still unmap the page, so, as in fast GUP, it
+ * counts as ours only if it is mapped after we have taken a reference.
+ */
+static bool ft_remap_may_move(const struct ft_sweep *sweep, unsigned long i)
+{
+	unsigned long frame = sweep->frames[i], again;
+	struct page *page = frame < FT_HUGE ? pfn_to_online_page(frame) : NULL;
+	struct folio *folio = page ? page_folio(page) : NULL;
+	bool alone;
+
+	if (!folio || !folio_try_get(folio))
+		return frame == FT_HUGE;
+	ft_table_read(sweep->vma->vm_mm, sweep->start + i * PAGE_SIZE, 1, &again);
+	alone = again == frame && page_folio(page) == folio && folio_test_anon(folio) &&
+		PageAnonExclusive(page);
+	/* A child that has joined another domain still has its parent's colours. */
+	if (alone)
+		ft_pool_end_loan(frame, false);
+	folio_put(folio);
+	return alone;
+}
+
 /* Migrates each run of pages that are off colour. */
 static int ft_remap_move(struct ft_sweep *sweep)
 {
 	int error = 0;
 
 	for (unsigned long first = 0, i = 0; i <= sweep->count && !error; i++) {
-		if (i < sweep->count && ft_remap_is_off_colour(sweep, i)) {
-			/* A child that has become another user still has its parent's colours. */
-			ft_pool_disown(sweep->frames[i]);
+		if (i < sweep->count && ft_remap_is_off_colour(sweep, i) &&
+		    ft_remap_may_move(sweep, i))
 			continue;
-		}
 		if (i > first)
 			error = ft_remap_migrate(sweep, first, i - first);
 		first = i + 1;
@@ -172,7 +207,7 @@ static bool ft_remap_wants(const struct ft_sweep *sweep)
 	bool wanted;
 
 	preempt_disable();
-	wanted = ft_remap_covers(sweep->vma) && ft_colour_borrower(sweep->vma) == sweep->borrower;
+	wanted = ft_remap_covers(sweep->vma) && sweep->whose(sweep->vma) == sweep->borrower;
 	preempt_enable();
 	/* An inaccessible one with no anon_vma has never had a page. Programs reserve terabytes. */
 	return wanted && (sweep->vma->anon_vma || !vma_is_anonymous(sweep->vma) ||
@@ -205,8 +240,9 @@ static int ft_remap_pass(struct ft_sweep *sweep, unsigned long start, unsigned l
 }
 
 /* Colours the caller's mappings of @borrower that reach into the range. */
-int ft_remap(struct ft_borrower *borrower, unsigned long start, unsigned long end,
-	     unsigned long *stuck)
+int ft_remap(struct ft_borrower *borrower,
+	     struct ft_borrower *(*whose)(const struct vm_area_struct *vma), unsigned long start,
+	     unsigned long end, unsigned long *stuck)
 {
 	struct ft_sweep *sweep = kvmalloc(sizeof(*sweep), GFP_KERNEL_ACCOUNT);
 	int error;
@@ -214,6 +250,7 @@ int ft_remap(struct ft_borrower *borrower, unsigned long start, unsigned long en
 	if (!sweep)
 		return -ENOMEM;
 	sweep->borrower = borrower;
+	sweep->whose = whose;
 	error = ft_remap_pass(sweep, start, end);
 	for (int pass = 1; pass < FT_REMAP_PASSES && error == -EBUSY; pass++) {
 		ft_evict_drain_batches();

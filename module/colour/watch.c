@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Notices strays as they are allocated and freed, and does colouring's periodic work. */
-#include <linux/hugetlb.h>
 #include <linux/irq_work.h>
 #include <linux/memory_hotplug.h>
 #include <linux/tracepoint.h>
@@ -37,7 +36,7 @@ static bool ft_stray_allocated;
 static atomic_long_t ft_stray_allocations;
 
 /* Any context. The allocator's callers may hold locks that queueing work would take. */
-void ft_watch_hurry(void)
+static void ft_watch_hurry(void)
 {
 	if (!test_and_set_bit(0, &ft_hurried))
 		irq_work_queue(&ft_round_kick);
@@ -52,7 +51,6 @@ static void ft_watch_kick_round(struct irq_work *kick)
 static void ft_watch_on_alloc(void *data, struct page *page, unsigned int order, gfp_t flags,
 			      int migratetype)
 {
-	ft_fault_check_missed();
 	/* Gathering's own allocations are the ones that may not reclaim. */
 	if (!page || !ft_pool_is_stray(page) || !(flags & __GFP_RECLAIM) ||
 	    !(flags & __GFP_MOVABLE))
@@ -94,26 +92,18 @@ static void ft_watch_catch_freed(struct work_struct *work)
 	}
 }
 
-/* A huge page begins with colour 0, so its first page is always a stray. */
-bool ft_watch_sees_huge_pool(void)
+/* The arguments differ between kernels, and none is needed. */
+static void ft_watch_on_full_cgroup(void *data)
 {
-	struct page *page;
-
-	for (unsigned long pfn = 0; (page = ft_pool_next_stray(&pfn));
-	     pfn = ALIGN(pfn + 1, PTRS_PER_PTE))
-		if (PageHuge(page))
-			return true;
-	return false;
+	ft_loan_relieve();
 }
 
 static void ft_watch_evict_strays(void)
 {
 	struct page *page;
 
-	for (unsigned long pfn = 0; (page = ft_pool_next_stray(&pfn)); pfn++) {
+	for (unsigned long pfn = 0; (page = ft_pool_next_stray(&pfn)); pfn++)
 		ft_evict(page);
-		cond_resched();
-	}
 }
 
 static void ft_watch_round(struct work_struct *work)
@@ -122,13 +112,15 @@ static void ft_watch_round(struct work_struct *work)
 	queue_delayed_work(ft_watch_queue, &ft_round, FT_ROUND_PERIOD);
 	clear_bit(0, &ft_hurried);
 
-	if (!ft_fault_is_armed())
-		ft_process_fail(NULL, "kprobes are disarmed");
-	if (ft_watch_sees_huge_pool())
-		ft_process_fail(NULL, "a huge-page pool was made");
+	if (!ft_hook_kprobes_fire())
+		ft_space_miss_all("kprobes are switched off");
+	if (ft_pool_has_huge_stray())
+		ft_space_miss_all("a huge-page pool was made");
 	/* The holder may be waiting for this round to end. */
 	if (mutex_trylock(&ft_colour_lock)) {
+		ft_space_reap(false);
 		ft_owner_reap();
+		ft_audit();
 		mutex_unlock(&ft_colour_lock);
 	}
 	ft_gather_large_blocks();
@@ -140,6 +132,7 @@ static void ft_watch_round(struct work_struct *work)
 static struct ft_tracepoint ft_watch_hooks[] = {
 	{ "mm_page_alloc", ft_watch_on_alloc },
 	{ "mm_page_free", ft_watch_on_free },
+	{ "mm_vmscan_memcg_reclaim_begin", ft_watch_on_full_cgroup, !IS_ENABLED(CONFIG_MEMCG) },
 	{ "sched_process_fork", ft_process_on_fork },
 };
 
@@ -165,7 +158,8 @@ int ft_watch_start(void)
 		return -ENOMEM;
 	for (size_t i = 0; i < ARRAY_SIZE(ft_watch_hooks); i++) {
 		struct ft_tracepoint *hook = &ft_watch_hooks[i];
-		int error = tracepoint_probe_register(hook->bound, hook->probe, NULL);
+		int error =
+			hook->bound ? tracepoint_probe_register(hook->bound, hook->probe, NULL) : 0;
 
 		if (error) {
 			ft_watch_quiesce(i);

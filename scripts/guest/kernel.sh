@@ -7,7 +7,7 @@
 
 . scripts/guest/archive.sh
 
-KERNELS="6.1 6.12 newest rt debug"
+KERNELS="6.1 6.12 newest untested rt debug"
 GUEST_DRIVERS=(virtio_pci virtio_console virtio_blk 9pnet_virtio 9p overlay chacha_generic chacha)
 
 # The emulator takes seconds to run a kernel's decompressor, so unpack the image here.
@@ -35,7 +35,7 @@ collect_drivers() {
 	done
 }
 
-# unpack_kernel DIRECTORY SUITE METAPACKAGE
+# unpack_kernel DIRECTORY SUITE METAPACKAGE [older]: "older" takes the series before that kernel's.
 unpack_kernel() {
 	local directory=$1 suite=$2 apt=$1/apt root=$1/root image release package pin=
 
@@ -43,6 +43,10 @@ unpack_kernel() {
 	[[ $suite != *-backports ]] || pin=/$suite
 	archive_open "$apt" "$suite"
 	image=$(archive_depends "$apt" "$3$pin" '^linux-image-[0-9]') || die "Debian $suite has no $3"
+	if [ "${4:-}" ]; then
+		image=$(archive_apt "$apt" apt-cache pkgnames linux-image- | grep -E '[0-9]-amd64$' | sort -V |
+			sed "/^$(cut -d. -f1,2 <<<"$image")\./,\$d" | tail -n 1) pin=
+	fi
 	release=${image#linux-image-}
 
 	mkdir "$root" "$apt/image"
@@ -108,6 +112,7 @@ need_kernel() {
 	rt:bookworm) cached "$KERNEL" unpack_kernel "$KERNEL" bookworm linux-image-6.12-rt-amd64 ;;
 	rt:*) cached "$KERNEL" unpack_kernel "$KERNEL" trixie linux-image-rt-amd64 ;;
 	newest:*) cached "$KERNEL" unpack_kernel "$KERNEL" trixie-backports linux-image-amd64 ;;
+	untested:*) cached "$KERNEL" unpack_kernel "$KERNEL" trixie-backports linux-image-amd64 older ;;
 	debug:*)
 		KERNEL+=-$(grep ^CONFIG scripts/guest/debug.config | sha256sum | cut -c-8)
 		cached "$KERNEL" build_debug_kernel "$KERNEL"
@@ -141,9 +146,10 @@ module_source() {
 kbuild() {
 	local tree=$1 file
 	mkdir -p "$tree/module"
-	find "$tree/module" -name '*.[cS]' ! -name '*.mod.c' -printf 'module/%P\n' | while read -r file; do
-		[ -e "$file" ] || rm "$tree/$file"
-	done
+	find "$tree/module" -name '*.[chS]' ! -name '*.mod.c' ! -name probed.h -printf 'module/%P\n' |
+		while read -r file; do
+			[ -e "$file" ] || rm "$tree/$file"
+		done
 	for file in $(module_source); do
 		cmp -s "$file" "$tree/$file" || install -D -m 644 "$file" "$tree/$file"
 	done

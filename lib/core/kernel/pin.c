@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -71,7 +70,7 @@ static bool is_lone(struct ft_pin *pin, int cpu)
 	return true;
 }
 
-/* The current CPU if it will do. Core scheduling, where the kernel has it, makes any CPU do. */
+/* The current CPU if it will do. */
 static int choose_cpu(struct ft_pin *pin, bool alone)
 {
 	int current = sched_getcpu();
@@ -81,9 +80,6 @@ static int choose_cpu(struct ft_pin *pin, bool alone)
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, &pin->affinity) && is_lone(pin, cpu))
 			return cpu;
-	if (current >= 0 &&
-	    !prctl(PR_SCHED_CORE, PR_SCHED_CORE_CREATE, 0, PR_SCHED_CORE_SCOPE_THREAD, 0))
-		return current;
 	return ft_fail(ENOTSUP,
 		       "each CPU that it may use has an SMT sibling; run \"echo off > " CPUS
 		       "smt/control\"");
