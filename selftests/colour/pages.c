@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* What the colouring tests share. */
+/* Makes pages, and says where they lie. */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fixedtime.h>
-#include <grp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "pages.h"
@@ -17,7 +15,6 @@
 #define PRESENT (1ULL << 63)
 #define FRAME_MASK ((1ULL << 55) - 1)
 #define BATCH 512
-#define DEVICE_GROUP 900
 
 static int pagemap = -1;
 
@@ -107,6 +104,17 @@ char *touch(size_t size)
 	return memory;
 }
 
+int hold_in_place(void *memory, size_t size)
+{
+	int ends[2];
+
+	if (pipe(ends) || fcntl(ends[1], F_SETPIPE_SZ, size) < 0 ||
+	    vmsplice(ends[1], &(struct iovec){ memory, size }, 1, 0) != (ssize_t)size)
+		err(1, "vmsplice");
+	close(ends[1]);
+	return ends[0];
+}
+
 void write_file(const char *path, const char *text)
 {
 	int fd = open(path, O_WRONLY | O_CLOEXEC);
@@ -128,29 +136,4 @@ size_t read_figure(const char *path, const char *key)
 	if (!field)
 		errx(1, "%s has no %s", path, key);
 	return strtoul(field + strlen(key), NULL, 10);
-}
-
-int call_exclusive(void)
-{
-	/* Pinned only for the call, so that the test's threads and children can run anywhere. */
-	struct fixed_time_options options = { .size = sizeof(options),
-					      .flags = FIXED_TIME_PIN_CALL,
-					      .budget_ns = 1000000,
-					      .require = FIXED_TIME_LEVEL_EXCLUSIVE };
-	static struct fixed_time_interval *interval;
-	int error = interval ? 0 : fixed_time_create("coloured", &options, &interval);
-
-	if (!error)
-		error = fixed_time_begin(interval);
-	return error ? error : fixed_time_end(interval);
-}
-
-void become(unsigned int user)
-{
-	struct rlimit unlimited = { RLIM_INFINITY, RLIM_INFINITY };
-
-	open_pagemap();
-	if (setrlimit(RLIMIT_MEMLOCK, &unlimited) || setrlimit(RLIMIT_RTPRIO, &unlimited) ||
-	    setgroups(1, &(gid_t){ DEVICE_GROUP }) || setgid(user) || setuid(user))
-		err(1, "cannot become user %u", user);
 }

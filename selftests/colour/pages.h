@@ -7,7 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifndef PAGE
 #define PAGE ((size_t)4096)
+#endif
 #define MIB ((size_t)1 << 20)
 #define COLOURS 32
 #define RESERVED 0xfU /* a set of colours has one bit for each */
@@ -31,15 +33,13 @@ struct census census_of_private(void);
 
 /* Anonymous memory with every page written. */
 char *touch(size_t size);
+
+/* References from a pipe keep the pages where they are, until the returned end is closed. */
+int hold_in_place(void *memory, size_t size);
+
 void write_file(const char *path, const char *text);
 
 /* The number after @key in a file such as /proc/meminfo. */
 size_t read_figure(const char *path, const char *key);
-
-/* One call at the exclusive level; returns the first error. */
-int call_exclusive(void);
-
-/* Gives up root, but keeps the device and the limits that the exclusive level needs. */
-void become(unsigned int user);
 
 #endif

@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
 #include "tools/admin/admin.h"
 #include "checks.h"
@@ -134,17 +133,6 @@ TEST(a_huge_page_in_an_otherwise_empty_machine_is_split_and_moved)
 	EXPECT(memory[0] == 1 && !memcmp(memory, memory + 1, huge - 1) && !reserve(0));
 }
 
-/* References from a pipe keep pages where they are, until the returned end is closed. */
-static int pin(void *memory, size_t size)
-{
-	int ends[2];
-
-	EXPECT(!pipe(ends) && fcntl(ends[1], F_SETPIPE_SZ, size) > 0);
-	EXPECT(vmsplice(ends[1], &(struct iovec){ memory, size }, 1, 0) == (ssize_t)size);
-	EXPECT(!close(ends[1]));
-	return ends[0];
-}
-
 TEST(pages_that_could_not_move_at_first_are_moved_later_intact)
 {
 	const int kinds[] = { MAP_PRIVATE, MAP_SHARED };
@@ -157,7 +145,7 @@ TEST(pages_that_could_not_move_at_first_are_moved_later_intact)
 		EXPECT(!madvise(words[i], SPAN, MADV_NOHUGEPAGE));
 		for (size_t at = 0; at < SPAN / sizeof(size_t); at++)
 			words[i][at] = at;
-		pins[i] = pin(words[i], SPAN);
+		pins[i] = hold_in_place(words[i], SPAN);
 	}
 	EXPECT(!reserve(4));
 	for (int i = 0; i < 2; i++)
@@ -261,13 +249,33 @@ static void fault_on_two_cpus_until_refused(void)
 	EXPECT_ERROR(error, EIO, "can no longer protect");
 }
 
-TEST(a_missed_probe_fails_the_next_call_and_unloading_gives_all_back)
+/* With one probe to share, the two must not fault at once, so the other waits until it is asked. */
+static void stand_by_a_miss(void)
+{
+	int asked[2];
+	pid_t other;
+
+	EXPECT(!pipe(asked));
+	other = fork();
+	if (!other) {
+		EXPECT(read(asked[0], asked, 1) == 1);
+		usleep(200000);
+		fault_on_two_cpus_until_refused();
+		_exit(0);
+	}
+	EXPECT_CALL();
+	EXPECT(write(asked[1], "", 1) == 1);
+	expect_success_of(other);
+	EXPECT_CALL();
+}
+
+TEST(a_missed_probe_fails_its_own_process_and_unloading_gives_all_back)
 {
 	size_t share = meminfo("MemTotal:") / 8, before = unused();
 
 	reload("reserve_colours=4 colour_probes=1");
 	EXPECT(bytes_held() > share / 2 && unused() < before - bytes_held() + SLACK);
-	in_child(fault_on_two_cpus_until_refused);
+	in_child(stand_by_a_miss);
 	reload("");
 	printf("unused: %zu KiB before loading, %zu after unloading\n", before / 1024,
 	       unused() / 1024);

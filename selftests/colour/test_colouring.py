@@ -17,7 +17,7 @@ PATIENCE = 7200
 
 
 def in_guest(script, *options):
-    run("make", "-s", "-C", ROOT, "colour-tests", timeout=PATIENCE)
+    run("make", "-s", "-C", ROOT, "colour-tests", "kselftests", timeout=PATIENCE)
     command = [ROOT / "scripts/vm", *options, "--timeout", PATIENCE, "--", "bash", "-ec", script]
     output = run(*command, timeout=PATIENCE).stdout
     print(output)
@@ -27,14 +27,24 @@ def in_guest(script, *options):
 def small_guest(kernel):
     """Filling memory is slow under emulation. The debug kernel needs more for itself."""
     memory = 384 if kernel == "debug" else 256
-    return ["--kernel", kernel, "--memory", memory, "--param", "reserve_colours=4"]
+    # It also lacks ACPI, which describes nodes and spare memory.
+    rich = [] if kernel == "debug" else ["--numa", "--spare-memory", 128]
+    options = ["--memory", memory, "--disk", 8, *rich, "--param", "reserve_colours=4"]
+    return ["--kernel", kernel, *options]
 
 
 @pytest.mark.guest
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("suites", ["process regions", pytest.param("owners system", marks=SLOW)])
 def test_pages_stay_on_colour_and_off_everyone_else(kernel, suites):
-    output = in_guest(f"selftests/colour/run {suites}", *small_guest(kernel))
+    script = f"selftests/colour/run {suites}"
+    kselftests = ["colour"] if kernel == "debug" else ["colour", "memory"]
+    if "process" in suites:
+        rig = run(ROOT / "selftests/kernel/prepare", "rig", kernel, timeout=PATIENCE).stdout.strip()
+        script += f"; selftests/kernel/run {rig} {' '.join(kselftests)}"
+    output = in_guest(script, *small_guest(kernel))
+    if "process" in suites:
+        assert len(re.findall(r"^# PASSED: ", output, re.MULTILINE)) == len(kselftests)
     programs = [PROGRAMS / f"colour-{suite}" for suite in suites.split()]
     tests = [name for program in programs for name in run(program).stdout.split()]
     assert tests and re.findall(r"^ok (\w+)$", output, re.MULTILINE) == tests

@@ -12,7 +12,8 @@ $(KSELFTEST_HARNESS):
 $(KSELFTEST_OBJECTS): FT_CFLAGS += -isystem $(BUILD)/kselftest -Wno-sign-compare -Wno-unused-parameter
 $(KSELFTEST_OBJECTS): | $(KSELFTEST_HARNESS)
 
-$(KSELFTESTS): $(BUILD)/%: $(BUILD)/obj/%.c.o $(call objects,selftests/kernel/support.c) $(CORE) $(ADMIN)
+$(KSELFTESTS): $(BUILD)/%: $(BUILD)/obj/%.c.o $(call objects,selftests/kernel/support.c \
+		selftests/colour/pages.c) $(CORE) $(ADMIN)
 	@mkdir -p $(@D)
 	$(CC) $(FT_LDFLAGS) $(filter %.o,$^) $(ADMIN) $(LINK_CORE) -Wl,-rpath,'$$ORIGIN/../../lib' -o $@
 

@@ -22,14 +22,18 @@ FIXTURE_TEARDOWN(unloaded)
 
 TEST_F(unloaded, a_missing_hook_costs_only_its_feature)
 {
+	char missing[64];
+
 	ASSERT_EQ(0, load_module("without=get_signal,chacha20,page_fault_user"));
 	EXPECT_EQ(ISOLATION | FIXEDTIME_FEATURE_HOLD_EXITS | FIXEDTIME_FEATURE_SLEEP |
 			  FIXEDTIME_FEATURE_EXCLUSIVE,
 		  info().features & 0xffff);
 	EXPECT_EQ(0, info().signal_hold_cap_ns);
-	EXPECT_STREQ(has_colouring() ? "page_fault_user get_signal chacha20"
-				     : "page_fault_user get_signal chacha20 page_colouring",
-		     status_text("missing_hooks"));
+	snprintf(missing, sizeof(missing), "page_fault_user get_signal chacha20%s",
+		 has_colouring()	      ? ""
+		 : knob("UNTESTED_SERIES", 0) ? " untested_series"
+					      : " page_colouring");
+	EXPECT_STREQ(missing, status_text("missing_hooks"));
 	EXPECT_EQ(0, join(spawn(attach())));
 }
 
@@ -79,6 +83,29 @@ TEST_F(unloaded, subscribing_before_the_load_gets_a_user_no_events)
 	ASSERT_TRUE(next_event(&listener, 10000, &event));
 	for (ssize_t size; (size = recv(early, message, sizeof(message), 0)) > 0;)
 		EXPECT_EQ(NULL, memmem(message, size, "private", strlen("private")));
+}
+
+/* The debug kernel has no function tracer, and so only the second switch. */
+TEST(holds_are_not_advertised_while_kprobes_are_off)
+{
+	const char *switches[] = { "/proc/sys/kernel/ftrace_enabled", KPROBES };
+	uint64_t holds = FIXEDTIME_FEATURE_HOLD_SIGNALS | FIXEDTIME_FEATURE_HOLD_EXITS;
+	struct listener listener = listen_for_events();
+	struct event event;
+
+	attach();
+	for (int i = 1; i >= debug_kernel(); i--) {
+		ASSERT_EQ(0, write_text(switches[i], "0"));
+		EXPECT_EQ(0, info().features & holds);
+		EXPECT_EQ(0, status("features") & holds);
+		EXPECT_EQ(0, info().signal_hold_cap_ns + info().exit_hold_cap_ns);
+		EXPECT_NE(NULL, strstr(status_text("missing_hooks"), "kprobes"));
+		if (i)
+			EXPECT_TRUE(next_event(&listener, 20000, &event) &&
+				    !strcmp(event.kind, "unheld"));
+		ASSERT_EQ(0, write_text(switches[i], "1"));
+		EXPECT_EQ(holds, info().features & holds);
+	}
 }
 
 TEST(an_open_descriptor_keeps_the_module)

@@ -2,6 +2,7 @@
 /* The helpers that the kselftests share. */
 #include <grp.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <x86intrin.h>
@@ -216,6 +217,51 @@ void become(uid_t uid)
 	must(setresuid(uid, uid, 0));
 }
 
+void join_cgroup(const char *name)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), CGROUPS "%s", name);
+	mkdir(path, 0755);
+	snprintf(path, sizeof(path), CGROUPS "%s/cgroup.procs", name);
+	check(write_text(CGROUPS "cgroup.subtree_control", "+memory") ?: write_text(path, "0"),
+	      path);
+}
+
+/* Only a process outside a namespace can give it a range of IDs. */
+static void map_ids(pid_t pid, int first, int ready)
+{
+	char path[64], range[32];
+
+	must(read(ready, range, 1));
+	snprintf(range, sizeof(range), "0 %d 65536", first);
+	for (const char *kind = "ug"; *kind; kind++) {
+		snprintf(path, sizeof(path), "/proc/%d/%cid_map", pid, *kind);
+		check(write_text(path, range), path);
+	}
+}
+
+void in_a_container(int which)
+{
+	pid_t self = getpid(), runtime;
+	int ready[2];
+
+	must(pipe(ready));
+	runtime = spawn(map_ids(self, (which + 20) * 100000, ready[0]));
+	must(setgroups(1, (gid_t[]){ GUEST_DEVICE_GROUP }));
+	must(unshare(CLONE_NEWUSER));
+	must(write(ready[1], "", 1));
+	join(runtime);
+	must(setresgid(0, 0, 0));
+	must(setresuid(0, 0, 0));
+}
+
+void in_a_service(int which)
+{
+	join_cgroup(which ? "second" : "first");
+	become(1000);
+}
+
 void pin(int cpu)
 {
 	cpu_set_t set;
@@ -281,10 +327,10 @@ bool debug_kernel(void)
 	return !access("/sys/kernel/debug/failslab", F_OK);
 }
 
-/* PREEMPT_RT rules it out. */
+/* PREEMPT_RT rules it out, and so does a series that was not tested. */
 bool has_colouring(void)
 {
-	return access("/sys/kernel/realtime", F_OK);
+	return access("/sys/kernel/realtime", F_OK) && !knob("UNTESTED_SERIES", 0);
 }
 
 long read_field(const char *path, const char *label)

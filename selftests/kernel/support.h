@@ -28,6 +28,8 @@
 #define SECOND (1000 * MS)
 #define PAGE FIXEDTIME_PAGE_SIZE
 #define KMEMLEAK "/sys/kernel/debug/kmemleak"
+#define CGROUPS "/sys/fs/cgroup/"
+#define KPROBES "/sys/kernel/debug/kprobes/enabled"
 #define RIG "/sys/module/fixedtime_rig/parameters/"
 
 /* Ends the test if a call that sets errno fails. */
@@ -100,6 +102,14 @@ uid_t new_user(void);
 
 /* Takes on @uid, in the device's group and with no capability. become(0) undoes it. */
 void become(uid_t uid);
+
+/* Moves the caller to a cgroup below the root, with the memory controller. */
+void join_cgroup(const char *name);
+
+/* Each makes a root process the first or the second of two: containers, or services of a user. */
+void in_a_container(int which);
+void in_a_service(int which);
+
 void pin(int cpu);
 void run_first(int priority);
 void *shared_memory(size_t size);

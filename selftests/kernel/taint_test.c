@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "harness.h"
+#include "trace.h"
 
 #define NAPS 50
 
@@ -73,6 +74,22 @@ TEST(naps_beside_the_same_user_cost_next_to_none)
 
 	TH_LOG("%d naps, %ld cleanses", NAPS, count);
 	EXPECT_LE(count, BY_ROOT);
+}
+
+static int64_t cleanses_between_services(void)
+{
+	pid_t rival = spawn(in_a_service(0); spin_ns(10 * SECOND));
+	int64_t count = cleanses_of("cleanses", join_cgroup("second"); call_and_nap(1000));
+
+	stop(rival);
+	return count;
+}
+
+TEST(separated_services_of_one_user_are_cleansed_for)
+{
+	change_setting("domain_cgroup_depth", 1);
+	EXPECT_GE(cleanses_between_services(), NAPS);
+	change_setting("domain_cgroup_depth", 0);
 }
 
 TEST(a_taint_outlives_idle_and_kernel_threads)
@@ -163,6 +180,33 @@ TEST(another_users_program_starts_on_a_clean_core)
 				must(execl("/vm/bin/busybox", "true", NULL)))));
 	become(0);
 	EXPECT_EQ(before + 1, status("cleanse.lazy"));
+}
+
+static void taint_and_hand_over(int marker)
+{
+	struct link link = attach();
+
+	become(new_user());
+	enter(&link, MS);
+	leave(&link);
+	dprintf(marker, "from");
+	raise(SIGSTOP);
+}
+
+/* Under the run queue's lock, the task that is leaving would still be the current one. */
+TEST(a_cleanse_runs_after_the_switch_and_before_the_next_users_code)
+{
+	int marker = trace_cleanses();
+	char in_this_task[32];
+	pid_t child;
+
+	run_first(99);
+	join(child = spawn(taint_and_hand_over(marker)));
+	dprintf(marker, "to");
+	stop(child);
+	snprintf(in_this_task, sizeof(in_this_task), "-%d ", getpid());
+	EXPECT_EQ(1, cleanses_traced(in_this_task));
+	EXPECT_EQ(0, status("cleanse.under_lock"));
 }
 
 static int64_t time_cleanse(void)
@@ -274,6 +318,80 @@ TEST_F(greedy, cannot_fill_the_core_with_cleanses)
 	TH_LOG("%ld cleanses with no quota, %ld at 1%%", unlimited, limited);
 	EXPECT_GE(unlimited, 50);
 	EXPECT_LE(limited, 20);
+}
+
+FIXTURE(scarce){};
+FIXTURE_SETUP(scarce)
+{
+	change_setting("cleanse_pad_us", 1000);
+	change_setting("cleanse_share", 1);
+}
+FIXTURE_TEARDOWN(scarce)
+{
+	change_setting("cleanse_pad_us", 0);
+	change_setting("cleanse_share", 25);
+}
+
+static void answer_requests(int peer)
+{
+	struct link link = attach();
+	char byte;
+
+	while (read(peer, &byte, 1) == 1) {
+		enter(&link, MS);
+		leave(&link);
+		must(write(peer, &byte, 1));
+	}
+}
+
+/* Its own quota would hold the server to ten requests a second. */
+TEST_F(scarce, a_client_pays_for_the_cleanses_that_its_requests_cause)
+{
+	int64_t cleanses = status("cleanses"), start = now_ns(), rate;
+	int pair[2];
+	pid_t server;
+
+	must(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+	server = spawn(become(new_user()); answer_requests(pair[1]));
+	for (int i = 0; i < 40; i++)
+		ASSERT_EQ(2, write(pair[0], "x", 1) + read(pair[0], &(char){ 0 }, 1));
+	rate = 40 * SECOND / (now_ns() - start);
+	stop(server);
+	TH_LOG("%ld requests a second", rate);
+	EXPECT_GE(status("cleanses") - cleanses, 40);
+	EXPECT_GT(rate, 100);
+}
+
+static int64_t time_requested_cleanses(struct link *link)
+{
+	int64_t start = now_ns();
+
+	for (int i = 0; i < 20; i++) {
+		if (link->control) {
+			enter(link, SECOND);
+			link->control->phase = FIXEDTIME_PHASE_PAD;
+		}
+		must(call_bare(link->fd, FIXEDTIME_IOC_CLEANSE));
+	}
+	return now_ns() - start;
+}
+
+/* Ten are paid for by savings, and the debt of the last is still owed. */
+TEST_F(scarce, requested_cleanses_are_metered)
+{
+	struct link link;
+
+	become(new_user());
+	link = (struct link){ .fd = open_device() };
+	EXPECT_GE(time_requested_cleanses(&link), 800 * MS);
+
+	become(new_user());
+	link = attach();
+	EXPECT_GE(time_requested_cleanses(&link), 800 * MS);
+	leave(&link);
+	/* The wait extends a deadline, and is no blocking. */
+	EXPECT_GE(link.counters->preempted_ns, 700 * MS);
+	become(0);
 }
 
 TEST_HARNESS_MAIN

@@ -36,7 +36,7 @@ def kselftests(kernel, suites, *options, **knobs):
 @pytest.mark.guest
 @pytest.mark.parametrize("kernel", ["6.12", *SLOW.values()])
 def test_ioctls_counters_and_guards_hold_on_two_cpus(kernel):
-    suites = ["ioctl", "exclusive", "account", "guard", "load", "stress", "random"]
+    suites = ["ioctl", "exclusive", "account", "guard", "domain", "load", "stress", "random"]
     kselftests(kernel, suites, STRESS_RELOADS=2, STRESS_SECONDS=1, RANDOM_SECONDS=0)
 
 
@@ -45,13 +45,35 @@ def test_ioctls_counters_and_guards_hold_on_two_cpus(kernel):
 def test_deadlines_cleanses_and_holds_keep_exact_time(kernel):
     # Kmemleak's stack traces would take longer than the holds.
     options = ["--icount", "--append", "kmemleak=off", "--timeout", 3600]
-    kselftests(kernel, ["deadline", "taint", "hold", "netlink"], *options)
+    suites = ["deadline", "taint", "hold", "netlink", *([] if kernel == "rt" else ["loan"])]
+    kselftests(kernel, suites, *options, "--memory", 384 if kernel == "debug" else 256)
+
+
+@pytest.mark.guest
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["6.1", "newest", "rt"])
+def test_smt_siblings_share_their_taint(kernel):
+    """On 6.12 this suite shares the administrator's guest."""
+    kselftests(kernel, ["smt"], "--smt")
+
+
+@pytest.mark.guest
+@pytest.mark.slow
+def test_an_untested_series_has_all_but_colouring():
+    suites = ["ioctl", "exclusive", "account", "guard", "domain", "load"]
+    kselftests("untested", suites, UNTESTED_SERIES=1)
+
+
+@pytest.mark.guest
+@pytest.mark.slow
+def test_ten_minutes_of_reserving_beside_busy_processes_give_no_report():
+    kselftests("debug", ["reserve"], "--memory", 384, "--timeout", PATIENCE)
 
 
 @pytest.mark.guest
 @pytest.mark.slow
 def test_failed_allocations_are_survived():
-    kselftests("debug", ["fault", "kmemleak"], "--one-thread", "--timeout", 3600)
+    kselftests("debug", ["fault", "kmemleak"], "--timeout", 3600)
 
 
 @pytest.mark.guest
@@ -59,7 +81,7 @@ def test_failed_allocations_are_survived():
 @pytest.mark.parametrize("kernel", ["6.12", "debug"])
 def test_stress_leaves_no_warning_and_no_leak(kernel):
     suites = ["stress", "kmemleak"] if kernel == "debug" else ["stress"]
-    kselftests(kernel, suites, "--one-thread", "--timeout", PATIENCE)
+    kselftests(kernel, suites, "--timeout", PATIENCE)
 
 
 @pytest.mark.guest
@@ -68,8 +90,8 @@ def test_ten_minutes_of_random_requests_harm_nothing():
     kselftests("debug", ["random", "kmemleak"], "--timeout", PATIENCE, RANDOM_COLOURS=4)
 
 
-@pytest.mark.parametrize("kernel", ["6.12", SLOW["6.1"]])
-def test_dkms_builds_the_module(kernel, tmp_path):
+def dkms_build(kernel, tmp_path, broken=None):
+    """Gives the build's log and the module's facts. The file `broken` will not compile."""
     release, headers = run(PREPARE, "headers", kernel, timeout=PATIENCE).stdout.split(maxsplit=1)
     version = (ROOT / "VERSION").read_text().strip()
     source, tree = tmp_path / f"src/fixedtime-{version}", tmp_path / "dkms"
@@ -77,6 +99,8 @@ def test_dkms_builds_the_module(kernel, tmp_path):
         shutil.copytree(ROOT / folder, source / folder)
     for file in "dkms.conf", "VERSION":
         shutil.copy(ROOT / file, source)
+    if broken:
+        (source / "module" / broken).write_text("#error the kernel has changed\n")
     tree.mkdir()
 
     # DKMS insists on root, and would make a signing key in the system's tree.
@@ -90,20 +114,38 @@ def test_dkms_builds_the_module(kernel, tmp_path):
 
     log = "".join(path.read_text() for path in tree.rglob("make.log"))
     assert result.returncode == 0, result.stdout + result.stderr + log
-    assert "warning" not in log
     (module,) = tree.glob(f"fixedtime/{version}/{release}/*/module/fixedtime.ko*")
     facts = run("/usr/sbin/modinfo", module).stdout
     assert re.search(rf"^vermagic: +{re.escape(release)} ", facts, re.M)
     assert re.search(rf"^version: +{re.escape(version)}$", facts, re.M)
+    return log, facts
 
 
-def test_dkms_skips_kernels_that_were_not_tested():
+@pytest.mark.parametrize("kernel", ["6.12", SLOW["6.1"]])
+def test_dkms_builds_the_module(kernel, tmp_path):
+    log, facts = dkms_build(kernel, tmp_path)
+    assert "warning" not in log and "reserve_colours" in facts
+
+
+@pytest.mark.parametrize(
+    ("broken", "left"),
+    [
+        ("account.c", "does not compile"),
+        pytest.param("colour/audit.c", "hold_cap_us", marks=pytest.mark.slow),
+    ],
+)
+def test_a_kernel_that_has_changed_does_not_fail_dkms(broken, left, tmp_path):
+    _, facts = dkms_build("6.12", tmp_path, broken)
+    assert left in facts and "reserve_colours" not in facts
+
+
+def test_dkms_builds_for_every_kernel_from_6_1():
     script = '. ./dkms.conf; echo "$PACKAGE_VERSION" "$BUILD_EXCLUSIVE_KERNEL"'
     version, pattern = run("bash", "-c", script, cwd=ROOT).stdout.split()
     assert version == (ROOT / "VERSION").read_text().strip()
-    for release in "6.1.0-59-amd64", "6.12.122+deb12-amd64", "7.3.4+deb13-amd64":
+    for release in "6.1.0-59-amd64", "6.8.0-45-generic", "6.12.122+deb12-amd64", "7.0.1", "10.2":
         assert re.search(pattern, release)
-    for release in "5.10.0-33-amd64", "6.10.3", "7.4.1+deb14-amd64", "7.30.0", "16.1.0":
+    for release in "5.10.0-33-amd64", "6.0.12", "4.19.0", "2.6.32":
         assert not re.search(pattern, release)
 
 
@@ -118,13 +160,16 @@ until [ -s /tmp/said ]; do sleep 0.1; done
 fixedtime run --policy /tmp/short.ini -- build/examples/powm 2 >/dev/null 2>&1
 wait
 cat /tmp/event
+build/selftests/kernel/smt_test >&2
 """
 
 
 @pytest.mark.guest
 def test_an_administrator_changes_settings_and_hears_of_overtimes():
     run("make", "-s", "-C", ROOT, "kselftests", timeout=PATIENCE)
-    result = run(VM, "--param", "spin_cap_us=7", "--", "sh", "-c", ADMINISTER, timeout=PATIENCE)
+    options = ["--smt", "--param", "spin_cap_us=7"]
+    result = run(VM, *options, "--", "sh", "-c", ADMINISTER, timeout=PATIENCE)
+    assert "# Totals: pass:2 fail:0" in result.stderr
     settings, refusal, untouched, denial, event = result.stdout.splitlines()
     assert json.loads(settings)["cleanse_share"]["value"] == 40
     assert json.loads(settings)["spin_cap_us"]["value"] == 7

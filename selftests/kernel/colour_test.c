@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: MIT
+/* Colouring beside other processes, other domains and swap. Needs a disk to swap on. */
+#include <sys/swap.h>
+
+#include "colours.h"
+
+#define SWAP_DISK "/dev/vda"
+#define SPAN (4 * MIB)
+
+/* The kernel's rule for walking an anon_vma is checked by the rig, at each walk of this one. */
+TEST(eviction_keeps_the_owners_anon_vma_alive)
+{
+	char *memory, address[32];
+	int holder;
+
+	change_setting("reserve_colours", 0);
+	memory = touch(SPAN);
+	holder = hold_in_place(memory, SPAN);
+	reserve_colours(4);
+	ASSERT_GT(census_of(memory, SPAN).reserved, 0);
+	snprintf(address, sizeof(address), "%p", memory);
+	ASSERT_EQ(0, write_text(RIG "watch", address));
+	close(holder);
+	for (int i = 0; i < 600 && census_of(memory, SPAN).reserved; i++)
+		nap_ns(100 * MS);
+	ASSERT_EQ(0, write_text(RIG "watch", "0"));
+	EXPECT_EQ(0, census_of(memory, SPAN).reserved);
+	EXPECT_GT(read_number(RIG "walks"), 0);
+	EXPECT_EQ(0, read_number(RIG "unguarded_walks"));
+}
+
+static void report_region(volatile uint32_t *colours)
+{
+	*colours = census_of(map_region(8 * PAGE), 8 * PAGE).colours;
+	raise(SIGSTOP);
+}
+
+/* Whether two processes, each placed by @place, get colours of their own. */
+static bool colours_are_apart(void (*place)(int which))
+{
+	volatile uint32_t *colours = shared_memory(2 * sizeof(*colours));
+	pid_t children[2];
+
+	for (int i = 0; i < 2; i++)
+		join(children[i] = spawn(open_pagemap(); place(i); report_region(&colours[i])));
+	if (!colours[0] || !colours[1])
+		errx(1, "a process got no colours");
+	for (int i = 0; i < 2; i++)
+		stop(children[i]);
+	return !(colours[0] & colours[1]);
+}
+
+TEST(containers_that_root_made_get_their_own_colours)
+{
+	reserve_colours(2);
+	EXPECT_TRUE(colours_are_apart(in_a_container));
+}
+
+TEST(services_of_one_user_share_colours_until_they_are_separated)
+{
+	reserve_colours(2);
+	EXPECT_FALSE(colours_are_apart(in_a_service));
+	change_setting("domain_cgroup_depth", 1);
+	EXPECT_TRUE(colours_are_apart(in_a_service));
+	change_setting("domain_cgroup_depth", 0);
+}
+
+static int pages_in_swap(char letter)
+{
+	int disk = must(open(SWAP_DISK, O_RDONLY | O_DIRECT)), count = 0;
+	char *pages = shared_memory(MIB);
+
+	while (must(read(disk, pages, MIB)) == MIB)
+		for (char *page = pages; page < pages + MIB; page += PAGE)
+			count += page[0] == letter && !memcmp(page, page + 1, PAGE - 1);
+	return count;
+}
+
+/* A daemon's way: the parent prepares the memory and exits, and the child lives on. */
+static void daemonise_under_pressure(volatile long *locked_kib)
+{
+	pid_t parent = getpid();
+
+	join_cgroup("swapped");
+	memset(touch(16 * PAGE), 'C', 16 * PAGE);
+	memset(map_region(16 * PAGE), 'R', 16 * PAGE);
+	if (must(fork()))
+		_exit(0);
+	while (getppid() == parent)
+		nap_ns(MS);
+	*locked_kib = read_field("/proc/self/status", "VmLck:");
+	for (int round = 0; round < 4; round++) {
+		write_text(CGROUPS "swapped/memory.reclaim", "4M");
+		/* The program's own mistake must not expose the region either. */
+		if (round == 1)
+			must(munlockall());
+	}
+}
+
+TEST(a_region_never_reaches_the_swap_disk)
+{
+	volatile long *locked_kib = shared_memory(sizeof(*locked_kib));
+	int done[2];
+
+	reserve_colours(4);
+	ASSERT_EQ(0, system("/vm/bin/mkswap " SWAP_DISK " >/dev/null"));
+	must(swapon(SWAP_DISK, 0));
+	must(pipe(done));
+	join(spawn(daemonise_under_pressure(locked_kib)));
+	close(done[1]);
+	must(read(done[0], &(char){ 0 }, 1));
+	must(swapoff(SWAP_DISK));
+	EXPECT_GT(pages_in_swap('C'), 0);
+	EXPECT_EQ(0, pages_in_swap('R'));
+	EXPECT_EQ(16 * PAGE / 1024, *locked_kib);
+}
+
+static bool copy_unseen_and_break(char *region)
+{
+	struct link link = attach();
+
+	write_text(KPROBES, "0");
+	*region = 1;
+	write_text(KPROBES, "1");
+	await_audit();
+	return link.counters->broken;
+}
+
+TEST(the_audit_finds_a_page_of_a_region_off_colour)
+{
+	struct link link = attach();
+	char *region;
+
+	reserve_colours(4);
+	region = map_region(PAGE);
+	EXPECT_EQ(0, join(spawn(_exit(!copy_unseen_and_break(region)))));
+	EXPECT_EQ(0, link.counters->broken);
+}
+
+TEST_HARNESS_MAIN

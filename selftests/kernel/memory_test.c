@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+/* Ways around colouring's probes. Needs two NUMA nodes, and a block of memory that is offline. */
+#include <glob.h>
+#include <linux/userfaultfd.h>
+#include <sys/syscall.h>
+
+#include "colours.h"
+
+#define BALANCING "/sys/kernel/debug/sched/numa_balancing/"
+
+static void map_the_zero_page(void)
+{
+	char *page = must(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+	struct uffdio_range range = { (uintptr_t)page, PAGE };
+	int fd = must(syscall(SYS_userfaultfd, 0));
+
+	must(ioctl(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
+	must(ioctl(
+		fd, UFFDIO_REGISTER,
+		&(struct uffdio_register){ .range = range, .mode = UFFDIO_REGISTER_MODE_MISSING }));
+	must(ioctl(fd, UFFDIO_ZEROPAGE, &(struct uffdio_zeropage){ .range = range }));
+}
+
+static bool stray_and_break(void)
+{
+	struct link link = colour_process();
+
+	map_the_zero_page();
+	await_audit();
+	if (!link.counters->broken)
+		return false;
+	/* So is a thread that attaches later. */
+	detach(&link);
+	return attach().counters->broken;
+}
+
+TEST(a_page_that_no_probe_saw_fails_its_own_process_alone)
+{
+	int64_t failures = status("colours.failures");
+	struct link link;
+
+	reserve_colours(4);
+	link = colour_process();
+	EXPECT_EQ(0, join(spawn(_exit(!stray_and_break()))));
+	EXPECT_EQ(0, link.counters->broken);
+	EXPECT_EQ(failures + 1, status("colours.failures"));
+}
+
+/* The balancer marks the pages that lie on another node than the task's. */
+static void await_numa_scans(int count)
+{
+	const char *scans = "mm->numa_scan_seq                            :";
+
+	for (long until = read_field("/proc/self/sched", scans) + count;
+	     read_field("/proc/self/sched", scans) < until;)
+		spin_ns(10 * MS);
+}
+
+static bool moves_off(uint32_t colours, const char *memory)
+{
+	open_pagemap();
+	become(new_user());
+	colour_process();
+	return !(census_of(memory, MIB).colours & colours);
+}
+
+TEST(numa_hints_do_not_make_a_parent_and_its_worker_share_colours)
+{
+	uint32_t colours;
+	char *memory;
+
+	reserve_colours(2);
+	ASSERT_EQ(1, read_number("/proc/sys/kernel/numa_balancing"));
+	ASSERT_EQ(0, write_text(BALANCING "scan_delay_ms", "0"));
+	ASSERT_EQ(0, write_text(BALANCING "scan_period_min_ms", "10"));
+	ASSERT_EQ(0, write_text(BALANCING "scan_period_max_ms", "10"));
+	for (int cpu = 0; cpu < 2; cpu++)
+		EXPECT_EQ(0, join(spawn({
+				  pin(cpu);
+				  open_pagemap();
+				  colour_process();
+				  memory = touch(MIB);
+				  colours = census_of(memory, MIB).colours;
+				  await_numa_scans(2);
+				  _exit(join(spawn(_exit(!moves_off(colours, memory)))) ||
+					census_of(memory, MIB).colours != colours);
+			  })));
+	write_text("/proc/sys/kernel/numa_balancing", "0");
+}
+
+static int64_t pages_known(void)
+{
+	return status("colours.pages_held") + status("colours.pages_outstanding") +
+	       status("colours.pages_lent");
+}
+
+TEST(memory_that_is_added_later_is_gathered_and_counted)
+{
+	long before = read_field("/proc/meminfo", "MemTotal:"), share;
+	int64_t known, held;
+	const char *added;
+	glob_t blocks;
+
+	reserve_colours(4);
+	await_audit();
+	known = pages_known();
+	held = status("colours.pages_held");
+	/* It lies above 4 GiB. */
+	ASSERT_EQ(0, glob("/sys/devices/system/memory/memory[3-9][0-9]/state", 0, NULL, &blocks));
+	added = blocks.gl_pathv[0];
+	ASSERT_EQ(0, write_text(added, "online_movable"));
+	share = (read_field("/proc/meminfo", "MemTotal:") - before) * 1024 / PAGE / 8;
+	ASSERT_GT(share, 0);
+	EXPECT_EQ(known + share, pages_known());
+	EXPECT_GT(status("colours.pages_held"), held + share * 9 / 10);
+	EXPECT_EQ(0, census_of(touch(8 * MIB), 8 * MIB).reserved);
+	alarm(30);
+	EXPECT_EQ(-EBUSY, write_text(added, "offline"));
+}
+
+TEST_HARNESS_MAIN
