@@ -20,7 +20,11 @@ static int cleanses_on_the_sibling(bool tainting)
 	int marker = trace_cleanses();
 	pid_t alice, bob;
 
-	pin(1);
+	/* An earlier program may have left its taint. */
+	for (int cpu = 0; cpu < 2; cpu++) {
+		pin(cpu);
+		call_bare(open_device(), FIXEDTIME_IOC_CLEANSE);
+	}
 	join(bob = spawn(become(new_user()); raise(SIGSTOP); dprintf(marker, "to")));
 	pin(0);
 	if (!tainting)
