@@ -3,7 +3,7 @@
  * Primes and probes every set that a page offset can map to. It is stronger
  * than a real observer: it knows its frame numbers and the model's indexing.
  */
-#include "../colour/pages.h"
+#include "../colour/exclusive.h"
 #include "geometry.h"
 #include "marker.h"
 #include "observer.h"

@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../colour/pages.h"
+#include "../colour/exclusive.h"
 #include "../leakage/rows.h"
 #include "geometry.h"
 #include "marker.h"
