@@ -80,11 +80,10 @@ def glib_results(folder, suite, *words):
     "suite",
     [
         "environment",
-        "fileutils",
         "gsubprocess",
         "mainloop",
         "spawn-singlethread",
-        "testing",
+        "spawn-multithreaded",
         "unix",
     ],
 )
