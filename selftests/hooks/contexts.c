@@ -36,7 +36,7 @@ static void run_padded(void (*body)(void))
 	assert(now() - start >= BUDGET_NS);
 }
 
-static void nothing(void)
+static void return_at_once(void)
 {
 }
 
@@ -56,7 +56,7 @@ static void waits(void)
 
 static void runs_through(void)
 {
-	run_padded(nothing);
+	run_padded(return_at_once);
 }
 
 static void resume(int index)
@@ -152,7 +152,7 @@ static sigjmp_buf landing;
 static void call_in_handler(int number)
 {
 	(void)number;
-	run_padded(nothing);
+	run_padded(return_at_once);
 	handled++;
 }
 
@@ -220,7 +220,7 @@ static void survive_alarm(void)
 	if (!sigsetjmp(landing, 1))
 		raise_alarm();
 	assert(now() - start >= BUDGET_NS);
-	run(nothing);
+	run(return_at_once);
 }
 
 SCENARIO(handler_that_jumps_back_into_the_work)
