@@ -59,7 +59,7 @@ def best_protection(channel: str, without: Collection[str]) -> tuple[Protection 
     if pages.LEVELS[padded.level] != "padding":
         return replace(padded, eager=True), "the module's cleanse"
     if channel in FRONT_END:
-        return replace(padded, eager=True, swept=True), "cleanse = eager, in Python"
+        return replace(padded, swept=True), "the sweep that only Python's calls get"
     return replace(padded, eager=True), "cleanse = eager"
 
 
@@ -76,7 +76,8 @@ def budget_ns(subject: Subject, protection: Protection) -> int:
 def judge_all(parts: tuple[Samples, ...]) -> Judgement:
     classes = np.concatenate([part.classes for part in parts])
     # Any bound lets the judge accept a short run; results.decide() applies the real one.
-    return judge(classes, np.concatenate([part.seen_ns for part in parts]), bound_ns=1e12)
+    seen_ns = np.concatenate([part.seen_ns for part in parts])
+    return judge(classes, seen_ns, bound_ns=1e12, processes=len(parts))
 
 
 def test(channel: str, cpu: int, seconds: float, without: Collection[str]) -> Finding:
