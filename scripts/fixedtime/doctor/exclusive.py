@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The conditions of the exclusive level. lib/core/kernel/exclusive.c and pin.c enforce them."""
 
-import ctypes
-import errno
 import os
 import re
 import resource
@@ -14,7 +12,6 @@ from fixedtime.system import device, machine
 
 CPUS = Path("/sys/devices/system/cpu")
 CAP_IPC_LOCK = 14
-PR_SCHED_CORE = 62
 
 
 def _capable(capability: int) -> bool:
@@ -55,14 +52,11 @@ def smt() -> Check:
         for cpu in os.sched_getaffinity(0)
         if machine.read(CPUS / f"cpu{cpu}/topology/thread_siblings_list") == str(cpu)
     ]
-    if lone:
-        detail = f"{len(lone)} CPUs have no sibling that this kernel can see"
-        return Check("SMT", "exclusive", True, detail)
-    # Asking for the cookie with no buffer faults only where core scheduling works.
-    ctypes.CDLL(None, use_errno=True).prctl(PR_SCHED_CORE, *[ctypes.c_ulong(0)] * 4)
-    ok = ctypes.get_errno() == errno.EFAULT
-    detail = "core scheduling keeps others off the sibling" if ok else "every CPU has a sibling"
-    return Check("SMT", "exclusive", ok, detail, (f"echo off > {CPUS}/smt/control",))
+    detail = f"{len(lone)} CPUs have no sibling that this kernel can see"
+    mend = (f"echo off > {CPUS}/smt/control",)
+    return Check(
+        "SMT", "exclusive", bool(lone), detail if lone else "every CPU has a sibling", mend
+    )
 
 
 def performance_counters() -> Check:
