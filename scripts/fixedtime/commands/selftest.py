@@ -24,10 +24,9 @@ from pathlib import Path
 
 from fixedtime.errors import UserError
 from fixedtime.files import replace_file
-from fixedtime.selftest import core, l3, record, results
 from fixedtime.units import parse_time
 
-NAMES = [*core.CHANNELS, l3.NAME]
+NAMES = ("time", "l1d", "l1i", "l2", "branches", "tlb", "l3")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -90,6 +89,9 @@ def run(args: argparse.Namespace) -> int:
     if args.record:
         check_writable(args.record)
     names = [name for name in NAMES if name in (args.channel or NAMES)]
+    # Not at the top: the manual is made from this module, where numpy may be absent.
+    from fixedtime.selftest import core, l3, record, results
+
     described = record.describe_machine(cpu)
     # With --json, the table is the progress report.
     table = sys.stderr if args.json else sys.stdout

@@ -13,15 +13,8 @@ from fixedtime.selftest.results import Finding, Result, decide
 from fixedtime.selftest.sampling import Protection, Samples, Subject, sample
 from fixedtime.system import machine, pages
 
-# Each with the level and the type of the cache whose size it needs, as sysfs names them.
-CHANNELS = {
-    "time": None,
-    "l1d": ("1", "Data"),
-    "l1i": None,
-    "l2": ("2", "Unified"),
-    "branches": None,
-    "tlb": None,
-}
+# The level and the type, as sysfs names them, of the cache whose size a channel needs.
+CACHES = {"l1d": ("1", "Data"), "l2": ("2", "Unified")}
 FRONT_END = ("l1i", "branches")
 
 PROCESSES = 3
@@ -82,7 +75,7 @@ def judge_all(parts: tuple[Samples, ...]) -> Judgement:
 
 def test(channel: str, cpu: int, seconds: float, without: Collection[str]) -> Finding:
     protection, label = best_protection(channel, without)
-    kind = CHANNELS[channel]
+    kind = CACHES.get(channel)
     subject = Subject(channel, cache_bytes(cpu, kind) if kind else 0, cpu)
     if kind and not subject.cache_bytes:
         return Finding(channel, Result.NOT_AVAILABLE, label, "the kernel reports no such cache")
