@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/capability.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -13,19 +14,22 @@
 
 #define PERF_PARANOID "/proc/sys/kernel/perf_event_paranoid"
 
-int ft_exclusive_check(struct ft_link *link)
+static int check_counters(void)
 {
-	struct rlimit lockable = { 0 };
 	char text[16];
-	int error;
 
-	if (!(link->page->features & FIXEDTIME_FEATURE_EXCLUSIVE))
-		return ft_fail(ENOTSUP, "this module does not offer it; upgrade the module");
 	/* Below 1, any user can count a whole CPU's events. The file is absent without perf. */
 	if (ft_os_read_line(PERF_PARANOID, text, sizeof(text)) && strtol(text, NULL, 10) < 1)
 		return ft_fail(
 			ENOTSUP,
 			"other users can read performance counters; run \"sysctl kernel.perf_event_paranoid=2\"");
+	return 0;
+}
+
+static int check_memory_lock(void)
+{
+	struct rlimit lockable = { 0 };
+
 	/* Any finite limit would let the lock succeed now, and an allocation fail much later. */
 	getrlimit(RLIMIT_MEMLOCK, &lockable);
 	if (lockable.rlim_cur != RLIM_INFINITY && !ft_has_capability(CAP_IPC_LOCK))
@@ -33,8 +37,38 @@ int ft_exclusive_check(struct ft_link *link)
 			ENOTSUP,
 			"RLIMIT_MEMLOCK is only %llu KiB; set LimitMEMLOCK=infinity in the unit, or memlock unlimited in limits.conf",
 			(unsigned long long)lockable.rlim_cur / 1024);
-	error = ft_pin_check();
-	return error ? error : ft_colour_check(link);
+	return 0;
+}
+
+int ft_exclusive_check(struct ft_link *link)
+{
+	if (!(link->page->features & FIXEDTIME_FEATURE_EXCLUSIVE))
+		return ft_fail(ENOTSUP, "this module does not offer it; upgrade the module");
+	return check_counters() ?: check_memory_lock() ?: ft_pin_check() ?: ft_colour_check(link);
+}
+
+/* For real, since a cgroup can refuse what the limit grants. */
+static int try_priority(void)
+{
+	struct ft_pin pin = { 0 };
+	int error = ft_pin_take(&pin, false);
+
+	if (!error)
+		ft_pin_give_back(&pin);
+	return error;
+}
+
+int ft_probe_exclusive(const char *condition)
+{
+	if (!strcmp(condition, "priority"))
+		return try_priority();
+	if (!strcmp(condition, "memory lock"))
+		return check_memory_lock();
+	if (!strcmp(condition, "SMT"))
+		return ft_pin_check_alone();
+	if (!strcmp(condition, "performance counters"))
+		return check_counters();
+	return ft_fail(EINVAL, "\"%s\" is no condition of exclusive", condition);
 }
 
 /*

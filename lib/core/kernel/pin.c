@@ -105,6 +105,14 @@ int ft_pin_check(void)
 		"RLIMIT_RTPRIO is 0; set LimitRTPRIO=99 in the unit, or rtprio in limits.conf");
 }
 
+int ft_pin_check_alone(void)
+{
+	struct ft_pin pin = { 0 };
+
+	sched_getaffinity(0, sizeof(pin.affinity), &pin.affinity);
+	return choose_cpu(&pin, true) < 0 ? -ENOTSUP : 0;
+}
+
 int ft_pin_take(struct ft_pin *pin, bool alone)
 {
 	struct sched_param realtime = { .sched_priority = granted_priority() };

@@ -18,6 +18,9 @@ struct ft_pin {
 /* Whether ft_pin_take() can succeed, as far as that shows without changing anything. */
 int ft_pin_check(void);
 
+/* Whether this thread may use a CPU that has no SMT sibling. */
+int ft_pin_check_alone(void);
+
 /* With @alone, other users must also be kept off the core's SMT siblings. */
 int ft_pin_take(struct ft_pin *pin, bool alone);
 void ft_pin_give_back(struct ft_pin *pin);
