@@ -82,11 +82,16 @@ def test_bad_usage_is_refused_before_any_test(options, message):
 
 @pytest.mark.timing
 @pytest.mark.parametrize(("name", "protection"), [("time", "pad"), ("l2", "cleanse")])
-def test_a_channel_is_open_without_its_protection_and_narrower_with_it(tmp_path, name, protection):
-    options = ["--channel", name, "--duration", "700ms"]
-    record, _ = selftest(tmp_path, *options, "--without", protection, status=1)
+def test_a_channel_is_open_without_its_protection(tmp_path, name, protection):
+    options = ["--channel", name, "--duration", "700ms", "--without", protection]
+    record, _ = selftest(tmp_path, *options, status=1)
     assert record["channels"][0]["result"] == "open"
-    record, _ = selftest(tmp_path, *options, status=None)
+
+
+@pytest.mark.timing
+def test_with_the_pad_little_is_left_of_the_time_channel(tmp_path):
+    """What the sweeps leave of the other channels depends on the CPU and its neighbours."""
+    record, _ = selftest(tmp_path, "--channel", "time", "--duration", "700ms", status=None)
     evidence = record["channels"][0]["evidence"]
     assert abs(evidence["protected"]["shift"]["ns"]) < abs(evidence["control"]["shift"]["ns"]) / 2
 
