@@ -13,27 +13,38 @@
 #include "core/base/clock.h"
 #include "credit.h"
 
-/* Counting the thread's blocks takes up to this long, so each grant includes it. */
-#define COUNTING_NS 30000
-/* With this much to spare they are counted anyway, which saves the next call doing it. */
-#define USUAL_COUNTING_NS 20000
+/* Counting the thread's blocks takes this long from cold caches, so each grant includes it. */
+#define COUNTING_NS 60000
+
+/* An absence that earns nothing is looked into only if it is this long, and there is time. */
+#define NOTICED_NS 10000
 
 /* A reading of the CPU clock that is this recent serves as the start's. */
 #define STILL_FRESH_NS 500
 
+/*
+ * The last count serves again unless the thread has been away between two calls.
+ * If it was away inside one, and that was a block, the interval has blocked. So
+ * whether a begin is slow does not follow the secret of the call before.
+ */
 void ft_credit_prepare(struct ft_credit *credit, struct ft_link *link,
 		       const struct fixed_time_interval *interval, uint64_t budget_ns)
 {
 	struct ft_sched *sched = &link->page->sched;
-	int error;
+	int error = 0;
 
-	*credit = (struct ft_credit){ .rule = ft_stall_rule(interval, budget_ns,
+	*credit = (struct ft_credit){ .interval = interval,
+				      .rule = ft_stall_rule(interval, budget_ns,
 							    link->page->counters),
 				      .clocked = ft_is_clocked(interval, budget_ns) };
+	if (credit->clocked && credit->rule != FT_CREDITS)
+		sched->counted_for = NULL;
 	if (credit->rule != FT_CREDITS || link->page->counters)
 		return;
 	credit->base_cpu_ns = ft_sched_cpu_ns(sched);
-	error = ft_sched_count_blocks(sched);
+	if (!sched->kept_cpu || sched->counted_for != interval)
+		error = ft_sched_count_blocks(sched);
+	sched->counted_for = error ? NULL : interval;
 	credit->base_blocks = sched->blocks;
 	/* A shortage passes, and does not follow this call's secret. */
 	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
@@ -70,6 +81,9 @@ void ft_credit_measure(struct ft_credit *credit, struct ft_link *link, uint64_t 
 		credit->clocked = false;
 	if (!credit->clocked)
 		return;
+	/* A signal handler's call has come between. */
+	if (link->page->sched.counted_for != credit->interval)
+		link->page->sched.counted_for = NULL;
 	/* These readings enclose the wall clock's, so an undisturbed call gets exactly 0. */
 	ran_ns = ft_sched_cpu_ns(&link->page->sched) - credit->base_cpu_ns;
 	credit->away_ns = elapsed_ns > ran_ns ? elapsed_ns - ran_ns : 0;
@@ -92,7 +106,7 @@ void ft_credit_grant(struct ft_credit *credit, struct ft_link *link, uint64_t bu
 	/* The budget's headroom takes what is less, so a quiet machine's calls all end alike. */
 	credit->due |= credit->away_ns > events->preempted_ns + (budget_ns >> FT_HEADROOM_SHIFT);
 	if (!credit->work_checked && credit->clocked &&
-	    (credit->due || spare_ns > USUAL_COUNTING_NS))
+	    (credit->due || (credit->away_ns > NOTICED_NS && spare_ns > 2ULL * COUNTING_NS)))
 		check_work(credit, link->page);
 	if (credit->rule != FT_CREDITS)
 		*events = (struct ft_events){ 0 };

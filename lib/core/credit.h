@@ -7,6 +7,7 @@
 #include "core/policy/settings.h"
 
 struct ft_credit {
+	const struct fixed_time_interval *interval;
 	enum ft_stall_rule rule;
 	bool clocked; /* the call reads the CPU clock; one with a short budget does not */
 	bool work_checked; /* the work is known not to have blocked */

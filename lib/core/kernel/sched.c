@@ -54,9 +54,8 @@ uint64_t ft_sched_cpu_ns(struct ft_sched *sched)
 	uint64_t cpu_ns = ft_clock_ns(CLOCK_THREAD_CPUTIME_ID), now_ns = ft_clock_monotonic();
 	uint64_t passed_ns = now_ns - sched->read_ns;
 
-	if (passed_ns > LONGEST_COMPARED_NS ||
-	    passed_ns > cpu_ns - sched->cpu_ns + SHORTEST_SWITCH_NS)
-		sched->blocks_hold = false;
+	sched->kept_cpu = passed_ns < LONGEST_COMPARED_NS &&
+			  passed_ns < cpu_ns - sched->cpu_ns + SHORTEST_SWITCH_NS;
 	sched->read_ns = now_ns;
 	sched->cpu_ns = cpu_ns;
 	return cpu_ns;
@@ -64,12 +63,7 @@ uint64_t ft_sched_cpu_ns(struct ft_sched *sched)
 
 int ft_sched_count_blocks(struct ft_sched *sched)
 {
-	int error = 0;
-
-	if (!sched->blocks_hold)
-		error = read_number(STATUS, "\nvoluntary_ctxt_switches:\t", &sched->blocks);
-	sched->blocks_hold = !error;
-	return error;
+	return read_number(STATUS, "\nvoluntary_ctxt_switches:\t", &sched->blocks);
 }
 
 uint64_t ft_sched_timer_slack_ns(struct ft_sched *sched)

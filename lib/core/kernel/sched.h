@@ -10,15 +10,16 @@
 struct ft_sched {
 	uint64_t read_ns; /* CLOCK_MONOTONIC, just after @cpu_ns */
 	uint64_t cpu_ns;
-	uint64_t blocks;
-	bool blocks_hold; /* the thread has kept its CPU since @blocks was read */
+	bool kept_cpu; /* between that reading and the one before */
+	uint64_t blocks; /* voluntary switches */
+	const void *counted_for; /* the caller's own: who may rely on @blocks */
 	uint64_t tid;
 };
 
 /* The thread's CPU time, by a system call. Zero if that is denied. */
 uint64_t ft_sched_cpu_ns(struct ft_sched *sched);
 
-/* Brings @sched->blocks, the count of voluntary switches, up to the latest CPU reading. */
+/* Updates @sched->blocks. It takes tens of microseconds. */
 int ft_sched_count_blocks(struct ft_sched *sched);
 
 /* How late the kernel may end a sleep. If /proc is out of reach, the last value that was seen. */
