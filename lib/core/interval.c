@@ -84,6 +84,7 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	deadline->penalty_ns = ft_setting(interval, FT_KEY_PENALTY);
 	deadline->refill_ns = ft_setting(interval, FT_KEY_REFILL);
 	thread->call.pad.sleeps = ft_setting(interval, FT_KEY_WAIT) == FIXED_TIME_WAIT_SLEEP;
+	thread->call.pad.tlb_sweep_ns = 0;
 	thread->call.pad.on_overtime = count_overtime;
 	thread->call.pad.on_new_rule = note_new_rule;
 	thread->call.warm_budget_ns =
@@ -98,11 +99,14 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 		memcpy((void *)page->control->name, interval->name, FIXEDTIME_NAME_SIZE - 1);
 	}
 	error = ft_link_random(&thread->link, thread->call.pad.noise, FT_STAGES);
-	if (error)
+	if (error) {
 		give_back_core(thread);
-	else if (!ft_profiles(interval))
+	} else if (!ft_profiles(interval)) {
+		if (ft_is_clocked(interval, (uint64_t)budget_ns))
+			ft_pad_prepare_sweep(&thread->call.pad, &thread->link);
 		ft_credit_prepare(&thread->call.pad.credit, &thread->link, interval,
 				  (uint64_t)budget_ns);
+	}
 	return error;
 }
 

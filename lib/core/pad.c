@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "core/base/clock.h"
+#include "core/modes/tlb.h"
 #include "pad.h"
 
 /* A wake-up from idle, beyond the timer slack. */
@@ -14,6 +15,9 @@
 
 /* A rehearsal starts cold, so it is given this many times the lead of the real thing. */
 #define REHEARSAL_FACTOR 6
+
+/* From here up, a sweep of the TLB adds under a tenth to a budget. */
+#define SWEPT_BUDGET_NS 500000
 
 /* Long enough for a few cache and TLB misses. */
 #define REFRESH_LEAD_NS 5000
@@ -58,6 +62,20 @@ static uint64_t tail_length(void)
 	if (!ticks)
 		ticks = COLD_FACTOR * ft_clock_cost(read_cpu_clock);
 	return ticks;
+}
+
+void ft_pad_prepare_sweep(struct ft_pad *pad, struct ft_link *link)
+{
+	struct ft_link_page *page = link->page;
+
+	/* The sweep's addresses would count against the limit on locked memory. */
+	if (pad->deadline.budget_ns < SWEPT_BUDGET_NS || page->exclusive)
+		return;
+	if (!page->tlb_prepared)
+		page->tlb_sweep_ns = ft_tlb_prepare();
+	page->tlb_prepared = true;
+	pad->tlb_sweep_ns = page->tlb_sweep_ns;
+	pad->deadline.budget_ns += page->tlb_sweep_ns;
 }
 
 void ft_pad_start(struct ft_pad *pad, struct ft_link *link)
@@ -200,7 +218,8 @@ uint64_t ft_pad_left_ns(struct ft_pad *pad, struct ft_link *link)
 void ft_pad_excuse(struct ft_pad *pad, uint64_t lead_ns)
 {
 	struct ft_deadline *deadline = &pad->deadline;
-	uint64_t wanted = ft_clock_read() + refresh_lead + ft_ticks(lead_ns, ft_clock.rate);
+	uint64_t wanted = ft_clock_read() + refresh_lead +
+			  ft_ticks(lead_ns + pad->tlb_sweep_ns, ft_clock.rate);
 
 	deadline->punctual = true;
 	if (wanted <= deadline->target)
@@ -237,7 +256,7 @@ void ft_pad_approach(struct ft_pad *pad, struct ft_link *link, uint64_t lead_ns,
 	if (pad->approached)
 		return;
 	pad->approached = true;
-	deadline->lead = refresh_lead + own_lead;
+	deadline->lead = refresh_lead + own_lead + ft_ticks(pad->tlb_sweep_ns, ft_clock.rate);
 	ahead = deadline->lead + deadline->window;
 	if (deadline->window) {
 		do {
@@ -252,6 +271,10 @@ void ft_pad_approach(struct ft_pad *pad, struct ft_link *link, uint64_t lead_ns,
 		even_out();
 	}
 	wait_until_left(pad, link, deadline->lead);
+	if (pad->tlb_sweep_ns) {
+		ft_tlb_sweep(deadline->target - refresh_lead - own_lead);
+		ft_clock_spin(deadline->target - refresh_lead - own_lead);
+	}
 	if (even_out)
 		even_out();
 }

@@ -122,13 +122,14 @@ static void prepare(enum fixed_time_wait wait)
  */
 static bool error_of(struct sample sample, int64_t *error)
 {
+	int64_t budget = control->budget_ns; /* with the time for a sweep of the TLB */
 	static bool excused;
 
 	if (control->flags & FIXEDTIME_CONTROL_NO_EXTENSION) {
-		*error = sample.took - BUDGET;
+		*error = sample.took - budget;
 		return true;
 	}
-	*error = sample.took - (BUDGET + sample.interrupts * PENALTY + sample.preempted_ns +
+	*error = sample.took - (budget + sample.interrupts * PENALTY + sample.preempted_ns +
 				sample.preemptions * REFILL);
 
 	if (!excused && *error<-TOLERANCE && * error> - PENALTY - TOLERANCE) {
@@ -256,7 +257,7 @@ TEST(only_the_ladder_moves_a_sleeping_interval)
 
 	prepare(FIXED_TIME_WAIT_SLEEP);
 	undisturbed = measure(compute, 0).took;
-	EXPECT_LE(labs(undisturbed - BUDGET), TOLERANCE);
+	EXPECT_LE(labs(undisturbed - (int64_t)control->budget_ns), TOLERANCE);
 	rival = start_rival(500 * US);
 	nap_ns(50 * MS);
 	for (size_t i = 1; i < ARRAY_SIZE(lengths); i++) {

@@ -155,12 +155,14 @@ TEST(a_child_forked_inside_an_interval_is_not_credited_with_its_parents_life)
 
 TEST(credit_trips_no_filter_that_allows_the_calls_of_a_threads_start)
 {
-	static const int allowed[] = { SYS_getrandom, SYS_clock_gettime, SYS_openat,	SYS_read,
-				       SYS_close,     SYS_write,	 SYS_exit_group };
+	static const int allowed[] = { SYS_getrandom,  SYS_clock_gettime, SYS_openat,
+				       SYS_read,       SYS_close,	  SYS_write,
+				       SYS_exit_group, SYS_mmap,	  SYS_madvise };
 	struct fixed_time_interval *interval = CREATE("filtered", .budget_ns = 10 * MS);
 
 	start_rivals();
-	filter(allowed, 7, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
+	filter(allowed, sizeof(allowed) / sizeof(*allowed), SECCOMP_RET_ALLOW,
+	       SECCOMP_RET_KILL_PROCESS);
 	for (int i = 0; i < 3; i++)
 		EXPECT(call(interval, compute, MS) >= 9 * MS);
 	EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_CREDIT);

@@ -26,8 +26,10 @@ struct ft_link_page {
 	bool memory_secured, exclusive;
 	struct ft_pin pin;
 	struct ft_sched sched;
+	bool tlb_prepared;
+	uint64_t tlb_sweep_ns;
 	size_t random_left;
-	uint8_t random[3840];
+	uint8_t random[3584];
 };
 
 struct ft_link {

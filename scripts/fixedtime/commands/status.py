@@ -6,9 +6,11 @@ A user sees only their own processes; root sees all, and the module's figures.
 
 import argparse
 import json
+import sys
 from dataclasses import asdict
 
 from fixedtime.errors import UserError
+from fixedtime.service import upgrade
 from fixedtime.system import admin, device, processes, status_text
 from fixedtime.units import format_time
 
@@ -42,9 +44,12 @@ def run(args: argparse.Namespace) -> int:
         for process in found:
             warn_of_long_budgets(process, info.signal_hold_cap_ns)
 
+    warnings = upgrade.warnings()
+    for warning in warnings:
+        print(f"fixedtime: {warning}", file=sys.stderr)
     if args.json:
         record = {"version": 1, "module": module, "processes": [asdict(p) for p in found]}
-        print(json.dumps(record, indent=2))
+        print(json.dumps(record | {"warnings": warnings}, indent=2))
     else:
         render = status_text.prometheus if args.prometheus else status_text.table
         print(*render(module, found), sep="\n")
