@@ -98,7 +98,7 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 		page->named = interval;
 		memcpy((void *)page->control->name, interval->name, FIXEDTIME_NAME_SIZE - 1);
 	}
-	error = ft_link_random(&thread->link, thread->call.pad.noise, FT_STAGES);
+	error = ft_link_random(&thread->link, thread->call.pad.noise, FT_NOISE_BYTES);
 	if (error) {
 		give_back_core(thread);
 	} else if (!ft_profiles(interval)) {

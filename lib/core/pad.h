@@ -19,7 +19,7 @@ struct ft_pad {
 	void (*on_new_rule)(void);
 	uintptr_t caller; /* where the call will return to */
 	bool sleeps, late, approached;
-	uint8_t noise[8];
+	uint8_t noise[FT_NOISE_BYTES];
 };
 
 /* Sizes the pad for this CPU. Follows ft_clock_init(). */

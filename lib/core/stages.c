@@ -12,14 +12,14 @@
 struct armed {
 	uint64_t point; /* 0 when there is nothing to run */
 	uint64_t gap;
-	uint8_t noise[8];
+	uint8_t noise[FT_NOISE_BYTES];
 };
 
 _Static_assert(offsetof(struct armed, point) == FT_ARMED_POINT &&
 		       offsetof(struct armed, gap) == FT_ARMED_GAP &&
 		       offsetof(struct armed, noise) == FT_ARMED_NOISE,
 	       "stages_x86.S");
-_Static_assert(FT_STAGES <= 8, "one random byte for each stage");
+_Static_assert(FT_STAGES <= FT_NOISE_BYTES, "a random byte for each stage");
 
 __attribute__((used, visibility("hidden"))) FT_THREAD_LOCAL struct armed ft_armed_stages;
 
@@ -43,7 +43,7 @@ void ft_stages_init(void)
 	gap = ft_clock_cost(longest_delays) / TIMED_DELAYS * 5 / 4 + 2 * ft_clock.read_cost;
 }
 
-void ft_stages_arm(uint64_t point, const uint8_t noise[8])
+void ft_stages_arm(uint64_t point, const uint8_t noise[FT_NOISE_BYTES])
 {
 	/* The other clock is read by a C function, so its stages cannot wait until last. */
 	for (int stage = 0; !ft_clock.tsc && stage < FT_STAGES; stage++) {

@@ -16,8 +16,11 @@
 
 /* Only the tests and benchmarks build with another number. */
 #ifndef FT_STAGES
-#define FT_STAGES 7
+#define FT_STAGES 8
 #endif
+
+/* One for each stage. */
+#define FT_NOISE_BYTES 8
 
 /* The shortest loop whose time grows by a cycle for each further iteration. */
 #define FT_DELAY_MIN 46
@@ -34,8 +37,8 @@
 /* Sizes the stages for this CPU. Follows ft_clock_init(). */
 void ft_stages_init(void);
 
-/* The first stage starts at tick @point. @noise has a random byte for each. */
-void ft_stages_arm(uint64_t point, const uint8_t noise[8]);
+/* The first stage starts at tick @point. */
+void ft_stages_arm(uint64_t point, const uint8_t noise[FT_NOISE_BYTES]);
 
 /* Runs the armed stages, if any, and returns @result. Make it a tail call. */
 int ft_stages_return(int result) __attribute__((visibility("hidden")));

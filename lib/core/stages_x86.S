@@ -14,6 +14,23 @@
 	.cfi_adjust_cfa_offset -8
 .endm
 
+/* Three cycles each: longer than a mispredicted branch, the return, and a few more of either. */
+#define SHADOW 24
+
+/* Moves the point on, and spends the stage's random delay in the loop of ft_x86_delay(). */
+.macro DELAY
+	movzbl	%cl, %eax
+	shr	$8, %rcx
+	add	$FT_DELAY_MIN, %eax
+	add	%rdi, %rsi
+	.p2align 4
+1:	dec	%eax
+	jz	2f
+	dec	%eax
+	jnz	1b
+2:
+.endm
+
 	.text
 	.globl	ft_stages_return, ft_stages_run
 	.hidden	ft_stages_return
@@ -35,34 +52,44 @@ ft_stages_run:
 	movq	$0, %fs:FT_ARMED_POINT(%rax)
 	test	%rsi, %rsi
 	jz	.Lleave
-	mov	$FT_STAGES, %r8d
+#if FT_STAGES
+	mov	$FT_STAGES - 1, %r8d
 	jmp	.Lnext
 
-	/*
-	 * One loop, since unrolled stages each train predictor entries of their own,
-	 * and hand on more. The delay is that of ft_x86_delay().
-	 */
 	.p2align 6
 .Lstage:
-	movzbl	%cl, %eax
-	shr	$8, %rcx
-	add	$FT_DELAY_MIN, %eax
-	add	%rdi, %rsi
-	.p2align 4
-1:	dec	%eax
-	jz	2f
-	dec	%eax
-	jnz	1b
-2:	lfence
+	DELAY
+.Lspin:
+	lfence
 	rdtsc
 	lfence
 	shl	$32, %rdx
 	or	%rdx, %rax
 	cmp	%rsi, %rax
-	jb	2b
+	jb	.Lspin
 .Lnext:
 	dec	%r8d
 	jns	.Lstage
+
+	/*
+	 * The work has trained predictor entries that the way out may share. So in the
+	 * last stage each reading starts a chain of multiplications. The spin's branch,
+	 * the return and the caller's first instructions run in its shadow, rightly
+	 * predicted or not, and none retires until it ends.
+	 */
+	DELAY
+.Llast_spin:
+	lfence
+	rdtsc
+	shl	$32, %rdx
+	or	%rdx, %rax
+	mov	%eax, %edx
+	.rept	SHADOW
+	imul	%edx, %edx
+	.endr
+	cmp	%rsi, %rax
+	jb	.Llast_spin
+#endif
 
 .Lleave:
 	.irp	register, r8, rdi, rsi, rdx, rcx, rax

@@ -22,9 +22,10 @@ MODEL = "selftests/cache/test_model.py::"
 MUTATIONS = {
     "stages": Mutation(
         "lib/core/stages.h",
-        "#define FT_STAGES 7",
+        "#define FT_STAGES 8",
         "#define FT_STAGES 0",
-        "selftests/leakage/test_pad.py::test_the_pad_hides_the_length_of_a_loop[40]",
+        "selftests/leakage/test_pad.py"
+        "::test_no_test_tells_two_loops_apart_as_they_do_under_a_plain_spin[40]",
         "fixedtime: expected no leak",
     ),
     "cleanse": Mutation(
