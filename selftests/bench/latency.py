@@ -35,7 +35,7 @@ BASELINES = {
     "twin": "mpz_powm_sec",
     "spin": "plain spin",
     "sleep": "sleep",
-    "paper": "the paper's design",
+    "paper": "the paper's Figure 3",
 }
 Goal = tuple[str, str, float]  # a target's measure, relation and limit
 NO_REAL_TIME = "Left out what needs SCHED_FIFO; run as root, or raise RLIMIT_RTPRIO to 99."
@@ -116,8 +116,8 @@ def _compare(
     budgets: Mapping[str, int],
 ) -> tuple[Comparison, Result]:
     """Baselines pad to the budget of the section "fixedtime"."""
-    notes = [] if has_real_time() or "paper" not in baselines else [NO_REAL_TIME]
-    methods = [name for name in (*baselines, *budgets) if not notes or name not in ("paper", "pin")]
+    notes = [] if has_real_time() or "pin" not in budgets else [NO_REAL_TIME]
+    methods = [name for name in (*baselines, *budgets) if not notes or name != "pin"]
     keys = {name: f"budget = {ns}ns" for name, ns in budgets.items()}
     if "pin" in keys:
         keys["pin"] += "\npin = call"
@@ -136,10 +136,8 @@ def empty(setting: Setting) -> Result:
     budgets = dict.fromkeys(("fixedtime", "pin"), EMPTY_BUDGET_NS)
     program, baselines = [built("bench-calls"), "empty"], ("none", "spin", "sleep", "paper")
     comparison, result = _compare(setting, program, 1.5, 9, baselines, budgets)
-    if "paper" in comparison.methods:
-        saving = comparison.ratio("paper", "fixedtime")
-        measure = "empty call: the paper's design over fixedtime"
-        result.targets.append(comparison.target(measure, saving, "at least", 8))
+    cost = comparison.ratio("fixedtime", "paper")
+    result.targets.append(comparison.target("empty call over Figure 3", cost, "at most", 3))
     over = Figure.of(comparison.each("fixedtime", np.median) - EMPTY_BUDGET_NS, "ns")
     result.targets.append(
         comparison.target("median latency over the budget", over, "at most", 2000)

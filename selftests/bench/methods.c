@@ -4,16 +4,12 @@
 
 #include <err.h>
 #include <fixedtime.h>
-#include <sched.h>
 #include <string.h>
 
 #include "../leakage/baselines.h"
 #include "core/base/clock.h"
 
-#define TOP_PRIORITY 99
 #define TRIALS 1001
-
-static cpu_set_t all_cpus;
 
 static void unprotected(struct method *method, const struct call *call)
 {
@@ -43,27 +39,14 @@ static void sleep_remainder(struct method *method, const struct call *call)
 	nanosleep(&(struct timespec){ (time_t)(ns / FT_NS_PER_S), (long)(ns % FT_NS_PER_S) }, NULL);
 }
 
-static void schedule(const cpu_set_t *cpus, int policy, int priority)
-{
-	if (sched_setaffinity(0, sizeof(*cpus), cpus) ||
-	    sched_setscheduler(0, policy, &(struct sched_param){ priority }))
-		err(1, "the paper's design needs real-time priority");
-}
-
-/* At its cheapest: four system calls, no ioctl, and randomness that costs nothing. */
+/* The paper pins its thread once, so a call pays for Figure 3 alone. */
 static void paper(struct method *method, const struct call *call)
 {
-	cpu_set_t here;
-	uint64_t start;
+	uint64_t start = ft_x86_tsc();
 
-	CPU_ZERO(&here);
-	CPU_SET(sched_getcpu(), &here);
-	schedule(&here, SCHED_FIFO, TOP_PRIORITY);
-	start = ft_x86_tsc();
 	method->work(call->input);
 	figure3_pad(start, method->ticks, call->noise);
 	method->overtimes += ft_x86_tsc() - start >= 2 * method->ticks;
-	schedule(&all_cpus, SCHED_OTHER, 0);
 }
 
 /* Figure 3's random delays come out of its budget, so it gets their longest time on top. */
@@ -108,8 +91,6 @@ struct method method_named(const char *name, const struct subject *subject, doub
 	} else if (!strcmp(name, "sleep")) {
 		method.run = sleep_remainder;
 	} else if (!strcmp(name, "paper")) {
-		if (sched_getaffinity(0, sizeof(all_cpus), &all_cpus))
-			err(1, "sched_getaffinity");
 		method.run = paper;
 		method.ticks += figure3_allowance();
 	} else if (strcmp(name, "none") != 0) {
