@@ -7,4 +7,5 @@ from fixedtime import plot, timings
 from fixedtime.judge import judge_timings
 
 before, after = timings.read(sys.argv[1]), timings.read(sys.argv[2])
-plot.plot_before_after(sys.argv[3], (before, judge_timings(before)), (after, judge_timings(after)))
+runs = [(each, judge_timings(each, processes=1)) for each in (before, after)]
+plot.plot_before_after(sys.argv[3], *runs)

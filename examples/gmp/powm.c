@@ -38,14 +38,16 @@ int main(int argc, char **argv)
 {
 	long count = argc > 1 ? strtol(argv[1], NULL, 10) : 10000;
 	int only_bits = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
+	int other_bits = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 0;
 	mpz_t modulus, base, result, checksum;
 	gmp_randstate_t random;
 	struct call *calls;
 
-	if (argc > 3 || count < 1 || count > MAX_CALLS || only_bits < 0 ||
-	    only_bits > MODULUS_BITS) {
-		fprintf(stderr, "usage: powm [CALLS [BITS]]\n"
-				"BITS gives both classes exponents of that one length.\n");
+	if (argc > 4 || count < 1 || count > MAX_CALLS || only_bits < 0 ||
+	    only_bits > MODULUS_BITS || other_bits < 0 || other_bits > MODULUS_BITS) {
+		fprintf(stderr,
+			"usage: powm [CALLS [BITS [OTHER]]]\n"
+			"BITS gives both classes exponents of that one length, or OTHER to the second.\n");
 		return 2;
 	}
 	calls = calloc(count, sizeof(*calls));
@@ -59,7 +61,10 @@ int main(int argc, char **argv)
 	mpz_inits(result, checksum, NULL);
 	for (long i = 0; i < count; i++) {
 		calls[i].bits = gmp_urandomb_ui(random, 1) ? 256 : 248;
-		draw(calls[i].exponent, random, only_bits ? only_bits : calls[i].bits);
+		if (other_bits)
+			calls[i].bits = calls[i].bits == 256 ? only_bits : other_bits;
+		draw(calls[i].exponent, random,
+		     only_bits && !other_bits ? only_bits : calls[i].bits);
 	}
 
 	for (long i = -WARM_UP; i < count; i++) {
