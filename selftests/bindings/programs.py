@@ -7,10 +7,8 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import fisher_exact
 
 from harness.hooking import BUDGET_NS, hook_policy
-from harness.leakcheck import assert_detected, assert_quiet, examine, gather
 from harness.support import BUILD, PROGRAMS, fixedtime, run
 
 HERE = Path(__file__).resolve().parent
@@ -65,26 +63,3 @@ def rows_of(*command, processes=2, **options):
     """The classes and times that fresh processes print as "class,ns" rows."""
     lines = [run(*command, **options).stdout.splitlines()[1:] for _ in range(processes)]
     return np.vstack([np.loadtxt(each, np.int64, delimiter=",") for each in lines]).T
-
-
-def assert_closed(unprotected, draw_protected, bound_ns):
-    assert_detected("unprotected", *unprotected)
-    classes, ns = gather(draw_protected, bound_ns)
-    assert_quiet("protected", classes, ns, bound_ns)
-    assert_detected("protected, with the bound added", classes, ns + bound_ns * classes)
-
-
-def assert_cut(unprotected, draw_protected, bound_ns):
-    """Weaker than assert_closed: the classes may still be told apart, by less than the bound.
-
-    For cases in which the runtime's own code after the pad is known to run a few
-    nanoseconds faster or slower, for the state in which the work left the CPU.
-    """
-    assert assert_detected("unprotected", *unprotected).shift.ns > bound_ns
-    classes, ns = gather(draw_protected, bound_ns)
-    judgement = examine("protected", classes, ns)
-    assert judgement.bound_ns < bound_ns
-    # The shift leaves overtimes out, so compare their rates too.
-    late = ns > 1.5 * np.median(ns)
-    table = [np.bincount(late[classes == each], minlength=2) for each in (0, 1)]
-    assert fisher_exact(table)[1] > judgement.alpha

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness.leakcheck import assert_detected, assert_quiet, assert_within, examine, gather
+from harness.leakcheck import assert_bounded, assert_detected, assert_quiet, examine
 from harness.support import PROGRAMS, fixedtime, write_policy
 from leakage.sampling import sample
 
@@ -32,7 +32,7 @@ def observe(tmp_path_factory):
 def test_the_sweep_hides_which_set_of_the_l1d_the_work_filled(observe):
     """The bound is fixed, since the control's gap shrinks when an SMT sibling is busy."""
     assert_detected("no sweep", *observe("plain", "probe-many", 4 * SAMPLES))
-    assert_within("sweep", lambda: observe("eager", "probe-many", SAMPLES), 3 * ONE_MISS_NS)
+    assert_bounded("sweep", *observe("eager", "probe-many", 3 * SAMPLES), 3 * ONE_MISS_NS)
 
 
 @pytest.mark.slow
@@ -46,7 +46,7 @@ def test_the_sweep_leaves_the_lines_that_the_work_read_no_nearer_than_the_l3(obs
     """The L3 still knows which lines were used last, so a small gap may remain."""
     control = assert_detected("no sweep", *observe("plain", "reload", SAMPLES // 5))
     bound_ns = control.shift.ns / 10
-    swept = examine("sweep", *gather(lambda: observe("eager", "reload", SAMPLES), bound_ns / 2))
+    swept = examine("sweep", *observe("eager", "reload", 6 * SAMPLES))
     assert swept.bound_ns < bound_ns
 
 

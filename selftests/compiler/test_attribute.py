@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from compiler.toolchain import HERE, LEVELS, clang, compile_error, pkg_config
-from harness.leakcheck import assert_detected, assert_quiet
+from harness.leakcheck import assert_bounded, assert_detected
 from harness.support import ROOT, run, write_policy
 from leakage.sampling import sample
 
@@ -93,4 +93,4 @@ def test_pure_work_stays_inside_the_interval(tmp_path):
     policy = write_policy(tmp_path, "[marked]\nbudget = 1us\n")
     env = {**os.environ, "FIXEDTIME_POLICY": str(policy)}
     assert_detected("unmarked", *sample("attribute", "plain", 20_000))
-    assert_quiet("FIXED_TIME", *sample("attribute", "marked", 200_000, env=env), 5)
+    assert_bounded("FIXED_TIME", *sample("attribute", "marked", 200_000, env=env), 5)

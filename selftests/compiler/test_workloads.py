@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from compiler.toolchain import audit, clang, memcheck, verdicts
 from fixedtime.audit.verify import LEAK
-from harness.leakcheck import assert_detected, assert_within
+from harness.leakcheck import assert_bounded, assert_detected
 from harness.support import PROGRAMS, ROOT
 from leakage.sampling import sample
 
@@ -131,8 +131,8 @@ def test_a_converted_workload_does_not_tell_its_secrets_apart(name):
     # A busy SMT sibling on the host can halve the speed, and the tables start cold.
     budget_ns = round(2.5 * converted) + 2000
     assert_detected("plain", *timings(PLAIN, "cold", 0, 3 * many, 3))
-    assert_within(
+    assert_bounded(
         "converted and padded",
-        lambda: timings(CONVERTED, "cold", budget_ns, many, 3),
+        *timings(CONVERTED, "cold", budget_ns, 2 * many, 3),
         20_000 if is_rsa else 10,
     )

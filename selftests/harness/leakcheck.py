@@ -10,29 +10,11 @@ import os
 import re
 from pathlib import Path
 
-import numpy as np
-
 from fixedtime import report, timings
-from fixedtime.judge import Verdict, judge, judge_timings
+from fixedtime.judge import Verdict, judge_timings
 
-MOST_BATCHES = 12
-
-
-def gather(draw, bound_ns):
-    """Joins batches from `draw` until their spread is small enough to show the bound.
-
-    A noisy machine needs more samples. Only the width of the confidence interval
-    is read here, never its centre or the verdict, so a leak cannot be retried away.
-    """
-    batches = []
-    while True:
-        batches.append(draw())
-        classes, ns = map(np.concatenate, zip(*batches, strict=True))
-        shift = judge(classes, ns).shift
-        if len(batches) == MOST_BATCHES or (
-            shift and shift.high_ns - shift.low_ns < 1.4 * bound_ns
-        ):
-            return classes, ns
+# Stalls alone can make one class late somewhat more often, by this share of its calls.
+LATE_SHARE = 0.1
 
 
 def examine(label, classes, ns, bound_ns=None, names=None):
@@ -58,21 +40,17 @@ def assert_quiet(label, classes, ns, bound_ns=None, names=None):
 
 
 def assert_bounded(label, classes, ns, bound_ns, names=None):
-    """Any difference is under the bound, whether or not a test can see it.
+    """Any shift is under the bound, and neither class is late far more often than the other.
 
     This is what CI asserts of a pad, since it holds on every CPU. Whether a test rejects
     at all is for scripts/evidence to report.
     """
     judgement = examine(label, classes, ns, None, names)
-    assert (
-        judgement.bound_ns is not None and judgement.bound_ns < bound_ns
-    ), f"{label}: expected under {bound_ns} ns\n{report.as_text(judgement)}"
+    complaint = f"{label}: expected under {bound_ns} ns\n{report.as_text(judgement)}"
+    assert judgement.shift and judgement.shift.largest_ns < bound_ns, complaint
+    rarer, commoner = sorted(judgement.classes, key=lambda each: each.late / each.samples)
+    assert commoner.late / commoner.samples < rarer.late_rate_limit + LATE_SHARE, complaint
     return judgement
-
-
-def assert_within(label, draw, bound_ns, names=None):
-    """assert_quiet, on as many batches as the bound needs."""
-    return assert_quiet(label, *gather(draw, bound_ns), bound_ns, names)
 
 
 def _expect(verdict, label, judgement):

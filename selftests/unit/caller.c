@@ -12,13 +12,14 @@
 
 #include "core/base/clock.h"
 
+/* By the CPU clock, since a wait for the CPU is credited and would make no call late. */
 static void work(long ns)
 {
-	uint64_t end = ft_clock_monotonic() + (uint64_t)ns;
+	uint64_t end = ns > 0 ? ft_clock_ns(CLOCK_THREAD_CPUTIME_ID) + (uint64_t)ns : 0;
 
 	if (ns < 0)
 		nanosleep(&(struct timespec){ .tv_nsec = -ns }, NULL);
-	while (ft_clock_monotonic() < end)
+	while (end && ft_clock_ns(CLOCK_THREAD_CPUTIME_ID) < end)
 		;
 }
 

@@ -34,12 +34,21 @@ static inline void spin(uint64_t ns)
 		;
 }
 
+/* By the CPU clock, since a wait for the CPU is credited and would make no call late. */
+static inline void compute_for(uint64_t ns)
+{
+	uint64_t end = ns ? ft_clock_ns(CLOCK_THREAD_CPUTIME_ID) + ns : 0;
+
+	while (end && ft_clock_ns(CLOCK_THREAD_CPUTIME_ID) < end)
+		;
+}
+
 static inline uint64_t timed_call(struct fixed_time_interval *interval, uint64_t work_ns)
 {
 	uint64_t start = ft_clock_monotonic();
 
 	EXPECT(!fixed_time_begin(interval));
-	spin(work_ns);
+	compute_for(work_ns);
 	EXPECT(!fixed_time_end(interval));
 	return ft_clock_monotonic() - start;
 }

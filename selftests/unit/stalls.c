@@ -16,8 +16,7 @@ static uint64_t cpu_ns(void)
 
 static void compute(void *ns)
 {
-	for (uint64_t end = cpu_ns() + (uintptr_t)ns; cpu_ns() < end;)
-		;
+	compute_for((uintptr_t)ns);
 }
 
 static void nap(void *ns)

@@ -3,19 +3,20 @@
 
 import json
 import os
-from functools import cache, partial
+from functools import cache
 from math import comb
 
 import numpy as np
 import pytest
 
-from harness.leakcheck import assert_detected, assert_quiet, assert_within, examine
+from harness.leakcheck import assert_bounded, assert_detected, assert_quiet, examine
 from harness.support import PROGRAMS, ROOT, fixedtime, run, write_policy
 from leakage.sampling import sample
 
 PROGRAM = PROGRAMS / "leakage-warm"
 KEY_LENGTHS = [128, 192, 256]
 SAMPLES = 20_000  # in each of three processes
+MANY = 100_000
 BOUND_NS = 10  # a tenth of one miss
 COMPARE = ROOT / "selftests/warm/compare.py"
 
@@ -72,7 +73,7 @@ def test_the_declared_tables_are_all_that_the_cipher_reads(bits):
 def test_warm_mode_hides_how_many_lines_missed(encrypt, bits):
     for lines in (32, "all"):
         assert_detected(f"unprotected, {lines} evicted", *encrypt("none", bits, lines))
-        assert_within(f"warm, {lines} evicted", partial(encrypt, "warm", bits, lines), BOUND_NS)
+        assert_bounded(f"warm, {lines} evicted", *encrypt("warm", bits, lines, MANY), BOUND_NS)
 
 
 @pytest.mark.timing
@@ -92,7 +93,7 @@ def test_with_one_line_evicted_only_the_choice_of_exit_tells(encrypt, bits):
 @pytest.mark.timing
 def test_always_padding_hides_even_one_evicted_line(encrypt):
     assert_detected("unprotected", *encrypt("none", 128, 1))
-    assert_within("padded", partial(encrypt, "padded", 128, 1), BOUND_NS)
+    assert_bounded("padded", *encrypt("padded", 128, 1, MANY), BOUND_NS)
 
 
 @pytest.mark.timing

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Checks the Java binding's promises; or with arguments, times a loop with or without it.
+// Checks the Java binding's promises.
 import fixedtime.FixedTimeException;
 import fixedtime.Interval;
 import fixedtime.Level;
@@ -10,27 +10,8 @@ import java.util.concurrent.CompletableFuture;
 
 public final class Binding {
     private static final Duration MILLISECOND = Duration.ofMillis(1);
-    private static long sink;
 
     private Binding() {}
-
-    private static void churn(int turns) {
-        long value = turns;
-        for (int i = 0; i < turns; i++) {
-            value = value * value + 1;
-        }
-        sink = value;
-    }
-
-    private static void sample(boolean protect, int count) {
-        Interval loop = Interval.create("loop", Options.budget(Duration.ofNanos(10_000)));
-        // In an array, since a boxed 1 is shared and so cached, while each boxed 1000 is not.
-        Rows.sample(count / 2, count, each -> new int[] {1 + 999 * each}, turns -> {
-            try (Interval.Scope scope = protect ? loop.begin() : null) {
-                churn(turns[0]);
-            }
-        });
-    }
 
     private static void report(Runnable misuse) {
         try {
@@ -43,10 +24,6 @@ public final class Binding {
     }
 
     public static void main(String[] arguments) {
-        if (arguments.length > 0) {
-            sample(arguments[0].equals("protected"), Integer.parseInt(arguments[1]));
-            return;
-        }
         Interval test = Interval.create("test", Options.budget(MILLISECOND).perUnit(MILLISECOND).sleep());
         long start = System.nanoTime();
         try (Interval.Scope scope = Interval.lookup("test").begin(49)) {

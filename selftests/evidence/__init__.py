@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""The leak matrix that scripts/evidence runs."""
