@@ -4,27 +4,8 @@
 
 #include "deadline.h"
 
-/* Decades away on any clock, yet a few of them add without wrapping. */
-#define FOREVER (1ULL << 61)
-
 /* Calibration error and NTP's slew stay far below one part in 2^9. */
 #define DRIFT_SHIFT 9
-
-static uint64_t saturate(unsigned __int128 value)
-{
-	return value < FOREVER ? (uint64_t)value : FOREVER;
-}
-
-uint64_t ft_ticks(uint64_t ns, uint64_t rate)
-{
-	return saturate(((unsigned __int128)ns * rate + (1ULL << FT_RATE_SHIFT) - 1) >>
-			FT_RATE_SHIFT);
-}
-
-uint64_t ft_ns(uint64_t ticks, uint64_t rate)
-{
-	return saturate(((unsigned __int128)ticks << FT_RATE_SHIFT) / rate);
-}
 
 static uint64_t formula(const struct ft_deadline *deadline, const struct ft_events *events)
 {
@@ -36,7 +17,7 @@ static uint64_t formula(const struct ft_deadline *deadline, const struct ft_even
 	ns += (unsigned __int128)interrupts * deadline->penalty_ns;
 	ns += (unsigned __int128)events->preemptions * deadline->refill_ns;
 	ns += events->preempted_ns;
-	return deadline->start + ft_ticks(saturate(ns), deadline->rate);
+	return deadline->start + ft_ticks(ft_saturate(ns), deadline->rate);
 }
 
 void ft_deadline_arm(struct ft_deadline *deadline)

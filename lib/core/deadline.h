@@ -4,10 +4,8 @@
 #define FT_DEADLINE_H
 
 #include <stdbool.h>
-#include <stdint.h>
 
-/* Clock ticks in a nanosecond, as a fixed-point number. */
-#define FT_RATE_SHIFT 32
+#include "core/base/ticks.h"
 
 /*
  * A thread that is off the CPU more than half of the time would miss rung after
@@ -49,10 +47,6 @@ struct ft_deadline {
 	unsigned int climbs; /* times that the rung has been raised */
 	uint64_t target; /* the tick to wait for */
 };
-
-/* Rounds up, and saturates. */
-uint64_t ft_ticks(uint64_t ns, uint64_t rate);
-uint64_t ft_ns(uint64_t ticks, uint64_t rate);
 
 /* Sets the first target: rung 0, with no event. */
 void ft_deadline_arm(struct ft_deadline *deadline);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Times a loop under the policy's [subject]: Work none|padded A-NS B-NS SAMPLES.
 import fixedtime.Interval;
+import java.util.function.IntFunction;
 
 public final class Work {
     private static final int CALIBRATION_TURNS = 100_000;
@@ -33,14 +34,11 @@ public final class Work {
         double rate = turnsPerNanosecond();
         int count = Integer.parseInt(arguments[3]);
         // In an array, since a small boxed number is shared and so cached, while a large one is not.
-        Rows.sample(
-                Math.min(count / 5, MOST_WARM_UP_CALLS),
-                count,
-                each -> new int[] {1 + (int) (rate * Long.parseLong(arguments[1 + each]))},
-                turns -> {
-                    try (Interval.Scope scope = subject == null ? null : subject.begin()) {
-                        churn(turns[0]);
-                    }
-                });
+        IntFunction<int[]> draw = each -> new int[] {1 + (int) (rate * Long.parseLong(arguments[1 + each]))};
+        Rows.sample(Math.min(count / 5, MOST_WARM_UP_CALLS), count, draw, turns -> {
+            try (Interval.Scope scope = subject == null ? null : subject.begin()) {
+                churn(turns[0]);
+            }
+        });
     }
 }

@@ -7,7 +7,7 @@
 #include <sys/auxv.h>
 
 #include "clock.h"
-#include "core/deadline.h"
+#include "ticks.h"
 #include "error.h"
 #include "os.h"
 

@@ -12,7 +12,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/os.h"
-#include "core/deadline.h"
+#include "core/base/ticks.h"
 #include "tlb.h"
 
 #define PAGE 4096UL
