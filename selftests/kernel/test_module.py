@@ -73,7 +73,7 @@ def test_ten_minutes_of_reserving_beside_busy_processes_give_no_report():
 @pytest.mark.guest
 @pytest.mark.slow
 def test_failed_allocations_are_survived():
-    kselftests("debug", ["fault", "kmemleak"], "--timeout", 3600)
+    kselftests("debug", ["fault", "kmemleak"], "--one-thread", "--timeout", 3600)
 
 
 @pytest.mark.guest
@@ -81,7 +81,7 @@ def test_failed_allocations_are_survived():
 @pytest.mark.parametrize("kernel", ["6.12", "debug"])
 def test_stress_leaves_no_warning_and_no_leak(kernel):
     suites = ["stress", "kmemleak"] if kernel == "debug" else ["stress"]
-    kselftests(kernel, suites, "--timeout", PATIENCE)
+    kselftests(kernel, suites, "--one-thread", "--timeout", PATIENCE)
 
 
 @pytest.mark.guest
