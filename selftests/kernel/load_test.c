@@ -85,16 +85,17 @@ TEST_F(unloaded, subscribing_before_the_load_gets_a_user_no_events)
 		EXPECT_EQ(NULL, memmem(message, size, "private", strlen("private")));
 }
 
-/* The debug kernel has no function tracer, and so only the second switch. */
+/* The first switch needs the function tracer, which the debug kernel lacks; 7.3 has retired it. */
 TEST(holds_are_not_advertised_while_kprobes_are_off)
 {
 	const char *switches[] = { "/proc/sys/kernel/ftrace_enabled", KPROBES };
 	uint64_t holds = FIXEDTIME_FEATURE_HOLD_SIGNALS | FIXEDTIME_FEATURE_HOLD_EXITS;
 	struct listener listener = listen_for_events();
+	int first = debug_kernel() || read_number("/proc/sys/kernel/osrelease") > 6;
 	struct event event;
 
 	attach();
-	for (int i = 1; i >= debug_kernel(); i--) {
+	for (int i = 1; i >= first; i--) {
 		ASSERT_EQ(0, write_text(switches[i], "0"));
 		EXPECT_EQ(0, info().features & holds);
 		EXPECT_EQ(0, status("features") & holds);
