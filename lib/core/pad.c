@@ -78,6 +78,15 @@ void ft_pad_prepare_sweep(struct ft_pad *pad, struct ft_link *link)
 	pad->deadline.budget_ns += page->tlb_sweep_ns;
 }
 
+/*
+ * How soon a sleeper gets its CPU back follows how much of it the work has used.
+ * The ladder would multiply that, so a sleeper has time to wake in good order.
+ */
+static uint64_t window_ns(const struct ft_pad *pad)
+{
+	return pad->deadline.budget_ns >> (pad->sleeps ? 1 : FT_HEADROOM_SHIFT);
+}
+
 void ft_pad_start(struct ft_pad *pad, struct ft_link *link)
 {
 	struct ft_deadline *deadline = &pad->deadline;
@@ -90,8 +99,7 @@ void ft_pad_start(struct ft_pad *pad, struct ft_link *link)
 	deadline->rate = ft_clock.rate;
 	deadline->slack = slack;
 	deadline->lead = refresh_lead;
-	deadline->window =
-		clocked ? ft_ticks(deadline->budget_ns >> FT_HEADROOM_SHIFT, ft_clock.rate) : 0;
+	deadline->window = clocked ? ft_ticks(window_ns(pad), ft_clock.rate) : 0;
 	ft_credit_start(&pad->credit, link);
 	if (pad->credit.rule != rule)
 		pad->on_new_rule();

@@ -33,14 +33,14 @@ static void longest_delays(void)
 
 /*
  * A stage holds its longest delay and two readings: the one by which the stage
- * before overshot its point, and a turn of its own spin. The quarter is for
- * mispredicted exits and a core that slows down. A stage that still misses its
- * point only adds its delay, and since most delays are far shorter than the
- * longest, the next one catches up.
+ * before overshot its point, and a turn of its own spin. The time of a third is for
+ * its random branches. The quarter is for mispredicted exits and a core that slows
+ * down. A stage that still misses its point only adds its delay, and since most
+ * delays are far shorter than the longest, the next one catches up.
  */
 void ft_stages_init(void)
 {
-	gap = ft_clock_cost(longest_delays) / TIMED_DELAYS * 5 / 4 + 2 * ft_clock.read_cost;
+	gap = ft_clock_cost(longest_delays) / TIMED_DELAYS * 5 / 4 + 3 * ft_clock.read_cost;
 }
 
 void ft_stages_arm(uint64_t point, const uint8_t noise[FT_NOISE_BYTES])

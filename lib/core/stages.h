@@ -3,9 +3,9 @@
  * The stages, which hide how the wait for the deadline ended.
  *
  * That wait leaves two traces of the work: the phase at which its loop saw the
- * deadline, and a branch history that follows its number of turns. Each stage
- * blurs both with a random delay, then spins to a fixed point, so that it hands
- * on less of them than it was given.
+ * deadline, and a branch history that follows its number of turns. Each stage blurs
+ * both with random branches and a random delay, then spins to a fixed point, so that
+ * it hands on less of them than it was given.
  *
  * Any instruction after the last stage runs faster or slower for what the work
  * left in the caches and predictors. So the stages are first armed, then all the

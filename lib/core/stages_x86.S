@@ -17,9 +17,19 @@
 /* Three cycles each: longer than a mispredicted branch, the return, and a few more of either. */
 #define SHADOW 24
 
-/* Moves the point on, and spends the stage's random delay in the loop of ft_x86_delay(). */
+/*
+ * Moves the point on, and spends the stage's random delay in the loop of ft_x86_delay().
+ * A loop adds little to the predictor's history, so first branch on each random bit.
+ */
 .macro DELAY
 	movzbl	%cl, %eax
+	mov	%eax, %edx
+	.rept	8
+	ror	$1, %edx
+	jc	3f
+	nop
+3:
+	.endr
 	shr	$8, %rcx
 	add	$FT_DELAY_MIN, %eax
 	add	%rdi, %rsi

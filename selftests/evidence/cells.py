@@ -49,7 +49,8 @@ def matrix() -> Iterator[Cell]:
         for subject in _multiplying(62 * US, 376 * US):
             # The speed of a runtime's loop varies, and its budget has to allow for that.
             budget_ns = 500 * US if subject.way in ("API", "hook") else 900 * US
-            yield Cell("62 or 376 µs", subject, budget_ns, 2000, neighbour=neighbour)
+            samples = 4000 if neighbour == "greedy" else 2000
+            yield Cell("62 or 376 µs", subject, budget_ns, samples, neighbour=neighbour)
         for subject in _multiplying(100 * US, 1300 * US):
             work = "0.1 or 1.3 ms"
             yield Cell(work, subject, 3 * MS, 400, neighbour=neighbour)
