@@ -23,6 +23,12 @@ def test_the_matrix_crosses_every_way_wait_and_neighbour():
     assert found == set(itertools.product(ways, ("spin", "sleep"), neighbours))
 
 
+def test_the_manual_has_a_row_for_each_cell():
+    page = (ROOT / "docs/evidence.md").read_text()
+    for cell in itertools.chain(*(group() for group in cells.GROUPS.values())):
+        assert f"| {cell.name.replace(' / ', ' | ')} |" in page
+
+
 def synthetic(gap_ns, noise_ns=10, count=4000):
     random = np.random.default_rng(gap_ns)
     classes = random.integers(0, 2, count, np.uint8)
