@@ -12,6 +12,7 @@ struct ft_hook {
 	const char *text; /* the value as written */
 	unsigned int line;
 	bool is_preset;
+	bool until_reply;
 	unsigned int length_arg; /* "length = argN" gives N; 0 without one */
 	unsigned int unless_null_arg; /* "skip = argN == NULL" gives N; 0 without one */
 };

@@ -76,6 +76,8 @@ static void add_target(const struct ft_target *line, const struct ft_target *tem
 	if (!line->hook->is_preset)
 		target->unless_null_arg = line->hook->unless_null_arg;
 	ft_target_parse(target);
+	if (line->hook->until_reply)
+		ft_target_refuse(target, "this helper cannot hold a reply; remove until = reply");
 	ft_hook_kinds |= 1U << target->kind;
 	if (is_listed(target))
 		show(target, "");

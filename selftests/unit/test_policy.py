@@ -103,6 +103,10 @@ def test_another_spelling_reads_the_same(tmp_path, text):
         ("budget = 1ms\nmode = warm\nwarm_budget = 2ms", 4, "longer than budget"),
         ("budget = 1ms\nmode = transactional\nhook = a:b", 3, "cannot run in a transaction"),
         ("budget = 1ms\nmode = warm\npreset = crypt", 3, "cannot declare tables"),
+        ("budget = 1ms\nuntil = reply", 3, "the program itself ends it"),
+        ("hook = a:b\nuntil = close", 3, "write return or reply"),
+        ("hook = java:B#check\nuntil = reply", 3, "cannot hold java:B#check"),
+        ("hook = a:b\nuntil = reply\nmode = constant-trace", 3, "use mode = pad"),
         ("budget = 1ms\nlength = arg2", 3, "has no hook"),
         ("budget = 1ms\nhook = a:b\nlength = arg2", 1, "has no per_unit"),
         ("budget = 1ms\n[a]\nbudget = 1ms", 3, "duplicate section [a], first on line 1"),
@@ -185,6 +189,7 @@ def test_random_policies_keep_their_times_through_a_round_trip(tmp_path):
             whole, fraction = divmod(ns, 10**places)
             lines = [f"budget = {whole}.{fraction:0{places}}{unit}", f"hook = lib:f{index}"]
             optional = ["wait = sleep", "require = padding", "skip = arg3==0", "max_overtimes = 7"]
+            optional += ["until = reply"]
             lines += seeded.sample(optional, seeded.randrange(5))
             seeded.shuffle(lines)
             text += "\n".join([f"[s {index}]", *lines, ""])

@@ -107,6 +107,9 @@ static void walk_section(const struct ft_policy *policy, const struct ft_section
 		if (ft_keys[key].type == FT_VALUE_HOOK ||
 		    (ft_keys[key].mode && ft_keys[key].mode != section->value[FT_KEY_MODE]))
 			continue;
+		if (key == FT_KEY_UNTIL && !section->key_line[FT_KEY_HOOK] &&
+		    !section->key_line[FT_KEY_PRESET])
+			continue;
 		if (ft_keys[key].type != FT_VALUE_TEXT) {
 			if (section->value[key] || ft_keys[key].type == FT_VALUE_CHOICE)
 				ft_value_format(key, section->value[key], formatted,

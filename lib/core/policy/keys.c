@@ -27,6 +27,7 @@ const struct ft_key_info ft_keys[FT_KEY_COUNT] = {
 	[FT_KEY_MAX_OVERTIMES] = { "max_overtimes", FT_VALUE_COUNT, .reloads = true },
 	[FT_KEY_WAIT] = { "wait", FT_VALUE_CHOICE, .choices = { "spin", "sleep" } },
 	[FT_KEY_STALLS] = { "stalls", FT_VALUE_CHOICE, .choices = { "", "credit", "absorb" } },
+	[FT_KEY_UNTIL] = { "until", FT_VALUE_CHOICE, .choices = { "return", "reply" } },
 	[FT_KEY_REQUIRE] = { "require", FT_VALUE_CHOICE,
 			     .choices = { "", "padding", "isolation", "exclusive" } },
 	[FT_KEY_BLOCKING] = { "blocking", FT_VALUE_CHOICE, .choices = { "allow", "refuse" } },

@@ -206,6 +206,32 @@ static int check_arguments(struct parser *parser, const struct ft_section *secti
 	return 0;
 }
 
+static int check_until_reply(struct parser *parser, const struct ft_section *section)
+{
+	const struct ft_policy *policy = parser->policy;
+	struct ft_hook_name name;
+
+	parser->line_number = section->key_line[FT_KEY_UNTIL];
+	if (!section->key_line[FT_KEY_HOOK] && !section->key_line[FT_KEY_PRESET])
+		return ft_fail(
+			EINVAL,
+			"[%s] has no hook, so the program itself ends it; add one, or remove until = reply",
+			section->name);
+	if (section->value[FT_KEY_MODE] == FIXED_TIME_MODE_CONSTANT_TRACE)
+		return ft_fail(
+			EINVAL,
+			"until = reply takes in the callers' code, which has no constant trace; use mode = pad");
+	for (const struct ft_hook *hook = policy->hooks; hook < policy->hooks + policy->hook_count;
+	     hook++)
+		if (hook->section == section->name && !hook->is_preset &&
+		    !ft_hook_parse(hook->text, &name) && name.kind == FT_HOOK_JAVA)
+			return ft_fail(
+				EINVAL,
+				"until = reply cannot hold %.200s, as Java servers often reply from another thread; remove it, or hold the reply in nginx",
+				hook->text);
+	return 0;
+}
+
 /* Refuses keys that would have no effect, or that lack another. */
 static int check_section(struct parser *parser, const struct ft_section *section)
 {
@@ -225,6 +251,8 @@ static int check_section(struct parser *parser, const struct ft_section *section
 		return ft_fail(EINVAL, "a hook cannot run in a transaction; use mode = pad");
 	if (hooked && section->value[FT_KEY_MODE] == FIXED_TIME_MODE_WARM)
 		return ft_fail(EINVAL, "a hook cannot declare tables to warm; use mode = pad");
+	if (section->value[FT_KEY_UNTIL] == FT_UNTIL_REPLY && check_until_reply(parser, section))
+		return -EINVAL;
 	parser->line_number = line[FT_KEY_SKIP] ? line[FT_KEY_SKIP] : line[FT_KEY_LENGTH];
 	if (parser->line_number && !line[FT_KEY_HOOK])
 		return ft_fail(
@@ -267,12 +295,15 @@ int ft_policy_check_budgets(const struct ft_policy *policy, const char *path)
 	return 0;
 }
 
-/* Not to presets, whose functions have other arguments: a stray zero would skip the pad. */
 static void pass_to_hooks(struct ft_policy *policy, const struct ft_section *section)
 {
 	for (struct ft_hook *hook = policy->hooks; hook < policy->hooks + policy->hook_count;
 	     hook++) {
-		if (hook->section == section->name && !hook->is_preset) {
+		if (hook->section != section->name)
+			continue;
+		hook->until_reply = section->value[FT_KEY_UNTIL] == FT_UNTIL_REPLY;
+		/* A preset's functions have other arguments: a stray zero would skip the pad. */
+		if (!hook->is_preset) {
 			hook->length_arg = (unsigned int)section->value[FT_KEY_LENGTH];
 			hook->unless_null_arg = (unsigned int)section->value[FT_KEY_SKIP];
 		}

@@ -31,6 +31,7 @@ enum ft_key {
 	FT_KEY_MAX_OVERTIMES,
 	FT_KEY_WAIT,
 	FT_KEY_STALLS,
+	FT_KEY_UNTIL,
 	FT_KEY_REQUIRE,
 	FT_KEY_BLOCKING,
 	FT_KEY_CLEANSE,
@@ -47,6 +48,7 @@ enum ft_key {
 };
 
 enum { FT_PIN_AUTO, FT_PIN_THREAD, FT_PIN_CALL };
+enum { FT_UNTIL_RETURN, FT_UNTIL_REPLY };
 
 struct ft_key_info {
 	const char *name;
