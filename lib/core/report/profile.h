@@ -2,7 +2,7 @@
 /*
  * Under "fixedtime profile" the policy's intervals are timed, not padded. The
  * command makes the file that FIXEDTIME_PROFILE names, and every process of the
- * run appends to it. scripts/fixedtime/system/pages.py mirrors these structures.
+ * run appends to it. scripts/layouts.py gives these structures to Python.
  */
 #ifndef FT_PROFILE_H
 #define FT_PROFILE_H

@@ -2,7 +2,7 @@
 /*
  * The process's counters, in a memfd named "fixedtime-status". Other processes
  * reach it through /proc, which admits only the owner and root, and it goes
- * when the process does. scripts/fixedtime/system/pages.py mirrors these structures.
+ * when the process does. scripts/layouts.py gives these structures to Python.
  */
 #ifndef FT_STATUS_H
 #define FT_STATUS_H

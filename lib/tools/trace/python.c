@@ -207,8 +207,8 @@ void ft_python_follow(struct trace *shared, const struct ft_object *interpreter)
 		ft_watch_place(&initialize, interpreter, "Py_InitializeFromConfig");
 }
 
-void ft_python_mark_replies(void)
+void ft_python_mark(void (*mark)(struct trace_function *))
 {
 	for (uint32_t i = 0; i < thread.depth; i++)
-		thread.calls[i].function->replies = true;
+		mark(thread.calls[i].function);
 }

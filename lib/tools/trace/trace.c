@@ -131,6 +131,34 @@ static bool on_execve(struct ft_frame *frame, struct ft_call *call)
 	return false;
 }
 
+static void mark_replies(struct trace_function *function)
+{
+	function->replies = true;
+}
+
+static void mark_reads(struct trace_function *function)
+{
+	function->reads = true;
+}
+
+static void mark_open(void (*mark)(struct trace_function *))
+{
+	for (const struct ft_frame *open = thread.innermost; open; open = open->outer)
+		mark(function_of(open));
+	ft_python_mark(mark);
+}
+
+static bool on_read(struct ft_frame *frame, struct ft_call *call)
+{
+	int saved_errno = errno;
+
+	(void)frame;
+	if (trace->is_server && carries_reply((int)call->arguments[0]))
+		mark_open(mark_reads);
+	errno = saved_errno;
+	return false;
+}
+
 static bool on_write(struct ft_frame *frame, struct ft_call *call)
 {
 	int saved_errno = errno;
@@ -138,9 +166,7 @@ static bool on_write(struct ft_frame *frame, struct ft_call *call)
 	(void)frame;
 	if (carries_reply((int)call->arguments[0])) {
 		trace->replier = gettid();
-		for (const struct ft_frame *open = thread.innermost; open; open = open->outer)
-			function_of(open)->replies = true;
-		ft_python_mark_replies();
+		mark_open(mark_replies);
 	}
 	errno = saved_errno;
 	return false;
@@ -165,6 +191,9 @@ static void watch_libc(const struct ft_object *libc)
 		{ "sendmsg", { .enter = on_write } },  { "sendmmsg", { .enter = on_write } },
 		{ "sendfile", { .enter = on_write } }, { "vfork", { .enter = on_vfork } },
 		{ "listen", { .enter = on_listen } },  { "execve", { .enter = on_execve } },
+		{ "read", { .enter = on_read } },      { "readv", { .enter = on_read } },
+		{ "recv", { .enter = on_read } },      { "recvfrom", { .enter = on_read } },
+		{ "recvmsg", { .enter = on_read } },
 	};
 
 	for (size_t i = 0; i < sizeof(watches) / sizeof(*watches); i++) {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The table that "fixedtime find" shares with the processes it traces.
- * scripts/fixedtime/find/trace.py creates it and mirrors this layout.
+ * scripts/fixedtime/find/trace.py creates it, with the layout from scripts/layouts.py.
  */
 #ifndef FIXEDTIME_TRACE_H
 #define FIXEDTIME_TRACE_H
@@ -37,6 +37,7 @@ struct trace_function {
 
 	uint32_t wanted; /* the tracer sets it if patching is safe; the command may clear it */
 	uint32_t replies; /* whether a call was ever open while the reply was written */
+	uint32_t reads; /* or while a server read from its client */
 };
 
 struct trace_object {
@@ -114,7 +115,7 @@ bool ft_trace_is_listed(const char *list, const struct ft_object *object);
 /* Has the interpreter in this object report its functions, once it starts. */
 void ft_python_follow(struct trace *trace, const struct ft_object *interpreter);
 
-/* Marks the Python functions that are open on this thread. */
-void ft_python_mark_replies(void);
+/* Applies @mark to the Python functions that are open on this thread. */
+void ft_python_mark(void (*mark)(struct trace_function *));
 
 #endif

@@ -12,9 +12,8 @@ import sys
 from typing import Any
 
 from fixedtime.errors import UserError
-from fixedtime.system import admin, device
+from fixedtime.system import admin, device, layouts
 
-FEATURE_COLOURS = 1 << 16
 PAGE = 4096
 SETTING = "reserve_colours"
 
@@ -62,7 +61,7 @@ def summary(colours: dict[str, Any]) -> str:
 def reserve(connection: admin.Connection, count: int, ask: bool) -> int:
     status = connection.status()
     total = status["colours"]["total"]
-    if not ((info := device.info()) and info.features & FEATURE_COLOURS):
+    if not ((info := device.info()) and info.features & layouts.FIXEDTIME_FEATURE_COLOURS):
         raise UserError(
             f"page colouring is off: the module lacks {', '.join(status['missing_hooks'])}; "
             "use a kernel that has it, or for l3_geometry set the parameter colour_count"

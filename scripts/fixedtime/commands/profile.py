@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING
 from fixedtime import launch, policy
 from fixedtime.errors import UserError
 from fixedtime.profile import stress
-from fixedtime.system import machine
+from fixedtime.system import machine, pages
 from fixedtime.units import format_time, parse_time
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ def run(args: argparse.Namespace) -> int:
             "stalls": fell and "absorb",
             "profiled_clock": ("wall under load" if loaded else "wall, idle") if by_wall else "cpu",
             "profiled_cpu": machine.cpu(),
-            "profiled_builds": " ".join(recorded.header.hooks.builds(name.encode())),
+            "profiled_builds": " ".join(pages.builds(recorded.header.hooks, name.encode())),
         }
         changes[name] = {key: str(value) for key, value in values.items() if value}
         report.append(describe(name, len(samples[name]), budget, args.rate))

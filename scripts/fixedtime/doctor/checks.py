@@ -76,7 +76,7 @@ def missing_features() -> Iterator[Check]:
     """A kernel that lacks a hook point turns one feature off; the module still loads."""
     info = device.info()
     for bit, promise in device.FEATURES.items():
-        if info and not info.features >> bit & 1:
+        if info and not info.features & bit:
             detail = f"turned off on this kernel: {promise}"
             yield Check("module feature", None, False, detail, ("dmesg | grep fixedtime",))
 

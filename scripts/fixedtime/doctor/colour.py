@@ -2,20 +2,14 @@
 """Whether this user can have cache colours, and, apart from that, whether they isolate."""
 
 import errno
-import fcntl
 import re
-import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from fixedtime.doctor import partition
 from fixedtime.doctor.checks import Check
 from fixedtime.errors import UserError
-from fixedtime.system import device, machine
-
-# See uapi/fixedtime_colour_abi.h.
-IOC_QUERY = 0xC008F720
-QUERY = struct.Struct("<4IQ")
+from fixedtime.system import device, layouts, machine
 
 RESERVE = "fixedtime colours reserve 4"
 OBSTACLES: dict[int | None, tuple[str, str]] = {
@@ -47,13 +41,12 @@ class Allotment(NamedTuple):
 
 
 def allotment() -> Allotment:
-    request = bytearray(QUERY.pack(QUERY.size, 0, 0, 0, 0))
+    query = layouts.fixedtime_colour_query()
     try:
-        with device.PATH.open("r+b", buffering=0) as file:
-            fcntl.ioctl(file, IOC_QUERY, request)
+        device.ask(layouts.FIXEDTIME_IOC_COLOUR_QUERY, query)
     except OSError as error:
         raise NoColours(*OBSTACLES.get(error.errno, ("they need the module", RESERVE))) from None
-    return Allotment(*QUERY.unpack(request)[2:])
+    return Allotment(query.total, query.colours, query.free_pages)
 
 
 def colours() -> Iterator[Check]:

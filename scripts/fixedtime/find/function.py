@@ -28,6 +28,7 @@ class Function:
     ns: NDArray[np.float64]
     raises: NDArray[np.float64]
     waits: bool = False  # for the next request
+    reads: bool = False  # from a client
     is_hookable: bool = True
     is_standard: bool = False  # of Python's standard library
     path: str = ""  # if a hook must give it

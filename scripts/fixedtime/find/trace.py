@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The command's side of the table in which traced processes count and time their calls."""
 
+import ctypes
 import mmap
 import os
 import time
@@ -16,29 +17,10 @@ from fixedtime.find import naming
 from fixedtime.find.function import PYTHON, Function, needs_path
 from fixedtime.measure.loop import random_order, with_progress
 from fixedtime.native import decode, library_path
+from fixedtime.system import layouts
 
-# As in lib/tools/trace/trace.h. The tracer refuses a table of another size.
-LIST_SIZE = 1024
-MAX_OBJECTS, MAX_FUNCTIONS, TEXT_SIZE = 1024, 1 << 20, 64 << 20
-PYTHON_OBJECT = 2**32 - 1
 COUNTED = ("calls", "ns", "raises", "waits")
-FUNCTION = np.dtype(
-    [(name, "u8") for name in (*COUNTED, "offset")]
-    + [(name, "u4") for name in ("name", "object", "caller", "depth", "wanted", "replies")]
-)
-OBJECT = np.dtype(
-    [(name, "u4") for name in ("path", "build_id", "first", "count")]
-    + [(name, "u4") for name in ("is_program", "with_command", "published")]
-)
-HEADER = np.dtype(
-    [("inside", f"S{LIST_SIZE}"), ("skip", f"S{LIST_SIZE}")]
-    + [("is_server", "u4"), ("python_source", "u4"), ("sample_start_ns", "u8"), ("surveyed", "u4")]
-    + [(name, "u4") for name in ("object_count", "function_count", "text_size", "program_count")]
-    + [("node", "u4"), ("replier", "u8")]
-    + [("programs", "(256,)u4"), ("listening", "(8192,)u1"), ("python", f"({1 << 17},)u4")]
-)
-FUNCTIONS_AT = HEADER.itemsize + MAX_OBJECTS * OBJECT.itemsize
-TEXT_AT = FUNCTIONS_AT + MAX_FUNCTIONS * FUNCTION.itemsize
+TEXT_AT = layouts.trace.text.offset
 
 SURVEY_SAMPLES = 5
 # A function called this often in a sample, and this brief, would show only the probe's own time.
@@ -54,16 +36,16 @@ class Trace:
     ) -> None:
         self.command, self.is_server = command, is_server
         self.fd = os.memfd_create("fixedtime-trace")
-        os.ftruncate(self.fd, TEXT_AT + TEXT_SIZE)
+        os.ftruncate(self.fd, ctypes.sizeof(layouts.trace))
         self.memory = mmap.mmap(self.fd, 0)
-        self.header = np.frombuffer(self.memory, HEADER, 1)
-        self.objects = np.frombuffer(self.memory, OBJECT, MAX_OBJECTS, HEADER.itemsize)
-        self.table = np.frombuffer(self.memory, FUNCTION, MAX_FUNCTIONS, FUNCTIONS_AT)
+        self.header = layouts.trace.from_buffer(self.memory)
+        self.objects = np.frombuffer(self.header.objects, layouts.trace_object)
+        self.table = np.frombuffer(self.header.functions, layouts.trace_function)
         source = b"\0" + Path(naming.__file__).read_bytes() + b"\0"
         self.memory[TEXT_AT : TEXT_AT + len(source)] = source
-        self.header["inside"], self.header["skip"] = _name_list(inside), _name_list(skip)
-        self.header["python_source"], self.header["text_size"] = 1, len(source)
-        self.header["is_server"] = is_server
+        self.header.inside, self.header.skip = _name_list(inside), _name_list(skip)
+        self.header.python_source, self.header.text_size = 1, len(source)
+        self.header.is_server = is_server
         self.too_brief = 0
 
     def environment(self) -> dict[str, str]:
@@ -81,13 +63,13 @@ class Trace:
 
     def programs(self) -> set[str]:
         """Those that traced processes have started."""
-        return set(map(self._text, self.header["programs"][0])) - {""}
+        return set(map(self._text, self.header.programs)) - {""}
 
     def node(self) -> str:
-        return self._text(self.header["node"][0])
+        return self._text(self.header.node)
 
     def is_empty(self) -> bool:
-        return not self.header["function_count"][0]
+        return not self.header.function_count
 
     def survey(self, take: Callable[[int], object]) -> NDArray[np.intp]:
         """Runs a few samples with every probe, keeps those worth keeping, and lists them."""
@@ -100,7 +82,7 @@ class Trace:
         brief = (calls > BUSY_CALLS * 2 * SURVEY_SAMPLES) & (ns < BRIEF_NS * calls)
         self.too_brief = int(brief.sum())
         used["wanted"][brief | (calls == 0)] = 0
-        self.header["surveyed"] = 1
+        self.header.surveyed = 1
         live = np.flatnonzero(used["wanted"])
         self._drain()
         return live
@@ -111,7 +93,7 @@ class Trace:
         """The calls and the time of each live function in each sample."""
         counts = np.empty((len(COUNTED), len(live), len(order)))
         for place, index in enumerate(with_progress(order, "Tracing")):
-            self.header["sample_start_ns"] = time.monotonic_ns()
+            self.header.sample_start_ns = time.monotonic_ns()
             take(index)
             self._settle()
             for row, field in enumerate(COUNTED):
@@ -120,7 +102,7 @@ class Trace:
         return [self._describe(int(index), *counts[:, i]) for i, index in enumerate(live)]
 
     def _used(self) -> NDArray[np.void]:
-        return self.table[: int(self.header["function_count"][0])]
+        return self.table[: self.header.function_count]
 
     def _drain(self) -> None:
         self._settle()
@@ -129,7 +111,7 @@ class Trace:
 
     def _settle(self) -> None:
         """A server works on after its reply, and that time belongs to the same sample."""
-        stat = Path(f"/proc/{self.header['replier'][0]}/stat")
+        stat = Path(f"/proc/{self.header.replier}/stat")
         for _ in range(SETTLE_TRIES if self.is_server else 0):
             try:
                 if not stat.read_bytes().rpartition(b") ")[2].startswith(b"R"):
@@ -153,13 +135,14 @@ class Trace:
             caller=int(row["caller"]) - 1 if row["caller"] else None,
             depth=int(row["depth"]),
             replies=bool(row["replies"]),
+            reads=bool(row["reads"]),
             is_standard=name.startswith(naming.STANDARD),
             waits=bool(np.mean(waits > 0) > WAITING_SHARE),
             calls=calls,
             ns=ns,
             raises=raises,
         )
-        if row["object"] == PYTHON_OBJECT:
+        if row["object"] == layouts.TRACE_PYTHON_OBJECT:
             return function
         owner = self.objects[row["object"]]
         path = os.path.normpath(self._text(owner["path"]))
@@ -175,6 +158,6 @@ class Trace:
 
 def _name_list(names: Sequence[str]) -> bytes:
     text = os.fsencode(f":{':'.join(names)}:")
-    if len(text) >= LIST_SIZE:
-        raise UserError(f"--inside or --skip: over {LIST_SIZE} bytes of names; give fewer")
+    if len(text) >= (limit := layouts.trace.inside.size):
+        raise UserError(f"--inside or --skip: over {limit} bytes of names; give fewer")
     return text

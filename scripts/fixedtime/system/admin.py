@@ -13,34 +13,13 @@ from typing import Any, Self
 
 from fixedtime import native
 from fixedtime.errors import UserError
+from fixedtime.system import layouts
 
 SYSFS = Path("/sys/module/fixedtime")
 
-# The bits of FIXEDTIME_FEATURE_*, in order.
-FEATURES = (
-    "counters",
-    "cleanse",
-    "random",
-    "hold_signals",
-    "hold_exits",
-    "sleep",
-    "exclusive",
-    "faults",
-)
+FEATURES = layouts.names("FIXEDTIME_FEATURE_")
 
-
-class _Entry(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("text", ctypes.c_char_p),
-        ("list", ctypes.POINTER(ctypes.c_uint32)),
-        ("list_length", ctypes.c_size_t),
-        ("value", ctypes.c_uint64),
-        ("min", ctypes.c_uint64),
-        ("max", ctypes.c_uint64),
-    )
-
-
+_Entry = layouts.ft_admin_entry
 _Visit = ctypes.CFUNCTYPE(None, ctypes.POINTER(_Entry), ctypes.c_void_p)
 
 
@@ -106,9 +85,7 @@ class Connection:
     def status(self) -> dict[str, Any]:
         tree: dict[str, Any] = {}
         self._check(self._visit(_library().ft_admin_status, functools.partial(_store, tree)))
-        tree["features"] = [
-            name for bit, name in enumerate(FEATURES) if tree["features"] >> bit & 1
-        ]
+        tree["features"] = [name for bit, name in FEATURES.items() if tree["features"] & bit]
         tree["missing_hooks"] = tree["missing_hooks"].split()
         return tree
 

@@ -1,36 +1,34 @@
 # SPDX-License-Identifier: MIT
-"""What /dev/fixedtime says of itself, to anyone who may open it. See uapi/fixedtime_abi.h."""
+"""What /dev/fixedtime says of itself, to anyone who may open it."""
 
+import ctypes
 import fcntl
-import struct
 from pathlib import Path
-from typing import NamedTuple
+
+from fixedtime.system import layouts
 
 PATH = Path("/dev/fixedtime")
-IOC_INFO = 0xC008F700
-INFO = struct.Struct("<4I4Q")
 
 FEATURES = {
-    3: "crashes and stops are held until the deadline",
-    4: "exits are held until the deadline",
-    5: "holds sleep, and cleansing has a quota",
-    7: "page faults are counted",
+    layouts.FIXEDTIME_FEATURE_HOLD_SIGNALS: "crashes and stops are held until the deadline",
+    layouts.FIXEDTIME_FEATURE_HOLD_EXITS: "exits are held until the deadline",
+    layouts.FIXEDTIME_FEATURE_SLEEP: "holds sleep, and cleansing has a quota",
+    layouts.FIXEDTIME_FEATURE_FAULTS: "page faults are counted",
 }
-FEATURE_EXCLUSIVE = 1 << 6
+FEATURE_EXCLUSIVE = layouts.FIXEDTIME_FEATURE_EXCLUSIVE
 
 
-class Info(NamedTuple):
-    features: int
-    signal_hold_cap_ns: int
-    exit_hold_cap_ns: int
-    cleanse_ns: int
+def ask(number: int, request: ctypes.Structure) -> None:
+    """Has the module fill in a structure."""
+    request.size = ctypes.sizeof(request)
+    with PATH.open("r+b", buffering=0) as device:
+        fcntl.ioctl(device, number, request)
 
 
-def info() -> Info | None:
-    request = bytearray(INFO.pack(INFO.size, *[0] * 7))
+def info() -> layouts.fixedtime_info | None:
+    request = layouts.fixedtime_info()
     try:
-        with PATH.open("r+b", buffering=0) as device:
-            fcntl.ioctl(device, IOC_INFO, request)
+        ask(layouts.FIXEDTIME_IOC_INFO, request)
     except OSError:
         return None
-    return Info(*INFO.unpack(request)[4:])
+    return request

@@ -1,95 +1,40 @@
 # SPDX-License-Identifier: MIT
-"""The layouts of lib/core/report/status.h and lib/core/report/profile.h."""
+"""What the fields of the status and profile pages mean."""
 
-from ctypes import Structure, c_char, c_uint32, c_uint64
+from fixedtime.system import layouts
 
-STATUS_MAGIC = int.from_bytes(b"ftstat01", "little")
-PROFILE_MAGIC = int.from_bytes(b"ftprof02", "little")
-MAX_INTERVALS = 1024
-LEVELS = {1: "padding", 2: "isolation", 3: "exclusive"}
-ABORTS = ("conflict", "capacity", "explicit", "other")
-HOOK_STATES = {1: "pending", 2: "live"}
-# enum ft_stall_rule: the rule in force, and why it is not credit.
+STATUS_MAGIC, PROFILE_MAGIC = layouts.FT_STATUS_MAGIC, layouts.FT_PROFILE_MAGIC
+MAX_INTERVALS = layouts.FT_MAX_INTERVALS
+LEVELS = {
+    layouts.FIXED_TIME_LEVEL_PADDING: "padding",
+    layouts.FIXED_TIME_LEVEL_ISOLATION: "isolation",
+    layouts.FIXED_TIME_LEVEL_EXCLUSIVE: "exclusive",
+}
+ABORTS = tuple(
+    layouts.names("FIXED_TIME_ABORT_")[i] for i in range(layouts.FIXED_TIME_ABORT_REASONS)
+)
+HOOK_STATES = {layouts.FT_HOOK_PENDING: "pending", layouts.FT_HOOK_LIVE: "live"}
+# The rule in force, and why it is not credit.
 STALL_RULES = {
-    1: ("credit", None),
-    2: ("absorb", "policy"),
-    3: ("absorb", "short"),
-    4: ("absorb", "shortage"),
-    5: ("absorb", "blocked"),
-    6: ("absorb", "blind"),
+    layouts.FT_CREDITS: ("credit", None),
+    layouts.FT_ABSORBS_BY_POLICY: ("absorb", "policy"),
+    layouts.FT_ABSORBS_SHORT: ("absorb", "short"),
+    layouts.FT_ABSORBS_FOR_NOW: ("absorb", "shortage"),
+    layouts.FT_ABSORBS_BLOCKED: ("absorb", "blocked"),
+    layouts.FT_ABSORBS_BLIND: ("absorb", "blind"),
 }
 
-# struct ft_sample, as a NumPy type.
-SAMPLE = [
-    ("ns", "<u8"),
-    ("away_ns", "<u8"),
-    ("length", "<u8"),
-    ("interrupts", "<u2"),
-    ("evicted", "u1"),
-    ("blocked", "u1"),
-    ("preemptions", "<u2"),
-    ("section", "<u2"),
-]
+SAMPLE = layouts.ft_sample
+HookRecord = layouts.ft_hook_record
+StatusPage = layouts.ft_status
+ProfileHeader = layouts.ft_profile
 
 
-class HookRecord(Structure):
-    _fields_ = (
-        ("section", c_char * 128),
-        ("target", c_char * 208),
-        ("build_id", c_char * 44),
-        ("state", c_uint32),
-    )
+def written(table: layouts.ft_hook_table) -> list[HookRecord]:
+    return [record for record in table.records[: table.count] if record.state in HOOK_STATES]
 
 
-class HookTable(Structure):
-    _fields_ = (("count", c_uint64), ("records", HookRecord * 512))
-
-    def written(self) -> list[HookRecord]:
-        return [record for record in self.records[: self.count] if record.state in HOOK_STATES]
-
-    def builds(self, section: bytes) -> list[str]:
-        """Short build IDs of the objects in which a section's hooks lie."""
-        ids = {record.build_id[:12] for record in self.written() if record.section == section}
-        return sorted(build.decode(errors="replace") for build in ids if build)
-
-
-class IntervalCounters(Structure):
-    _fields_ = (
-        ("name", c_char * 128),
-        ("budget_ns", c_uint64),
-        ("level", c_uint64),
-        ("overtimes", c_uint64),
-        ("violations", c_uint64),
-        ("refusals", c_uint64),
-        ("slow_exits", c_uint64),
-        ("aborts", c_uint64 * len(ABORTS)),
-    )
-
-
-class Lateness(Structure):
-    _fields_ = (("rule", c_uint64), ("overruns", c_uint64), ("highest_rung", c_uint64))
-
-
-class StatusPage(Structure):
-    _fields_ = (
-        ("magic", c_uint64),
-        ("profiling", c_uint32),
-        ("level", c_uint32),
-        ("interval_count", c_uint64),
-        ("policy", c_char * 4096),
-        ("reload_error", c_char * 512),
-        ("intervals", IntervalCounters * MAX_INTERVALS),
-        ("calls", c_uint64 * MAX_INTERVALS * 8),
-        ("hooks", HookTable),
-        ("lateness", Lateness * MAX_INTERVALS),
-    )
-
-
-class ProfileHeader(Structure):
-    _fields_ = (
-        ("magic", c_uint64),
-        ("count", c_uint64),
-        ("counted", c_uint64),
-        ("blocked", c_uint64),
-        ("hooks", HookTable),
-    )
+def builds(table: layouts.ft_hook_table, section: bytes) -> list[str]:
+    """Short build IDs of the objects in which a section's hooks lie."""
+    ids = {record.build_id[:12] for record in written(table) if record.section == section}
+    return sorted(build.decode(errors="replace") for build in ids if build)

@@ -155,7 +155,7 @@ def _stale_profiles(page: pages.StatusPage) -> Iterator[str]:
         cpu, builds = section.get("profiled_cpu"), section.get("profiled_builds")
         if cpu and cpu != machine.cpu():
             yield f"[{name}] was profiled on another CPU, {cpu}; profile it here"
-        if builds and set(page.hooks.builds(name.encode())) - set(builds.split()):
+        if builds and set(pages.builds(page.hooks, name.encode())) - set(builds.split()):
             yield f"[{name}] was profiled for another build of its code; profile it again"
 
 
@@ -164,7 +164,7 @@ def read(pid: int) -> Process | None:
     page = _read_page(folder)
     if page is None:
         return None
-    hooks, count = page.hooks.written(), min(page.interval_count, pages.MAX_INTERVALS)
+    hooks, count = pages.written(page.hooks), min(page.interval_count, pages.MAX_INTERVALS)
     intervals = [_interval(page, index, hooks) for index in range(count)]
     # Before its first call, a process has the level that its threads found.
     levels = [page.intervals[index].level for index in range(count)]
