@@ -48,6 +48,7 @@ static void add(const struct link_map *map, bool is_relocated)
 		if (is_watching)
 			ft_escapes_watch(&object);
 		client->loaded(&object);
+		ft_index_drop();
 	}
 }
 

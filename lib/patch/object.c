@@ -40,7 +40,7 @@ static const void *segment_start(const struct ft_object *object, const Elf64_Phd
 	return (const void *)(object->map->l_addr + segment->p_vaddr);
 }
 
-static const Elf64_Phdr *segment_of(const struct ft_object *object, uintptr_t address)
+const Elf64_Phdr *ft_object_segment(const struct ft_object *object, uintptr_t address)
 {
 	for (size_t i = 0; i < object->segment_count; i++) {
 		const Elf64_Phdr *segment = &object->segments[i];
@@ -216,7 +216,7 @@ bool ft_object_function(const struct ft_object *object, uintptr_t address, size_
 			struct ft_function *out)
 {
 	const struct unwind_table *table = unwind_table(object);
-	const Elf64_Phdr *segment = segment_of(object, address);
+	const Elf64_Phdr *segment = ft_object_segment(object, address);
 	size_t next = first_row_after(table, address);
 	size_t room;
 
@@ -288,34 +288,15 @@ static struct ft_function code_around(const struct ft_object *object, const Elf6
 	return (struct ft_function){ (const uint8_t *)start, start, end - start, end - start };
 }
 
-/* Decoding all of the text would take a second, so this first looks for a long branch's bytes. */
-static bool has_long_branch_into(const struct ft_object *object, const Elf64_Phdr *segment,
-				 uintptr_t entry)
+bool ft_object_operand_enters(const struct ft_object *object, uintptr_t operand, uintptr_t entry)
 {
-	const uint8_t *text = segment_start(object, segment);
+	struct ft_function code = code_around(object, ft_object_segment(object, operand), operand);
 
-	for (size_t at = 2; at + sizeof(int32_t) <= segment->p_memsz; at++) {
-		int32_t distance;
-
-		memcpy(&distance, text + at, sizeof(distance));
-		if ((uintptr_t)text + at + sizeof(distance) + distance - entry - 1 >=
-		    FT_JUMP_SIZE - 1)
-			continue;
-		if (text[at - 1] != 0xe8 && text[at - 1] != 0xe9 &&
-		    (text[at - 2] != 0x0f || (text[at - 1] & 0xf0) != 0x80))
-			continue;
-
-		struct ft_function code = code_around(object, segment, (uintptr_t)text + at);
-
-		if (ft_branches_into(&code, entry))
-			return true;
-	}
-	return false;
+	return ft_branches_into(&code, entry);
 }
 
-bool ft_object_branches_into(const struct ft_object *object, uintptr_t entry)
+bool ft_object_neighbour_enters(const struct ft_object *object, uintptr_t entry)
 {
-	const Elf64_Phdr *segment = segment_of(object, entry);
 	size_t index = first_row_after(unwind_table(object), entry - SHORT_BRANCH_REACH);
 	struct ft_function neighbour;
 
@@ -324,5 +305,5 @@ bool ft_object_branches_into(const struct ft_object *object, uintptr_t entry)
 	     index++)
 		if (neighbour.address != entry && ft_branches_into(&neighbour, entry))
 			return true;
-	return segment && has_long_branch_into(object, segment, entry);
+	return false;
 }

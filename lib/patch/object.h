@@ -3,6 +3,7 @@
 #ifndef FIXEDTIME_OBJECT_H
 #define FIXEDTIME_OBJECT_H
 
+#include "file.h"
 #include "relocate.h"
 
 #include <link.h>
@@ -53,8 +54,14 @@ bool ft_object_function_at(const struct ft_object *object, size_t index, struct 
  */
 bool ft_object_is_fragment(const struct ft_object *object, uintptr_t address);
 
-/* Whether other code branches into the first five bytes at @entry. Reads all of the text. */
-bool ft_object_branches_into(const struct ft_object *object, uintptr_t entry);
+/* The loaded segment that holds @address, or NULL. */
+const Elf64_Phdr *ft_object_segment(const struct ft_object *object, uintptr_t address);
+
+/* Whether a function nearby branches into the first five bytes at @entry. */
+bool ft_object_neighbour_enters(const struct ft_object *object, uintptr_t entry);
+
+/* Whether the four bytes at @operand are the distance of a branch into those at @entry. */
+bool ft_object_operand_enters(const struct ft_object *object, uintptr_t operand, uintptr_t entry);
 
 /* symbols.c */
 
@@ -76,6 +83,38 @@ void ft_symbols_static(const struct ft_object *object, ft_symbol_visitor *visit,
 
 /* The address of an export, or zero. */
 uintptr_t ft_symbol_address(const struct ft_object *object, const char *name);
+
+enum ft_symbols_kind { FT_SYMBOLS_EXPORTED, FT_SYMBOLS_STATIC, FT_SYMBOLS_KINDS };
+
+/* Either of those tables, held open. One that the object lacks is empty. */
+struct ft_symbols {
+	struct ft_file_symbols all;
+	uintptr_t base;
+	const Elf64_Half *indices;
+	const Elf64_Verdef *versions;
+	struct ft_file file;
+};
+
+void ft_symbols_open(const struct ft_object *object, enum ft_symbols_kind kind,
+		     struct ft_symbols *table);
+void ft_symbols_close(struct ft_symbols *table);
+
+/* An entry that defines nothing has a NULL name, and is not visited. */
+const char *ft_symbols_name(const struct ft_symbols *table, size_t index);
+void ft_symbols_visit(const struct ft_symbols *table, size_t index, ft_symbol_visitor *visit,
+		      void *context);
+
+/* index.c: for the object that the loader is reporting, which is read once for all its hooks. */
+
+/* Visits, in the table's order, at least the symbols that equal @name up to the first dot. */
+void ft_index_symbols(const struct ft_object *object, enum ft_symbols_kind kind, const char *name,
+		      ft_symbol_visitor *visit, void *context);
+
+/* Whether other code branches into the first five bytes at @entry. */
+bool ft_index_branches_into(const struct ft_object *object, uintptr_t entry);
+
+/* Frees what the two above have kept. */
+void ft_index_drop(void);
 
 /* loader.c */
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Lists an object's symbols without dlsym(), which allocates and sees only exports. */
-#include "file.h"
 #include "object.h"
 
 #include <stdio.h>
@@ -50,36 +49,40 @@ static bool is_defined(const Elf64_Sym *entry)
 	return entry->st_shndx != SHN_UNDEF && entry->st_shndx != SHN_ABS;
 }
 
-static void visit_if_defined(const struct ft_object *object, const Elf64_Sym *entry,
-			     const char *strings, const char *version, ft_symbol_visitor *visit,
-			     void *context)
+void ft_symbols_visit(const struct ft_symbols *table, size_t index, ft_symbol_visitor *visit,
+		      void *context)
 {
-	struct ft_symbol symbol = {
-		.name = strings + entry->st_name,
-		.version = version,
-		.address = object->map->l_addr + entry->st_value,
-		.size = entry->st_size,
-		.type = ELF64_ST_TYPE(entry->st_info),
-	};
+	const Elf64_Sym *entry = &table->all.entries[index];
+	Elf64_Half version = table->indices ? table->indices[index] & VERSION_INDEX_MASK : 0;
 
-	if (is_defined(entry))
-		visit(&symbol, context);
+	if (!ft_symbols_name(table, index))
+		return;
+	visit(&(struct ft_symbol){ .name = ft_symbols_name(table, index),
+				   .version = version_name(table->versions, version,
+							   table->all.strings),
+				   .address = table->base + entry->st_value,
+				   .size = entry->st_size,
+				   .type = ELF64_ST_TYPE(entry->st_info) },
+	      context);
 }
 
-void ft_symbols_exported(const struct ft_object *object, ft_symbol_visitor *visit, void *context)
+const char *ft_symbols_name(const struct ft_symbols *table, size_t index)
 {
-	const Elf64_Sym *entries = ft_object_table(object, DT_SYMTAB);
-	const Elf64_Half *indices = ft_object_table(object, DT_VERSYM);
-	const Elf64_Verdef *versions = ft_object_table(object, DT_VERDEF);
-	const char *strings = ft_object_table(object, DT_STRTAB);
-	size_t count = entries && strings ? count_exports(object) : 0;
+	const Elf64_Sym *entry = &table->all.entries[index];
 
-	for (size_t i = 0; i < count; i++) {
-		Elf64_Half index = indices ? indices[i] & VERSION_INDEX_MASK : 0;
+	return is_defined(entry) && entry->st_name < table->all.strings_size
+		       ? table->all.strings + entry->st_name
+		       : NULL;
+}
 
-		visit_if_defined(object, &entries[i], strings,
-				 version_name(versions, index, strings), visit, context);
-	}
+static void open_exported(const struct ft_object *object, struct ft_symbols *table)
+{
+	table->all.entries = ft_object_table(object, DT_SYMTAB);
+	table->all.strings = ft_object_table(object, DT_STRTAB);
+	table->all.strings_size = SIZE_MAX;
+	table->all.count = table->all.entries && table->all.strings ? count_exports(object) : 0;
+	table->indices = ft_object_table(object, DT_VERSYM);
+	table->versions = ft_object_table(object, DT_VERDEF);
 }
 
 /* An upgrade may have replaced the file since it was mapped. The notes hold the build ID. */
@@ -103,33 +106,65 @@ static bool is_file_of(const struct ft_object *object, const struct ft_file *fil
 	return true;
 }
 
-static bool visit_file(const struct ft_object *object, const char *path, bool is_debug_file,
-		       ft_symbol_visitor *visit, void *context)
+static bool open_file(const struct ft_object *object, const char *path, bool is_debug_file,
+		      struct ft_symbols *table)
 {
-	struct ft_file_symbols table;
-	struct ft_file file;
-	bool found = ft_file_map(path, &file) && (is_debug_file || is_file_of(object, &file)) &&
-		     ft_file_symbols(&file, SHT_SYMTAB, &table);
-
-	for (size_t i = 0; found && i < table.count; i++)
-		if (table.entries[i].st_name < table.strings_size)
-			visit_if_defined(object, &table.entries[i], table.strings, NULL, visit,
-					 context);
-	ft_file_unmap(&file);
-	return found;
+	if (ft_file_map(path, &table->file) &&
+	    (is_debug_file || is_file_of(object, &table->file)) &&
+	    ft_file_symbols(&table->file, SHT_SYMTAB, &table->all))
+		return true;
+	ft_symbols_close(table);
+	return false;
 }
 
-void ft_symbols_static(const struct ft_object *object, ft_symbol_visitor *visit, void *context)
+static void open_static(const struct ft_object *object, struct ft_symbols *table)
 {
 	char path[sizeof(object->build_id) + 64];
 
-	if (visit_file(object, object->path, false, visit, context) ||
-	    (object->is_program && visit_file(object, "/proc/self/exe", false, visit, context)) ||
+	if (open_file(object, object->path, false, table) ||
+	    (object->is_program && open_file(object, "/proc/self/exe", false, table)) ||
 	    !object->build_id[0])
 		return;
 	snprintf(path, sizeof(path), "/usr/lib/debug/.build-id/%.2s/%s.debug", object->build_id,
 		 object->build_id + 2);
-	visit_file(object, path, true, visit, context);
+	open_file(object, path, true, table);
+}
+
+void ft_symbols_open(const struct ft_object *object, enum ft_symbols_kind kind,
+		     struct ft_symbols *table)
+{
+	*table = (struct ft_symbols){ .base = object->map->l_addr };
+	if (kind == FT_SYMBOLS_EXPORTED)
+		open_exported(object, table);
+	else
+		open_static(object, table);
+}
+
+void ft_symbols_close(struct ft_symbols *table)
+{
+	ft_file_unmap(&table->file);
+	*table = (struct ft_symbols){ .base = table->base };
+}
+
+static void visit_all(const struct ft_object *object, enum ft_symbols_kind kind,
+		      ft_symbol_visitor *visit, void *context)
+{
+	struct ft_symbols table;
+
+	ft_symbols_open(object, kind, &table);
+	for (size_t i = 0; i < table.all.count; i++)
+		ft_symbols_visit(&table, i, visit, context);
+	ft_symbols_close(&table);
+}
+
+void ft_symbols_exported(const struct ft_object *object, ft_symbol_visitor *visit, void *context)
+{
+	visit_all(object, FT_SYMBOLS_EXPORTED, visit, context);
+}
+
+void ft_symbols_static(const struct ft_object *object, ft_symbol_visitor *visit, void *context)
+{
+	visit_all(object, FT_SYMBOLS_STATIC, visit, context);
 }
 
 uintptr_t ft_symbol_address(const struct ft_object *object, const char *name)

@@ -127,6 +127,8 @@ static void on_unwatched(const char *refusal)
 
 static void on_loaded(const struct ft_object *object)
 {
+	struct ft_last_match last = { 0 };
+
 	is_go |= object->is_go;
 	if (!is_unwatched)
 		ft_exec_watch(object);
@@ -136,7 +138,7 @@ static void on_loaded(const struct ft_object *object)
 	for (struct ft_target *target = ft_targets; target; target = target->next) {
 		unsigned int before = target->sites;
 
-		ft_target_place(target, object);
+		ft_target_place(target, object, ft_target_match(target, object, &last));
 		if (target->sites != before)
 			show(target, object->build_id);
 	}

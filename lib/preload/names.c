@@ -76,12 +76,23 @@ static bool is_kin(const char *name, const struct ft_object *object)
 	       has_same_stem(name, ft_object_soname(object));
 }
 
-enum ft_match ft_target_match(const struct ft_target *target, const struct ft_object *object)
+/* It asks the file system, so the hooks of one library share the answer. */
+static enum ft_match match_library(const struct ft_target *target, const struct ft_object *object)
 {
 	if (is_named(target, object))
 		return FT_MATCH_NAMED;
-	if (target->library && is_kin(basename(target->library), object) &&
-	    !is_named_elsewhere(target, object))
-		return FT_MATCH_KIN;
-	return FT_MATCH_NONE;
+	return is_kin(basename(target->library), object) ? FT_MATCH_KIN : FT_MATCH_NONE;
+}
+
+enum ft_match ft_target_match(const struct ft_target *target, const struct ft_object *object,
+			      struct ft_last_match *last)
+{
+	if (!target->library)
+		return FT_MATCH_NONE;
+	if (target->locate || !last->library || strcmp(last->library, target->library) != 0)
+		*last = (struct ft_last_match){ target->locate ? NULL : target->library,
+						match_library(target, object) };
+	if (last->match == FT_MATCH_KIN && is_named_elsewhere(target, object))
+		return FT_MATCH_NONE;
+	return last->match;
 }

@@ -184,7 +184,7 @@ void ft_site_add(struct ft_target *target, const struct ft_object *object,
 		refusal = "the pad itself runs it";
 	else if (ft_object_is_fragment(object, function->address))
 		refusal = "it is a part of a function, which is jumped to and not called";
-	else if (ft_object_branches_into(object, function->address))
+	else if (ft_index_branches_into(object, function->address))
 		refusal = "other code branches into its first five bytes";
 	else
 		refusal = ft_probe_place(&site->probe, function);

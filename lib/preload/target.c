@@ -128,11 +128,11 @@ static void place_by_name(struct ft_target *target, const struct ft_object *obje
 {
 	struct search search = { .target = target, .object = object };
 
-	ft_symbols_exported(object, place_symbol, &search);
+	ft_index_symbols(object, FT_SYMBOLS_EXPORTED, target->symbol, place_symbol, &search);
 	/* An exported function can have clones too, which its own object calls in its place. */
 	search.clones_only = search.found;
 	if (search.found || !search.found_other_version)
-		ft_symbols_static(object, place_symbol, &search);
+		ft_index_symbols(object, FT_SYMBOLS_STATIC, target->symbol, place_symbol, &search);
 	if (search.found || !must_find)
 		return;
 	if (search.found_other_version)
@@ -147,10 +147,8 @@ static void place_by_name(struct ft_target *target, const struct ft_object *obje
 		object->path, target->symbol);
 }
 
-void ft_target_place(struct ft_target *target, const struct ft_object *object)
+void ft_target_place(struct ft_target *target, const struct ft_object *object, enum ft_match match)
 {
-	enum ft_match match = ft_target_match(target, object);
-
 	if (target->symbol && match != FT_MATCH_NONE)
 		place_by_name(target, object, match == FT_MATCH_NAMED && !target->is_optional);
 	else if (target->build_id && !strcasecmp(target->build_id, object->build_id))

@@ -62,7 +62,14 @@ enum ft_match {
 	FT_MATCH_KIN, /* another version or copy, which is hooked if it has the function */
 };
 
-enum ft_match ft_target_match(const struct ft_target *target, const struct ft_object *object);
+/* Zero it for each object. */
+struct ft_last_match {
+	const char *library;
+	enum ft_match match;
+};
+
+enum ft_match ft_target_match(const struct ft_target *target, const struct ft_object *object,
+			      struct ft_last_match *last);
 
 /* target.c */
 
@@ -70,7 +77,7 @@ enum ft_match ft_target_match(const struct ft_target *target, const struct ft_ob
 void ft_target_parse(struct ft_target *target);
 
 /* Hooks the target's functions if @object is its library, or refuses. */
-void ft_target_place(struct ft_target *target, const struct ft_object *object);
+void ft_target_place(struct ft_target *target, const struct ft_object *object, enum ft_match match);
 
 /* ft_refuse(), with the policy line and the target in front. */
 void ft_target_refuse(const struct ft_target *target, const char *format, ...)

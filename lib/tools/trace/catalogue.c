@@ -60,9 +60,8 @@ static void name_function(const struct ft_symbol *symbol, void *context)
 }
 
 /*
- * ft_object_branches_into() reads all of the text for one function; this reads
- * it once for all. A conditional jump to the very start marks a cold part, whose
- * flags and red zone are live.
+ * Unlike ft_index_branches_into(), this decodes nothing. A conditional jump to
+ * the very start marks a cold part, whose flags and red zone are live.
  */
 static void drop_jump_targets(const struct listing *listing, const uint8_t *text, size_t size)
 {
