@@ -136,6 +136,33 @@ int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length
 			   void (*work)(void *), void *arg);
 
 /*
+ * A deferred pad, for event loops. The caller owns the ticket, and may move it or
+ * hand it to another thread; it holds no resource. Any number can be open at once.
+ * Times are nanoseconds of CLOCK_MONOTONIC, and no stall extends a deadline.
+ */
+struct fixed_time_ticket {
+	uint64_t opaque[32];
+};
+
+/*
+ * Starts the clock, with budget + length * per_unit. Fails as a begin does, and
+ * with -ENOTSUP if the interval asks for more than padding by the wall clock.
+ */
+int fixed_time_ticket_take(struct fixed_time_interval *interval, uint64_t length,
+			   struct fixed_time_ticket *ticket);
+
+/* Ends the work, and gives the deadline as it now stands. Optional before a wait. */
+int fixed_time_ticket_due(struct fixed_time_ticket *ticket, uint64_t *due_ns);
+
+/*
+ * Ends the work. If the deadline is within @spin_ns, spins and returns 0 at it: send
+ * the reply. Otherwise returns -EAGAIN, with no message: call again at *@wake_ns. That
+ * happens twice for most tickets, and again if the ladder has moved the deadline.
+ * -EINVAL: the ticket was never taken, or a wait has returned 0 already.
+ */
+int fixed_time_ticket_wait(struct fixed_time_ticket *ticket, uint64_t spin_ns, uint64_t *wake_ns);
+
+/*
  * Declares memory, such as a lookup table, to be loaded into the cache before
  * the work and again inside the pad. It must stay readable until exit.
  * -ENOSPC: the interval has 16 regions already.
