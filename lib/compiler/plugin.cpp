@@ -4,6 +4,7 @@
 #include <llvm/Passes/PassPlugin.h>
 
 #include "interval.hpp"
+#include "lookup.hpp"
 #include "marks.hpp"
 #include "prepare.hpp"
 #include "select.hpp"
@@ -34,13 +35,19 @@ struct ApplyMarks : PassInfoMixin<ApplyMarks> {
 	}
 };
 
-/* Runs after the optimiser, which makes new selects out of arithmetic. */
-struct HardenChoices : PassInfoMixin<HardenChoices> {
-	PreservedAnalyses run(Module &module, ModuleAnalysisManager &)
+/* Runs after the optimiser, which brings lookups together, and makes new selects of arithmetic. */
+struct FinishTraces : PassInfoMixin<FinishTraces> {
+	PreservedAnalyses run(Module &module, ModuleAnalysisManager &outer)
 	{
-		for (Function &function : module)
-			if (function.hasFnAttribute(CONVERTED))
-				harden_choices(function);
+		auto &analyses =
+			outer.getResult<FunctionAnalysisManagerModuleProxy>(module).getManager();
+
+		for (Function &function : module) {
+			if (!function.hasFnAttribute(CONVERTED))
+				continue;
+			serve_lookups(function, analyses.getResult<AAManager>(function));
+			harden_choices(function);
+		}
 		return PreservedAnalyses::none();
 	}
 
@@ -55,7 +62,7 @@ static void add_passes(PassBuilder &builder)
 	builder.registerPipelineStartEPCallback(
 		[](ModulePassManager &passes, OptimizationLevel) { passes.addPass(ApplyMarks()); });
 	builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, OptimizationLevel) {
-		passes.addPass(HardenChoices());
+		passes.addPass(FinishTraces());
 	});
 }
 } // namespace fixedtime

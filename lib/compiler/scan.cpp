@@ -4,14 +4,13 @@
 #include <llvm/IR/GetElementPtrTypeIterator.h>
 
 #include "compat.hpp"
+#include "lookup.hpp"
 #include "marks.hpp"
 #include "scan.hpp"
 #include "select.hpp"
 
 namespace fixedtime
 {
-static constexpr uint64_t CHUNK = 16; /* SSE2, which every x86-64 has */
-
 static const DataLayout &layout_of(const Instruction &instruction)
 {
 	return instruction.getModule()->getDataLayout();
@@ -136,39 +135,8 @@ static Value *address_in(IRBuilder<> &builder, const Table &table, Value *offset
 
 static Value *offset_in(IRBuilder<> &builder, const Table &table, Value *pointer)
 {
-	return conceal(builder, builder.CreateSub(
-					builder.CreatePtrToInt(pointer, builder.getInt64Ty()),
-					builder.CreatePtrToInt(table.start, builder.getInt64Ty())));
-}
-
-/* Masks all but the wanted 16 bytes of the table, and shifts the integer out of those. */
-static Value *load_by_chunks(IRBuilder<> &builder, const Table &table, Value *offset, Type *type)
-{
-	auto *lanes = FixedVectorType::get(builder.getInt32Ty(), 4);
-	auto in_each_lane = [&](Value *value) {
-		return builder.CreateVectorSplat(4,
-						 builder.CreateTrunc(value, builder.getInt32Ty()));
-	};
-	Value *wanted = conceal(builder, in_each_lane(builder.CreateAnd(offset, ~(CHUNK - 1))));
-	Value *chunk =
-		repeat(builder, builder.getInt64(table.size), CHUNK, Constant::getNullValue(lanes),
-		       [&](Value *at, Value *found) {
-			       Value *hit = builder.CreateICmpEQ(wanted, in_each_lane(at));
-			       Value *mask = conceal(builder, builder.CreateSExt(hit, lanes));
-			       Value *data = builder.CreateAlignedLoad(
-				       lanes, address_in(builder, table, at, lanes), Align(1));
-
-			       return builder.CreateOr(
-				       found, builder.CreateAnd(builder.CreateFreeze(data), mask));
-		       });
-	Value *halves = builder.CreateBitCast(chunk, FixedVectorType::get(builder.getInt64Ty(), 2));
-	Value *low = builder.CreateExtractElement(halves, uint64_t(0));
-	Value *high = builder.CreateExtractElement(halves, 1);
-	Value *half =
-		choose(builder, builder.CreateIsNull(builder.CreateAnd(offset, 8)), low, high);
-
-	return builder.CreateTrunc(
-		builder.CreateLShr(half, builder.CreateShl(builder.CreateAnd(offset, 7), 3)), type);
+	return builder.CreateSub(builder.CreatePtrToInt(pointer, builder.getInt64Ty()),
+				 builder.CreatePtrToInt(table.start, builder.getInt64Ty()));
 }
 
 /* Calls @visit with each address at which a @type may lie, and whether it is the one. */
@@ -178,6 +146,7 @@ static Value *visit_each(IRBuilder<> &builder, const Table &table, Value *offset
 	uint64_t size = layout_of(*builder.GetInsertPoint()).getTypeStoreSize(type);
 	uint64_t end = size > table.size ? 0 : table.size - size + 1;
 
+	offset = conceal(builder, offset);
 	return repeat(builder, builder.getInt64(end), table.step, Constant::getNullValue(type),
 		      [&](Value *at, Value *carried) {
 			      /* Else the optimiser counts the secret down in place of the index. */
@@ -191,17 +160,14 @@ void scan_load(LoadInst &load, const Table &table)
 {
 	IRBuilder<> builder(&load);
 	Type *type = load.getType();
-	uint64_t size = layout_of(load).getTypeStoreSize(type);
 	Value *offset = offset_in(builder, table, load.getPointerOperand());
 	auto keep_hit = [&](Value *address, Value *hit, Value *found) {
 		return choose(builder, hit, builder.CreateAlignedLoad(type, address, Align(1)),
 			      found);
 	};
+	Value *found = defer_lookup(builder, table, offset, type);
 
-	if (type->isIntegerTy() && size <= 8 && size <= table.step && table.size % CHUNK == 0)
-		load.replaceAllUsesWith(load_by_chunks(builder, table, offset, type));
-	else
-		load.replaceAllUsesWith(visit_each(builder, table, offset, type, keep_hit));
+	load.replaceAllUsesWith(found ? found : visit_each(builder, table, offset, type, keep_hit));
 	load.eraseFromParent();
 }
 

@@ -2,7 +2,7 @@
 /*
  * The x86 back end turns "select", and masks that it recognises as one, into
  * a branch wherever it expects that to be faster. It cannot look into inline
- * assembly. This file holds all of the plugin's x86 instructions.
+ * assembly. This file and vector.cpp hold all of the plugin's x86 instructions.
  */
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>

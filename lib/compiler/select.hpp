@@ -9,7 +9,7 @@ namespace fixedtime
 {
 using namespace llvm;
 
-/* @value, about which the optimiser then knows nothing: an integer or a 16-byte vector. */
+/* @value, about which the optimiser then knows nothing: an integer or a vector. */
 Value *conceal(IRBuilder<> &builder, Value *value);
 
 /* Whether conceal() or choose() made @call, which is then safe with any operand. */

@@ -8,7 +8,15 @@ import re
 import pytest
 
 from compiler import programs
-from compiler.toolchain import LEVELS, audit, clang, memcheck, memcheck_instructions, verdicts
+from compiler.toolchain import (
+    HAS_AVX2,
+    LEVELS,
+    audit,
+    clang,
+    memcheck,
+    memcheck_instructions,
+    verdicts,
+)
 from fixedtime.audit.verify import INCONCLUSIVE, LEAK
 from harness.support import ROOT, run
 
@@ -28,13 +36,13 @@ def behaviour(library, name):
     return results
 
 
-def check(folder, level, seeds):
+def check(folder, level, seeds, wide):
     source, plain, converted = folder / "random.c", folder / "plain.so", folder / "converted.so"
     source.write_text(programs.source(seeds))
     names = [f"f{seed}" for seed in seeds]
     common = [level, "-w", "-fPIC", "-shared", source, "-o"]
     run("gcc", f"-I{ROOT}/lib/include", *common, plain)
-    clang(*common, converted)
+    clang(*common, converted, *["-mavx2"] * (wide and HAS_AVX2))
 
     assert [name for name in names if behaviour(plain, name) != behaviour(converted, name)] == []
     doubts = verdicts(audit(converted, names, "*arg1", "arg2"))
@@ -50,13 +58,14 @@ def check(folder, level, seeds):
     assert {name for name, report in reports.items() if report.verdict == LEAK} == leaky
 
 
+@pytest.mark.parametrize("half", [0, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("level", LEVELS)
-def test_conversion_keeps_behaviour_and_removes_every_leak(tmp_path, level):
-    first = 100 * LEVELS.index(level)
-    check(tmp_path, level, range(first, first + 12))
+def test_conversion_keeps_behaviour_and_removes_every_leak(tmp_path, level, half):
+    first = 100 * LEVELS.index(level) + 6 * half
+    check(tmp_path, level, range(first, first + 6), wide=level in ("-O1", "-O3"))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("first", range(1000, 1400, 50))
 def test_the_same_holds_for_many_more_programs(tmp_path, first):
-    check(tmp_path, LEVELS[first // 50 % 4], range(first, first + 50))
+    check(tmp_path, LEVELS[first // 50 % 4], range(first, first + 50), wide=first >= 1200)

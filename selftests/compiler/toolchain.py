@@ -6,6 +6,8 @@ import os
 import re
 from pathlib import Path
 
+import pytest
+
 from fixedtime.audit import verify
 from fixedtime.audit.image import Image
 from harness.support import BUILD, PROGRAMS, run
@@ -14,6 +16,8 @@ HERE = Path(__file__).parent
 LEVELS = ["-O0", "-O1", "-O2", "-O3"]
 # The tree of "make BUILD=DIR LLVM_CONFIG=llvm-config-N", to test another LLVM.
 PREFIX = Path(os.environ.get("FIXEDTIME_PLUGIN_BUILD", BUILD)).resolve()
+HAS_AVX2 = "avx2" in Path("/proc/cpuinfo").read_text().split()
+needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this CPU has no AVX2")
 
 
 @functools.cache

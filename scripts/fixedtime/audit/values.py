@@ -154,6 +154,10 @@ def _displace(base: Value, offset: Value, sign: int) -> Value | None:
 def add(a: Value, b: Value, size: int = 8) -> Value:
     if a.taint or b.taint:
         return blend((a, b))
+    # Most sums are a known place and a constant, as for a slot on the stack.
+    is_step = a.anchor and size == 8 and b.is_constant and not b.sources
+    if is_step and a.low + b.low >= MIN and a.high + b.low <= MAX:
+        return Value(PUBLIC, a.anchor, a.low + b.low, a.high + b.low, NOWHERE)
     if a.anchor or b.anchor:
         return truncate(_displace(a, b, 1) or _displace(b, a, 1) or blend((a, b)), size)
     return number(a.low + b.low, a.high + b.high, size, a.sources | b.sources)
