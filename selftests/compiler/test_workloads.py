@@ -5,19 +5,23 @@ import ctypes
 import hashlib
 import random
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from compiler.toolchain import audit, clang, memcheck, verdicts
+from compiler.toolchain import HAS_AVX2, audit, clang, memcheck, needs_avx2, verdicts
 from fixedtime.audit.verify import LEAK
 from harness.leakcheck import assert_bounded, assert_detected
-from harness.support import PROGRAMS, ROOT
+from harness.support import PROGRAMS, ROOT, run
 from leakage.sampling import sample
+from leakage.sizing import PROCESSES, sample_enough
 
 PLAIN, CONVERTED = PROGRAMS / "workloads-plain.so", PROGRAMS / "workloads-converted.so"
+SHUFFLED = PROGRAMS / "workloads-converted-avx2.so"
+BUILDS = [pytest.param(CONVERTED, id="sse2"), pytest.param(SHUFFLED, id="avx2", marks=needs_avx2)]
 SECRETS = {
     "aes_cbc_encrypt": ["*arg1", "*arg2"],
     "aes_xts_encrypt": ["*arg1", "*arg2"],
@@ -25,10 +29,11 @@ SECRETS = {
     "rsa_power": ["*arg1", "*arg2"],
     "sha512_short": ["*arg1", "arg2"],
 }
+TIMED_SELDOM = {"aes_xts_encrypt", "rsa_power"}
 KEYMAP_SIZE = 784
 
 
-@pytest.fixture(params=[PLAIN, CONVERTED], ids=["plain", "converted"])
+@pytest.fixture(params=[pytest.param(PLAIN, id="plain"), *BUILDS])
 def library(request):
     return ctypes.CDLL(str(request.param))
 
@@ -97,6 +102,11 @@ def test_the_audit_passes_a_workload_only_after_conversion(name):
     assert verdicts(audit(CONVERTED, [name], *SECRETS[name])) == {}
 
 
+@pytest.mark.parametrize("name", ["aes_cbc_encrypt", "keymap_lookup"])
+def test_the_audit_passes_the_table_reads_of_avx2(name):
+    assert verdicts(audit(SHUFFLED, [name], *SECRETS[name])) == {}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", ["-O0", "-O1", "-O2", "-O3", "-Os", "-O3 -march=x86-64-v3"])
 def test_the_workloads_pass_the_audit_at_every_level(tmp_path, flags):
@@ -111,28 +121,27 @@ def test_memcheck_agrees_with_the_audit():
     assert memcheck(CONVERTED, list(SECRETS)) == set()
 
 
+def test_a_round_of_aes_takes_one_pass_over_the_s_box():
+    """So does a step of the key schedule. A pass is eight shuffles of 32 bytes."""
+    listing = run("objdump", "--disassemble=aes_cbc_encrypt", SHUFFLED).stdout
+    assert len(re.findall(r"vpshufb .*%ymm", listing)) == 2 * 8
+
+
 @pytest.mark.timing
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "rsa_power")) for n in SECRETS]
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in TIMED_SELDOM)) for n in SECRETS]
 )
 def test_a_converted_workload_does_not_tell_its_secrets_apart(name):
-    is_rsa = name == "rsa_power"
-    few, many = (200, 200) if is_rsa else (10_000, 20_000)
+    """The faster build gives more samples in the same time."""
+    library = SHUFFLED if HAS_AVX2 else CONVERTED
+    few, bound_ns = (200, 20_000) if name == "rsa_power" else (10_000, 10)
 
-    def timings(library, cache, budget_ns, samples, processes=1):
-        return sample("workload", library, name, cache, budget_ns, samples, processes=processes)
+    def timings(library, budget_ns, samples):
+        return sample("workload", library, name, "cold", budget_ns, samples, processes=PROCESSES)
 
-    def cost(library):
-        classes, ns = timings(library, "warm", 0, few)
-        return np.median(ns[classes == 1])
-
-    plain, converted = cost(PLAIN), cost(CONVERTED)
-    print(f"\n{name}: plain {plain:.0f} ns, converted {converted:.0f} ns, {converted / plain:.2f}x")
-    # A busy SMT sibling on the host can halve the speed, and the tables start cold.
-    budget_ns = round(2.5 * converted) + 2000
-    assert_detected("plain", *timings(PLAIN, "cold", 0, 3 * many, 3))
-    assert_bounded(
-        "converted and padded",
-        *timings(CONVERTED, "cold", budget_ns, 2 * many, 3),
-        20_000 if is_rsa else 10,
-    )
+    assert_detected("plain", *timings(PLAIN, 0, 3 * few))
+    # A busy SMT sibling on the host can halve the speed.
+    work_ns = np.median(sample("workload", library, name, "warm", 0, few, processes=1)[1])
+    padded = partial(timings, library, round(2.5 * work_ns) + 1000)
+    samples = sample_enough(padded, bound_ns, few)
+    assert_bounded("converted and padded", *samples, bound_ns)

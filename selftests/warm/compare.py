@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: MIT
-"""Compares the mean cost of table AES in warm mode with four other ways to do AES-CTR.
+"""Compares the mean cost of table AES in warm mode with other ways to do AES-CTR.
 
 Budgets come from "fixedtime profile". Run "make selftests" first, and use an idle machine.
 """
@@ -17,7 +17,7 @@ BUILD = Path(__file__).resolve().parents[2] / "build"
 PROGRAM = BUILD / "selftests/warm-cost"
 TARGET = 1.29
 
-# Nanoseconds for each call, by its size in bytes and then by the way.
+# By a call's size in bytes: its nanoseconds in each way, and then the share of slow exits.
 Costs = dict[int, dict[str, float]]
 
 
@@ -47,11 +47,12 @@ def measure(bits: int, args: argparse.Namespace) -> Costs:
 
 
 def show(bits: int, costs: Costs) -> None:
-    base, *ways = next(iter(costs.values()))
+    base, *ways, slow = next(iter(costs.values()))
     print(f"\nAES-{bits}-CTR: the mean time of a call, and each way's ratio to it")
-    print(f"{'bytes':>7}{base:>14}", *(f"{way:>12}" for way in ways))
+    print(f"{'bytes':>7}{base:>14}", *(f"{way:>12}" for way in (*ways, slow)))
     for size, ns in costs.items():
-        print(f"{size:>7}{ns[base]:>11,.0f} ns", *(f"{ns[way] / ns[base]:>12.2f}" for way in ways))
+        ratios = (f"{ns[way] / ns[base]:>12.2f}" for way in ways)
+        print(f"{size:>7}{ns[base]:>11,.0f} ns", *ratios, f"{ns[slow]:>12.2%}")
     met = [str(size) for size, ns in costs.items() if ns["warm"] < TARGET * ns[base]]
     print(f"sizes at which warm mode is under {TARGET} times {base}: {', '.join(met) or 'none'}")
 

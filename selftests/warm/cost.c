@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * The mean time of a call of AES-CTR, done five ways. For each size, prints
- * "BYTES WAY NS" lines. The policy needs [warm-BYTES] and [padded-BYTES].
+ * The mean time of a call of AES-CTR, done six ways. For each size, prints
+ * "BYTES WAY NS" lines, and "BYTES slow-exits SHARE". The policy needs
+ * [warm-BYTES] and [padded-BYTES].
  */
 #include <bearssl.h>
 #include <endian.h>
@@ -16,9 +17,9 @@
 /* The tables are flushed before each run of calls: the paper saw about one eviction in 256. */
 #define RUN 256
 
-enum way { UNPROTECTED, WARM, PADDED, AES_NI, CONSTANT_TIME, WAYS };
-static const char *const names[WAYS] = { "unprotected", "warm", "padded", "aes-ni",
-					 "bearssl-ct64" };
+enum way { UNPROTECTED, TIMED, WARM, PADDED, AES_NI, CONSTANT_TIME, WAYS };
+static const char *const names[WAYS] = { "unprotected", "timed",  "warm",
+					 "padded",	"aes-ni", "bearssl-ct64" };
 
 static struct fixed_time_interval *intervals[WAYS];
 static br_aes_gen_ctr_keys bearssl[WAYS];
@@ -42,10 +43,21 @@ static void table_ctr(void *unused)
 	}
 }
 
+/* The least that any pad must do: learn when the work began, and that it has ended. */
+static void table_ctr_timed(void)
+{
+	ft_x86_tsc();
+	table_ctr(NULL);
+	ft_x86_drain();
+	ft_x86_tsc();
+}
+
 static void encrypt(enum way way)
 {
 	if (way == UNPROTECTED)
 		table_ctr(NULL);
+	else if (way == TIMED)
+		table_ctr_timed();
 	else if (bearssl[way].vtable)
 		counter =
 			bearssl[way].vtable->run(&bearssl[way].vtable, nonce, counter, data, size);
@@ -92,6 +104,7 @@ static uint64_t time_run(enum way way)
 static void compare(uint64_t duration_ns)
 {
 	uint64_t ns[WAYS] = { 0 }, calls = 0, start = ft_clock_monotonic();
+	struct fixed_time_stats stats = { .size = sizeof(stats) };
 
 	do {
 		for (enum way way = 0; way < WAYS; way++)
@@ -101,6 +114,9 @@ static void compare(uint64_t duration_ns)
 	for (enum way way = 0; way < WAYS; way++)
 		if (available(way))
 			printf("%zu %s %.1f\n", size, names[way], (double)ns[way] / (double)calls);
+	if (fixed_time_get_stats(intervals[WARM], &stats))
+		errx(1, "%s", fixed_time_error());
+	printf("%zu slow-exits %f\n", size, (double)stats.slow_exits / (double)stats.calls);
 }
 
 int main(int argc, char **argv)

@@ -44,8 +44,8 @@ static void evict(int count)
 	for (int i = 0; i < aes_line_count; i++)
 		ft_x86_load(aes_lines[i], 1);
 	ft_x86_drain();
-	for (int i = aes_line_count - 1; i > 0; i--) {
-		long other = random() % (i + 1);
+	for (int i = 0; i < count && count < aes_line_count; i++) {
+		long other = i + random() % (aes_line_count - i);
 		const void *line = aes_lines[other];
 
 		aes_lines[other] = aes_lines[i];

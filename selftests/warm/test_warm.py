@@ -3,20 +3,22 @@
 
 import json
 import os
-from functools import cache
+import re
+from functools import cache, partial
 from math import comb
 
 import numpy as np
 import pytest
 
+from fixedtime.units import parse_time
 from harness.leakcheck import assert_bounded, assert_detected, assert_quiet, examine
 from harness.support import PROGRAMS, ROOT, fixedtime, run, write_policy
 from leakage.sampling import sample
+from leakage.sizing import PROCESSES, sample_enough
 
 PROGRAM = PROGRAMS / "leakage-warm"
 KEY_LENGTHS = [128, 192, 256]
 SAMPLES = 20_000  # in each of three processes
-MANY = 100_000
 BOUND_NS = 10  # a tenth of one miss
 COMPARE = ROOT / "selftests/warm/compare.py"
 
@@ -27,19 +29,29 @@ def encrypt(tmp_path_factory):
 
     @cache
     def environment(bits):
-        policy = write_policy(tmp_path_factory.mktemp("warm"), "[warm]\nmode = warm\n")
+        folder = tmp_path_factory.mktemp("warm")
+        path = write_policy(folder, "[warm]\nmode = warm\n")
         # The margin is for a machine that runs slower later: some calls must still exit fast.
-        profile = ["profile", "--policy", policy, "--rate", 1e-3, "--margin", 30]
-        print(fixedtime(*profile, "--", PROGRAM, "warm", bits, 0, 400_000, errors="replace").stderr)
-        text = policy.read_text()
-        (budget,) = (line for line in text.splitlines() if line.startswith("budget"))
-        policy.write_text(f"{text}[padded]\n{budget}\n")
-        return {**os.environ, "FIXEDTIME_POLICY": str(policy)}
+        profile = ["profile", "--policy", path, "--rate", 0.01, "--margin", 30]
+        print(fixedtime(*profile, "--", PROGRAM, "warm", bits, 0, 200_000, errors="replace").stderr)
+        times = dict(re.findall(r"^(\w*budget) = (.*)", path.read_text(), re.M))
+        # At a lower rate it would hold an interrupt, and each sample take ten times as long.
+        budget = f"budget = {round(2 * parse_time(times['budget']))}ns"
+        warm = f"mode = warm\nwarm_budget = {times['warm_budget']}"
+        write_policy(folder, f"[warm]\n{warm}\n{budget}\n[padded]\n{budget}\n")
+        return {**os.environ, "FIXEDTIME_POLICY": str(path)}
 
     def sampled(interval, bits, lines, samples=SAMPLES):
-        return sample("warm", interval, bits, lines, samples, env=environment(bits))
+        env = environment(bits)
+        return sample("warm", interval, bits, lines, samples, processes=PROCESSES, env=env)
 
     return sampled
+
+
+def assert_hidden(encrypt, interval, bits, lines):
+    assert_detected(f"unprotected, {lines} evicted", *encrypt("none", bits, lines))
+    samples = sample_enough(partial(encrypt, interval, bits, lines), BOUND_NS, SAMPLES // 2)
+    assert_bounded(f"{interval}, {lines} evicted", *samples, BOUND_NS)
 
 
 def footprints(bits):
@@ -72,8 +84,7 @@ def test_the_declared_tables_are_all_that_the_cipher_reads(bits):
 )
 def test_warm_mode_hides_how_many_lines_missed(encrypt, bits):
     for lines in (32, "all"):
-        assert_detected(f"unprotected, {lines} evicted", *encrypt("none", bits, lines))
-        assert_bounded(f"warm, {lines} evicted", *encrypt("warm", bits, lines, MANY), BOUND_NS)
+        assert_hidden(encrypt, "warm", bits, lines)
 
 
 @pytest.mark.timing
@@ -92,8 +103,7 @@ def test_with_one_line_evicted_only_the_choice_of_exit_tells(encrypt, bits):
 
 @pytest.mark.timing
 def test_always_padding_hides_even_one_evicted_line(encrypt):
-    assert_detected("unprotected", *encrypt("none", 128, 1))
-    assert_bounded("padded", *encrypt("padded", 128, 1, MANY), BOUND_NS)
+    assert_hidden(encrypt, "padded", 128, 1)
 
 
 @pytest.mark.timing
@@ -116,6 +126,7 @@ def test_the_comparison_times_ways_that_give_the_same_ciphertext():
     options = ["--bits", 192, "--bytes", 48, "--milliseconds", 1, "--json"]
     costs = json.loads(run(COMPARE, *options).stdout)["192"]["48"]
     assert costs.keys() >= {"unprotected", "warm", "padded", "bearssl-ct64"}
+    assert 0 <= costs.pop("slow-exits") <= 1
     assert min(costs.values()) > 0
 
 
