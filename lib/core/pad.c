@@ -16,7 +16,7 @@
 /* A rehearsal starts cold, so it is given this many times the lead of the real thing. */
 #define REHEARSAL_FACTOR 6
 
-/* From here up, a sweep of the TLB adds under a tenth to a budget. */
+/* From here up, most of a sweep of the TLB fits in a budget's headroom. */
 #define SWEPT_BUDGET_NS 500000
 
 /* Long enough for a few cache and TLB misses. */
@@ -66,6 +66,7 @@ static uint64_t tail_length(void)
 
 void ft_pad_prepare_sweep(struct ft_pad *pad, struct ft_link *link)
 {
+	uint64_t headroom_ns = pad->deadline.budget_ns >> FT_HEADROOM_SHIFT;
 	struct ft_link_page *page = link->page;
 
 	/* The sweep's addresses would count against the limit on locked memory. */
@@ -75,7 +76,7 @@ void ft_pad_prepare_sweep(struct ft_pad *pad, struct ft_link *link)
 		page->tlb_sweep_ns = ft_tlb_prepare();
 	page->tlb_prepared = true;
 	pad->tlb_sweep_ns = page->tlb_sweep_ns;
-	pad->deadline.budget_ns += page->tlb_sweep_ns;
+	pad->deadline.budget_ns += page->tlb_sweep_ns - MIN(page->tlb_sweep_ns, headroom_ns);
 }
 
 /*
@@ -181,10 +182,16 @@ static bool settle(struct ft_pad *pad, struct ft_link *link, uint64_t now)
 	return settled;
 }
 
+static uint64_t sweep_length(const struct ft_pad *pad)
+{
+	return ft_ticks(pad->tlb_sweep_ns, ft_clock.rate);
+}
+
 /* Sleeps to @point, or less far if it might otherwise wake too late for the target. */
 static void sleep_towards(struct ft_pad *pad, struct ft_link *link, uint64_t point)
 {
-	uint64_t latest = pad->deadline.target - pad->deadline.lead, left_ns, wake_ns;
+	uint64_t latest = pad->deadline.target - pad->deadline.lead - sweep_length(pad);
+	uint64_t left_ns, wake_ns;
 	struct timespec wake;
 
 	if (ns_until(latest, ft_clock_read()) <= WAKE_UP_NS)
@@ -259,29 +266,31 @@ void ft_pad_approach(struct ft_pad *pad, struct ft_link *link, uint64_t lead_ns,
 		     void (*even_out)(void))
 {
 	struct ft_deadline *deadline = &pad->deadline;
-	uint64_t own_lead = ft_ticks(lead_ns, ft_clock.rate), ahead, now;
+	uint64_t own_lead = ft_ticks(lead_ns, ft_clock.rate), sweep = sweep_length(pad);
+	uint64_t ahead, now;
 
 	if (pad->approached)
 		return;
 	pad->approached = true;
-	deadline->lead = refresh_lead + own_lead + ft_ticks(pad->tlb_sweep_ns, ft_clock.rate);
-	ahead = deadline->lead + deadline->window;
+	deadline->lead = refresh_lead + own_lead;
 	if (deadline->window) {
+		deadline->window = MAX(deadline->window, sweep);
+		ahead = deadline->lead + deadline->window;
 		do {
 			now = wait_until_left(pad, link, ahead);
 			settle(pad, link, now);
 		} while (now + ahead < deadline->target);
 	}
 	/* A long wait leaves it cold, and too slow for its lead. */
-	ahead = deadline->lead + REHEARSAL_FACTOR * own_lead;
+	ahead = deadline->lead + sweep + REHEARSAL_FACTOR * own_lead;
 	if (even_out && ft_clock_read() + ahead < deadline->target) {
 		wait_until_left(pad, link, ahead);
 		even_out();
 	}
-	wait_until_left(pad, link, deadline->lead);
-	if (pad->tlb_sweep_ns) {
-		ft_tlb_sweep(deadline->target - refresh_lead - own_lead);
-		ft_clock_spin(deadline->target - refresh_lead - own_lead);
+	wait_until_left(pad, link, deadline->lead + sweep);
+	if (sweep) {
+		ft_tlb_sweep(deadline->target - deadline->lead);
+		ft_clock_spin(deadline->target - deadline->lead);
 	}
 	if (even_out)
 		even_out();

@@ -12,7 +12,7 @@ struct ft_pad {
 	struct ft_events base;
 	uint64_t entry, work_end; /* ticks; the first is read only for a long budget */
 	uint64_t tail; /* the ticks kept for the first reading of the CPU clock, and for the last */
-	uint64_t tlb_sweep_ns; /* the part of the budget that was added for that sweep */
+	uint64_t tlb_sweep_ns; /* the time kept for that sweep, at the end of the budget */
 	uint64_t wake_early; /* in ticks; 0 until the timer slack has been read */
 	/* Called once if the call turns out late, and once if its rule for stalls changes. */
 	void (*on_overtime)(bool overran);
@@ -25,7 +25,7 @@ struct ft_pad {
 /* Sizes the pad for this CPU. Follows ft_clock_init(). */
 void ft_pad_init(void);
 
-/* Gives a long budget time of its own to sweep the TLB. Its own time varies. */
+/* Makes a long budget's headroom large enough for a sweep of the TLB. Its own time varies. */
 void ft_pad_prepare_sweep(struct ft_pad *pad, struct ft_link *link);
 
 /* Reads the counters and the clock. The caller has prepared the credit and the settings. */
