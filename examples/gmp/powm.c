@@ -11,6 +11,7 @@
 #define MODULUS_BITS 2048
 #define MAX_CALLS 10000000
 #define WARM_UP 20
+#define PAUSE_BITS 17
 
 struct call {
 	mpz_t exponent;
@@ -32,6 +33,16 @@ static void draw(mpz_t number, gmp_randstate_t random, int bits)
 	mpz_urandomb(number, random, bits);
 	mpz_setbit(number, bits - 1);
 	mpz_setbit(number, 0);
+}
+
+/*
+ * Calls that follow each other at a fixed period just short of a timer tick's fall into
+ * step with it, and the tick then lands on the end of every one. Real requests do not.
+ */
+static void pause_at_random(gmp_randstate_t random)
+{
+	for (unsigned long turns = gmp_urandomb_ui(random, PAUSE_BITS); turns; turns--)
+		__asm__ volatile("");
 }
 
 int main(int argc, char **argv)
@@ -69,8 +80,10 @@ int main(int argc, char **argv)
 
 	for (long i = -WARM_UP; i < count; i++) {
 		struct call *call = &calls[i < 0 ? 0 : i];
-		long long start = now_ns();
+		long long start;
 
+		pause_at_random(random);
+		start = now_ns();
 		mpz_powm(result, base, call->exponent, modulus);
 		call->ns = now_ns() - start;
 		mpz_add(checksum, checksum, result);
