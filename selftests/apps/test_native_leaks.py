@@ -28,7 +28,7 @@ def assert_closed(leak, calls, policy, names, bound_ns):
     *before, expected = sample(leak, calls)
     assert_detected(f"{leak} unprotected", *before, names=names)
     *after, results = sample(leak, calls, policy)
-    assert_bounded(f"{leak} protected", *after, bound_ns=bound_ns, names=names)
+    assert_bounded(f"{leak} protected", *after, bound_ns, names, PROCESSES)
     assert results == expected
 
 

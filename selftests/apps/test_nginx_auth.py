@@ -54,7 +54,7 @@ def log_in(site):
 def test_known_and_unknown_users_differ_before_and_by_under_50_us_after(tmp_path):
     assert_detected("unprotected", *sample(tmp_path, None, 1, 1500), names=USERS)
     policy = login_policy(tmp_path)
-    assert_bounded("protected", *sample(tmp_path, policy, 3, 500), 50_000, USERS)
+    assert_bounded("protected", *sample(tmp_path, policy, 3, 500), 50_000, USERS, processes=3)
 
 
 @pytest.mark.timing

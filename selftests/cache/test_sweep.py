@@ -32,7 +32,8 @@ def observe(tmp_path_factory):
 def test_the_sweep_hides_which_set_of_the_l1d_the_work_filled(observe):
     """The bound is fixed, since the control's gap shrinks when an SMT sibling is busy."""
     assert_detected("no sweep", *observe("plain", "probe-many", 4 * SAMPLES))
-    assert_bounded("sweep", *observe("eager", "probe-many", 3 * SAMPLES), 3 * ONE_MISS_NS)
+    swept = observe("eager", "probe-many", 4 * SAMPLES)
+    assert_bounded("sweep", *swept, 3 * ONE_MISS_NS, processes=3)
 
 
 @pytest.mark.slow

@@ -2,17 +2,18 @@
 """The matrix covers what it says, passes no cell unearned, and its published bounds hold."""
 
 import itertools
+import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from evidence import cells, long_run, subjects, table
+from evidence import cells, long_run, sampling, subjects, table
 from evidence.cells import MS, US, Cell
 from evidence.sampling import Measured, measure
 from fixedtime.judge import Verdict, judge
 from harness.leakcheck import assert_bounded, assert_detected
-from harness.support import ROOT, run
+from harness.support import ROOT, run, write_policy
 
 WORKS = Cell("62 or 376 µs", subjects.api("multiply", 62 * US, 376 * US), 500 * US, 4000, 2)
 
@@ -95,16 +96,18 @@ def test_a_greedy_neighbour_costs_a_call_no_more_than_its_share():
     ids=["decorator", "with", "java"],
 )
 def test_a_runtime_leaves_under_a_tenth_of_a_gap_of_2_us(subject):
-    measured = measure(Cell("0 or 2 µs", subject, 20 * US, 15_000))
+    measured = measure(Cell("0 or 2 µs", subject, 20 * US, 40_000, 2))
     assert_detected("unprotected", *measured.unprotected)
-    assert_bounded("protected", *measured.protected, 200)
+    assert_bounded("protected", *measured.protected, 200, processes=2)
 
 
 @pytest.mark.timing
 @pytest.mark.parametrize(
     "subject", [subjects.python(0, 0), subjects.java(0, 0)], ids=["py", "java"]
 )
-def test_an_empty_call_meets_a_long_budget(subject):
-    _, ns = measure(Cell("nothing", subject, 40 * MS, 50, 1)).protected
-    assert ns.min() >= 40 * MS
-    assert np.count_nonzero(ns >= 80 * MS) <= 2
+def test_an_empty_call_meets_a_long_budget(subject, tmp_path):
+    """A third overtime fails the program. Times cannot count them, as credit adds to a call's."""
+    policy = write_policy(tmp_path, "[subject]\nbudget = 40ms\nmax_overtimes = 3\n")
+    command = [*subject.command(True, tmp_path), 50]
+    _, ns = sampling.parse(*sampling.run(command, max(os.sched_getaffinity(0)), policy))
+    assert len(ns) == 50 and ns.min() >= 40 * MS

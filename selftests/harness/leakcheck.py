@@ -17,10 +17,10 @@ from fixedtime.judge import Verdict, judge_timings
 LATE_SHARE = 0.1
 
 
-def examine(label, classes, ns, bound_ns=None, names=None):
+def examine(label, classes, ns, bound_ns=None, names=None, processes=None):
     """Judges, prints and exports a data set, and asserts nothing."""
     samples = timings.Timings.of(classes, ns, names)
-    judgement = judge_timings(samples, bound_ns)
+    judgement = judge_timings(samples, bound_ns, processes=processes)
     print(f"\n-- {label}\n{report.as_text(judgement)}")
     if root := os.environ.get("FIXEDTIME_TIMINGS"):
         test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition("/")[2].removesuffix(" (call)")
@@ -39,15 +39,17 @@ def assert_quiet(label, classes, ns, bound_ns=None, names=None):
     return _expect(Verdict.NO_LEAK, label, examine(label, classes, ns, bound_ns, names))
 
 
-def assert_bounded(label, classes, ns, bound_ns, names=None):
+def assert_bounded(label, classes, ns, bound_ns, names=None, processes=None):
     """Any shift is under the bound, and neither class is late far more often than the other.
 
     This is what CI asserts of a pad, since it holds on every CPU. Whether a test rejects
-    at all is for scripts/evidence to report.
+    at all is for scripts/evidence to report. Unless it is told how many `processes` of equal
+    length were joined, the judge widens the bound to allow for 32.
     """
-    judgement = examine(label, classes, ns, None, names)
+    judgement = examine(label, classes, ns, None, names, processes)
     complaint = f"{label}: expected under {bound_ns} ns\n{report.as_text(judgement)}"
     assert judgement.shift and judgement.shift.largest_ns < bound_ns, complaint
+    print(f"{label} uses {judgement.shift.largest_ns / bound_ns:.0%} of its bound")
     rarer, commoner = sorted(judgement.classes, key=lambda each: each.late / each.samples)
     assert commoner.late / commoner.samples < rarer.late_rate_limit + LATE_SHARE, complaint
     return judgement

@@ -37,7 +37,7 @@ def test_the_length_of_the_exponent_is_hidden(tmp_path):
     policy.write_text(policy.read_text() + "stalls = absorb\n")
     print(policy.read_text())
     classes, ns, protected_checksums = powm(FIXEDTIME, "run", "--policy", policy, "--", POWM, CALLS)
-    assert_bounded("protected", classes, ns, BOUND_NS)
+    assert_bounded("protected", classes, ns, BOUND_NS, processes=3)
     assert_detected(
         "protected, with the bound added", classes, ns + BOUND_NS * (classes == "256-bit")
     )

@@ -25,7 +25,7 @@ def test_the_pad_hides_the_length_of_a_loop(tmp_path):
     env = {"FIXEDTIME_POLICY": write_policy(tmp_path, f"[subject]\nbudget = {BUDGET_NS}ns\n")}
     assert_detected("no padding", *sample("works", "directly", "count", 1, 40, 100_000))
     padded = sample("works", "padded", "count", 1, 40, SAMPLES, env=env)
-    assert_bounded("fixedtime", *padded, BOUND_NS)
+    assert_bounded("fixedtime", *padded, BOUND_NS, processes=3)
 
 
 @pytest.mark.slow
@@ -37,7 +37,8 @@ def test_no_test_tells_two_loops_apart_as_they_do_under_a_plain_spin(iterations)
 
 def test_a_planted_leak_shows_through_the_pad_and_equal_work_does_not():
     assert_detected("planted", *loop("fixedtime", BUDGET_NS, 1, 1, 500_000, PLANTED_CYCLES))
-    assert_bounded("A against A", *loop("fixedtime", BUDGET_NS, 1, 1, 500_000), BOUND_NS)
+    equal = loop("fixedtime", BUDGET_NS, 1, 1, 500_000)
+    assert_bounded("A against A", *equal, BOUND_NS, processes=3)
 
 
 @pytest.mark.slow
