@@ -4,7 +4,7 @@
  * two coroutines, and those of a signal handler and the code that it interrupts.
  * Each must get a pad of its own, and not count as nested in the other.
  */
-#include "target.h"
+#include "reply.h"
 
 #include <alloca.h>
 #include <signal.h>
@@ -24,6 +24,7 @@ static bool on_swapcontext(struct ft_frame *frame, struct ft_call *call)
 	typeof(swapcontext) *original = call->probe->original;
 	_Alignas(16) char parked[FT_PARKED_SIZE];
 	size_t size = ft_frames_size();
+	struct ft_hold hold;
 	void *frames;
 	int result;
 
@@ -32,9 +33,11 @@ static bool on_swapcontext(struct ft_frame *frame, struct ft_call *call)
 		return false;
 	frames = alloca(size);
 	ft_interval_park(parked);
+	ft_hold_park(&hold);
 	ft_frames_park(frames);
 	result = original((void *)call->arguments[0], (void *)call->arguments[1]);
 	ft_frames_resume(frames);
+	ft_hold_resume(&hold);
 	ft_interval_resume(parked);
 	ft_call_finish(call, result);
 	return false;

@@ -6,6 +6,7 @@
  * This code may run after vfork(), on posix_spawn()'s small stack, or in a
  * signal handler. So it takes no lock, and leaves nothing behind in memory.
  */
+#include "reply.h"
 #include "tree.h"
 
 #include <core/base/error.h>
@@ -157,6 +158,8 @@ static bool follow(struct ft_call *call, struct request request)
 	is_program = request.path && read_next(&request, &next);
 	if (is_program)
 		result = prepare(&request, &next, room);
+	if (is_program && !result)
+		ft_hold_exit();
 	/* Now, since after vfork() these are the parent's, and a good exec does not return. */
 	ft_set_in_callback(in_callback);
 	ft_os_allow_cancel(cancel_state);
@@ -206,8 +209,13 @@ static bool on_fexecve(struct ft_frame *frame, struct ft_call *call)
 
 static bool on_syscall(struct ft_frame *frame, struct ft_call *call)
 {
+	int number = (int)call->arguments[0];
+
 	(void)frame;
-	return follow(call, request_of((int)call->arguments[0], call->arguments + 1));
+	if (number == SYS_execve || number == SYS_execveat)
+		return follow(call, request_of(number, call->arguments + 1));
+	ft_traffic_see(number, call->arguments + 1);
+	return false;
 }
 
 void ft_exec_watch(const struct ft_object *object)
@@ -228,6 +236,8 @@ void ft_exec_watch(const struct ft_object *object)
 		struct watch *watch = ft_allocate(sizeof(*watch));
 
 		watch->probe = places[i].probe;
+		if (watch->probe.gate && ft_holds_replies)
+			watch->probe.gate = ft_gate_exec_or_hold;
 		watch->errno_location = (void *)ft_symbol_address(object, "__errno_location");
 		ft_watch_place(&watch->probe, object, places[i].symbol);
 	}

@@ -10,6 +10,7 @@
  *   FIXEDTIME_DRY_RUN_LOAD=FILE   first loads a library as the program might later
  */
 #include "early.h"
+#include "reply.h"
 #include "runtimes.h"
 #include "tree.h"
 
@@ -76,8 +77,7 @@ static void add_target(const struct ft_target *line, const struct ft_target *tem
 	if (!line->hook->is_preset)
 		target->unless_null_arg = line->hook->unless_null_arg;
 	ft_target_parse(target);
-	if (line->hook->until_reply)
-		ft_target_refuse(target, "this helper cannot hold a reply; remove until = reply");
+	ft_holds_replies |= line->hook->until_reply;
 	ft_hook_kinds |= 1U << target->kind;
 	if (is_listed(target))
 		show(target, "");
@@ -118,7 +118,7 @@ static void read_policy(void)
 static void on_unwatched(const char *refusal)
 {
 	is_unwatched = true;
-	if (ft_targets)
+	if (ft_targets || ft_holds_replies)
 		note_problem(ft_join("cannot patch the dynamic loader's _dl_debug_state: ", refusal,
 				     ""));
 	ft_warn("the libraries that %s loads later, and the programs that it starts, go unwatched: %s",
@@ -134,6 +134,8 @@ static void on_loaded(const struct ft_object *object)
 		ft_exec_watch(object);
 	if (!is_unwatched && ft_targets)
 		ft_contexts_watch(object);
+	if (!is_unwatched && ft_holds_replies)
+		ft_traffic_watch(object);
 	ft_runtimes_watch(object);
 	for (struct ft_target *target = ft_targets; target; target = target->next) {
 		unsigned int before = target->sites;

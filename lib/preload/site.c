@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Sites: patched functions whose calls run inside an interval. */
+#include "reply.h"
 #include "tree.h"
 
 #include <stdatomic.h>
@@ -8,7 +9,7 @@
 #define MAX_INTERRUPTED 256
 
 /* A frame's cookie holds these bits, and the address of what it has interrupted. */
-enum { BEGINNING = 1, BEGUN = 2, STAGE_MASK = 3 };
+enum { BEGINNING = 1, BEGUN = 2, WAS_INSIDE = 4, STAGE_MASK = 7 };
 
 struct site {
 	struct ft_probe probe;
@@ -24,6 +25,7 @@ static struct site *sites;
 /* Not the thread's own storage, which every thread would pay for out of its stack. */
 static struct interrupted {
 	_Alignas(16) char state[FT_PARKED_SIZE];
+	struct ft_hold hold;
 	const struct site *site;
 	atomic_bool is_taken;
 } interrupted[MAX_INTERRUPTED];
@@ -61,6 +63,7 @@ static void interrupt(struct ft_frame *frame, const struct site *site)
 			       site->target->text, MAX_INTERRUPTED);
 	slot->site = site;
 	ft_interval_interrupt(slot->state);
+	ft_hold_park(&slot->hold);
 	frame->cookie = (uintptr_t)slot;
 	atomic_signal_fence(memory_order_seq_cst);
 	frame->probe = &apart_probe;
@@ -72,7 +75,7 @@ static bool begin(struct ft_frame *frame, struct ft_call *call)
 	const struct ft_target *target = site->target;
 	uint32_t length = 0;
 
-	if (is_recursion(frame, target))
+	if (!target->hook->until_reply && is_recursion(frame, target))
 		return false;
 	if (target->unless_null_arg && !ft_call_argument(call, target->unless_null_arg))
 		return false;
@@ -83,8 +86,12 @@ static bool begin(struct ft_frame *frame, struct ft_call *call)
 		length = (uint32_t)ft_call_argument(call, target->hook->length_arg);
 	if (frame->is_apart)
 		interrupt(frame, site);
+	if (ft_hold.is_held)
+		ft_hold_expire();
 	frame->cookie |= BEGINNING;
-	if (fixed_time_begin_length(target->interval, length))
+	if (target->hook->until_reply)
+		frame->cookie |= ft_hold_enter(target->interval, length) ? WAS_INSIDE : 0;
+	else if (fixed_time_begin_length(target->interval, length))
 		ft_die("%s: %s", target->text, fixed_time_error());
 	frame->cookie |= BEGUN;
 	return true;
@@ -98,15 +105,33 @@ static void end(const struct ft_frame *frame)
 		ft_die("%s: %s", target->text, fixed_time_error());
 }
 
+static void leave_held(const struct ft_frame *frame)
+{
+	ft_hold_leave(frame->cookie & WAS_INSIDE);
+}
+
+/* A jump out of the function is one more way to return, and the hold goes on. */
+static void cut_held(const struct ft_frame *frame, const struct ft_target *target)
+{
+	if (frame->cookie & BEGUN)
+		leave_held(frame);
+	else if ((frame->cookie & BEGINNING) && !ft_hold.is_held)
+		ft_interval_cut(target->interval, false);
+}
+
 static void cut(const struct ft_frame *frame)
 {
 	const struct ft_target *target = target_of(frame);
 	struct interrupted *slot = interrupted_by(frame);
 
-	if ((frame->cookie & BEGINNING) && ft_interval_cut(target->interval, frame->cookie & BEGUN))
+	if (target->hook->until_reply)
+		cut_held(frame, target);
+	else if ((frame->cookie & BEGINNING) &&
+		 ft_interval_cut(target->interval, frame->cookie & BEGUN))
 		ft_die("%s: %s", target->text, fixed_time_error());
 	if (!slot)
 		return;
+	ft_hold_resume(&slot->hold);
 	ft_interval_resume(slot->state);
 	/* Should a jump come now, it must find nothing left to do. */
 	((struct ft_frame *)frame)->probe = &slot->site->probe;
@@ -176,7 +201,7 @@ void ft_site_add(struct ft_target *target, const struct ft_object *object,
 		return;
 
 	site->probe.enter = begin;
-	site->probe.leave = end;
+	site->probe.leave = target->hook->until_reply ? leave_held : end;
 	site->probe.last = ft_stages_run;
 	site->probe.cut = cut;
 	site->probe.used_by_callbacks = is_libc;

@@ -23,6 +23,18 @@ bool ft_greenlets_exist(void)
 	return greenlet();
 }
 
+bool ft_greenlets_in_child(void)
+{
+	PyObject *running = PyObject_CallMethod(greenlet(), "getcurrent", NULL);
+	PyObject *parent = running ? PyObject_GetAttrString(running, "parent") : NULL;
+	bool is_child = parent != Py_None;
+
+	Py_XDECREF(parent);
+	Py_XDECREF(running);
+	PyErr_Clear();
+	return is_child;
+}
+
 static int discard(PyObject *result)
 {
 	Py_XDECREF(result);

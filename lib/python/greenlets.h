@@ -11,6 +11,9 @@ int ft_greenlets_init(PyObject *(*save)(void));
 /* The others need this to be true. */
 bool ft_greenlets_exist(void);
 
+/* Whether the running greenlet is not its thread's first. */
+bool ft_greenlets_in_child(void);
+
 /*
  * At this thread's next switch, calls save() once, and keeps the object that
  * it returns with the greenlet that was left. The second call cancels that.

@@ -6,6 +6,7 @@
  * between any two bytecodes, and that must not skip the pad.
  */
 #include "call.h"
+#include "reply.h"
 
 #include "core/private.h"
 
@@ -151,6 +152,17 @@ static bool is_lazy(PyObject *result)
 	return type == lazy_types[0] || type == lazy_types[1] || type == lazy_types[2];
 }
 
+static PyObject *do_work(PyObject *work, PyObject *positional, PyObject *keywords)
+{
+	PyObject *result = PyObject_Call(work, positional, keywords);
+
+	if (result && is_lazy(result)) {
+		Py_CLEAR(result);
+		PyErr_Format(PyExc_TypeError, "the result of %R " LAZY, work);
+	}
+	return result;
+}
+
 static PyObject *call(const struct span *span, PyObject *arguments, bool is_hook)
 {
 	PyObject *work, *positional, *keywords, *result;
@@ -161,11 +173,7 @@ static PyObject *call(const struct span *span, PyObject *arguments, bool is_hook
 			      &keywords) ||
 	    (is_own && begin(span, is_hook)))
 		return NULL;
-	result = PyObject_Call(work, positional, keywords);
-	if (result && is_lazy(result)) {
-		Py_CLEAR(result);
-		PyErr_Format(PyExc_TypeError, "the result of %R " LAZY, work);
-	}
+	result = do_work(work, positional, keywords);
 	if (is_own && end(span, is_hook))
 		Py_CLEAR(result);
 	return result;
@@ -176,8 +184,24 @@ static PyObject *span_call(PyObject *self, PyObject *arguments)
 	return call((struct span *)self, arguments, false);
 }
 
+static PyObject *call_until_reply(const struct span *span, PyObject *arguments)
+{
+	PyObject *work, *positional, *keywords, *result;
+	bool was_inside;
+
+	if (!PyArg_ParseTuple(arguments, "OO!O!", &work, &PyTuple_Type, &positional, &PyDict_Type,
+			      &keywords))
+		return NULL;
+	was_inside = ft_call_hold(span->interval);
+	result = do_work(work, positional, keywords);
+	ft_call_leave_held(span->interval, was_inside);
+	return result;
+}
+
 static PyObject *span_call_hooked(PyObject *self, PyObject *arguments)
 {
+	if (ft_call_is_held(((struct span *)self)->interval))
+		return call_until_reply((struct span *)self, arguments);
 	return call((struct span *)self, arguments, true);
 }
 

@@ -29,6 +29,12 @@ $(HOOKS)/confined: $(call hooks_objects,confined.c)
 	@mkdir -p $(@D)
 	$(CC) $(FT_LDFLAGS) $< -lseccomp -o $@
 
+# Each hooked function must keep its own body and name.
+$(call hooks_objects,replier.c): FT_CFLAGS += -O0 -U_FORTIFY_SOURCE
+$(HOOKS)/replier: $(call hooks_objects,replier.c)
+	@mkdir -p $(@D)
+	$(CC) $(FT_LDFLAGS) $< -o $@
+
 $(HOOKS)/native_leaks: $(call objects,selftests/apps/native_leaks.c)
 	@mkdir -p $(@D)
 	$(CC) $(FT_LDFLAGS) $< -lcrypt -lcrypto -o $@
@@ -45,4 +51,4 @@ $(HOOKS)/relocate_fuzz: selftests/hooks/relocate_fuzz.c selftests/hooks/relocate
 		$(filter %.c,$^) -lZydis -o $@
 
 SELFTESTS += $(addprefix $(HOOKS)/,libplugin.so caller caller-no-pie cost confined \
-	native_leaks relocate_exports relocate_fuzz)
+	native_leaks replier relocate_exports relocate_fuzz)

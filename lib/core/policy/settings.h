@@ -29,6 +29,7 @@ enum ft_stall_rule {
 struct ft_family {
 	_Atomic uint64_t overtimes;
 	_Atomic enum ft_stall_rule fallen_to; /* 0 while it may earn credit */
+	atomic_bool warned_of_unheld, ends_at_return; /* under until = reply */
 };
 
 struct ft_region {

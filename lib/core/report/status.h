@@ -56,6 +56,7 @@ struct ft_status {
 	struct ft_hook_table hooks;
 	/* Additions go last, so that a command can read a process of any release. */
 	struct ft_status_lateness lateness[FT_MAX_INTERVALS];
+	_Atomic uint64_t unheld[FT_MAX_INTERVALS]; /* replies that may have left before the pad */
 };
 
 extern struct ft_status *ft_status;

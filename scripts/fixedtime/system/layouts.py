@@ -90,6 +90,7 @@ class ft_status(ctypes.Structure):
         ("calls", ctypes.c_uint64 * 1024 * 8),
         ("hooks", ft_hook_table),
         ("lateness", ft_status_lateness * 1024),
+        ("unheld", ctypes.c_uint64 * 1024),
     )
 
 

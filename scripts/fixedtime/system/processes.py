@@ -55,6 +55,7 @@ class Interval:
     overruns: int | None  # the overtimes whose own work was too long
     stalled: int | None  # the other overtimes
     late_call_bits: float
+    unheld: int = 0  # replies that may have left before the pad, under until = reply
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,7 @@ def _interval(page: pages.StatusPage, index: int, hooks: list[pages.HookRecord])
         overruns=overruns if stalls else None,
         stalled=counters.overtimes - overruns if stalls else None,
         late_call_bits=leakage.late_call_bits(calls, counters.overtimes, lateness.highest_rung),
+        unheld=page.unheld[index],
     )
 
 
@@ -176,6 +178,12 @@ def read(pid: int) -> Process | None:
         'so set stalls = absorb and run "fixedtime profile"'
         for interval in intervals
         if interval.absorbs_because in LOST_CREDIT
+    ]
+    warnings += [
+        f"[{interval.name}] may not have held {interval.unheld:,} of its replies; hook a function "
+        "of the thread that writes them, or hold them in nginx"
+        for interval in intervals
+        if interval.unheld
     ]
     if page.reload_error:
         warnings.append(f"{decode(page.reload_error)}; the old budgets stay in force")

@@ -18,6 +18,7 @@ COUNTERS = {
     "slow_exits": "Warm-mode calls that missed the no-miss time.",
     "overruns": "Overtimes whose own work was too long.",
     "stalled": "Overtimes that a stall caused.",
+    "unheld": "Replies that may have left before the pad.",
 }
 
 

@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Decides where an interval under "until = reply" ends.
+ *
+ * Inside the hooked function only a write, a close or a shutdown of a client's socket
+ * ends it: a wait there is part of the work. After the return, so does any turn to the
+ * next request. A wait for another thread or a database may be either, and ends nothing.
+ */
+#include "reply.h"
+
+#include <core/base/os.h>
+#include <core/reply.h>
+#include <errno.h>
+#include <stdio_ext.h>
+#include <string.h>
+
+_Static_assert(offsetof(struct ft_hold, watches) == FT_HOLD_WATCHES, "gate.S");
+_Static_assert(offsetof(struct ft_hold, recent) == FT_HOLD_RECENT, "gate.S");
+
+enum ending {
+	AT_WRITE,
+	AT_CLOSE,
+	AT_RETURN, /* of the hooked function, once its interval has fallen back */
+	AT_NEXT_REQUEST,
+	AT_EXIT,
+};
+
+static const char *const unanswered[] = {
+	[AT_CLOSE] = "its thread closed a client's socket with no write seen",
+	[AT_NEXT_REQUEST] = "its thread went on to the next request with no write seen",
+	[AT_EXIT] = "its thread ended with no write seen",
+};
+
+FT_THREAD_LOCAL struct ft_hold ft_hold;
+
+static bool is_source(const struct ft_socket *socket)
+{
+	return socket->peer >= FT_PEER_POSSIBLE && ft_hold.source.peer &&
+	       socket->inode == ft_hold.source.inode;
+}
+
+static bool is_client(const struct ft_socket *socket)
+{
+	return socket->peer == FT_PEER_CLIENT || is_source(socket);
+}
+
+/* As ft_gate_read does. */
+static void note_read(int fd)
+{
+	if (ft_hold.recent[0] == fd)
+		return;
+	memmove(ft_hold.recent + 1, ft_hold.recent, sizeof(ft_hold.recent) - sizeof(fd));
+	ft_hold.recent[0] = fd;
+}
+
+static struct ft_socket find_source(void)
+{
+	struct ft_socket best = { 0 };
+
+	for (size_t i = 0; i < FT_ARRAY_SIZE(ft_hold.recent) && best.peer != FT_PEER_CLIENT; i++) {
+		struct ft_socket each = ft_socket_examine(ft_hold.recent[i]);
+
+		if (each.peer >= FT_PEER_POSSIBLE && each.peer > best.peer)
+			best = each;
+	}
+	return best;
+}
+
+static void open_interval(void)
+{
+	ft_hold.source = find_source();
+	ft_hold.pid = (pid_t)ft_syscall(SYS_getpid);
+	ft_hold.has_idled = ft_hold.wrote_elsewhere = false;
+	if (ft_reply_begin(ft_hold.interval, ft_hold.length, &ft_hold.owns))
+		ft_die("%s", fixed_time_error());
+	ft_hold.is_held = true;
+}
+
+/* A child that was made during the hold has a copy of it, or after vfork() the very same. */
+static bool is_own(void)
+{
+	return ft_hold.pid == ft_syscall(SYS_getpid);
+}
+
+/* TCP shows whether a reply has slipped past. Elsewhere, one that was never seen may have. */
+static void check_held(enum ending ending)
+{
+	struct ft_socket now = { 0 };
+	const char *cause = unanswered[ending];
+
+	if (ft_hold.source.is_counted)
+		now = ft_socket_examine(ft_hold.source.fd);
+	if (now.is_counted && is_source(&now))
+		cause = now.written > ft_hold.source.written ? "its client was written to unseen"
+							     : NULL;
+	if (!cause || !is_own())
+		return;
+	ft_reply_note_unheld(ft_hold.interval, cause);
+	/* If the thread hands its result to another, the return is the last point before that. */
+	if (ending == AT_NEXT_REQUEST || ending == AT_EXIT)
+		ft_reply_fall_back(ft_hold.interval);
+}
+
+/* The ladder would make the next client wait as long again as the thread has been idle. */
+static bool drop_if_left_behind(enum ending ending)
+{
+	if (ft_hold.is_inside || !ft_hold.owns || ending == AT_RETURN)
+		return false;
+	if (ending >= AT_NEXT_REQUEST && ft_hold.has_idled && ft_reply_is_late() &&
+	    ft_reply_drop(ft_hold.interval)) {
+		check_held(ending);
+		return true;
+	}
+	if (!ft_reply_is_stale(ft_hold.returned_ns) || !ft_reply_drop(ft_hold.interval))
+		return false;
+	if (ending < AT_NEXT_REQUEST)
+		ft_reply_note_unheld(ft_hold.interval, "it came over a second after the return");
+	else
+		check_held(ending);
+	return true;
+}
+
+/* The hold lasts through the pad, so a signal handler that writes or jumps there is held too. */
+static void end(enum ending ending)
+{
+	int saved_errno = errno;
+
+	if (!drop_if_left_behind(ending)) {
+		/* Another thread may reply during the pad; but nothing may delay this one's after it. */
+		if (ending < AT_NEXT_REQUEST)
+			check_held(ending);
+		if (ft_reply_pad(ft_hold.owns ? ft_hold.interval : NULL))
+			ft_die("%s", fixed_time_error());
+		if (ending >= AT_NEXT_REQUEST)
+			check_held(ending);
+	}
+	ft_hold.is_held = false;
+	ft_hold.watches = ft_hold.is_inside;
+	errno = saved_errno;
+	ft_stages_run();
+}
+
+bool ft_hold_enter(struct fixed_time_interval *interval, uint64_t length)
+{
+	bool was_inside = ft_hold.is_inside, owns;
+
+	if (ft_hold.is_held && !was_inside)
+		end(AT_NEXT_REQUEST);
+	if (!ft_hold.is_held) {
+		ft_hold.interval = interval;
+		ft_hold.length = length;
+		open_interval();
+	} else if (interval != ft_hold.interval && ft_reply_begin(interval, length, &owns)) {
+		ft_die("%s", fixed_time_error());
+	}
+	ft_hold.watches = ft_hold.is_inside = true;
+	return was_inside;
+}
+
+void ft_hold_leave(bool was_inside)
+{
+	if (was_inside)
+		return;
+	ft_hold.returned_ns = ft_reply_now_ns();
+	ft_hold.is_inside = false;
+	ft_hold.watches = ft_hold.is_held;
+	if (ft_hold.is_held && ft_reply_has_fallen_back(ft_hold.interval))
+		end(AT_RETURN);
+}
+
+void ft_hold_expire(void)
+{
+	if (!ft_hold.is_held || ft_hold.is_inside)
+		return;
+	if ((ft_hold.has_idled && ft_reply_is_late()) || ft_reply_is_stale(ft_hold.returned_ns))
+		end(AT_NEXT_REQUEST);
+}
+
+void ft_hold_park(struct ft_hold *saved)
+{
+	*saved = ft_hold;
+	ft_hold.watches = ft_hold.is_inside = ft_hold.is_held = false;
+}
+
+void ft_hold_resume(const struct ft_hold *saved)
+{
+	bool in_callback = ft_set_in_callback(true);
+
+	if (ft_hold.is_held)
+		end(AT_NEXT_REQUEST);
+	ft_hold = *saved;
+	ft_set_in_callback(in_callback);
+}
+
+void ft_hold_write(int fd)
+{
+	struct ft_socket socket;
+
+	if (!ft_hold.is_held)
+		return;
+	socket = ft_socket_examine(fd);
+	if (is_client(&socket))
+		end(AT_WRITE);
+	else if (socket.peer == FT_PEER_POSSIBLE)
+		ft_hold.wrote_elsewhere = true;
+}
+
+/* The client sees nothing of that. */
+static bool is_spare_copy(const struct ft_socket *socket)
+{
+	struct ft_socket first;
+
+	if (!is_source(socket) || socket->fd == ft_hold.source.fd)
+		return false;
+	first = ft_socket_examine(ft_hold.source.fd);
+	return is_source(&first);
+}
+
+/* A child's close shows nothing while its parent has the socket, whose own close is held. */
+void ft_hold_close(int fd)
+{
+	struct ft_socket socket;
+
+	if (!ft_hold.is_held)
+		return;
+	socket = ft_socket_examine(fd);
+	if (is_client(&socket) && !is_spare_copy(&socket) && is_own())
+		end(AT_CLOSE);
+}
+
+void ft_hold_read(int fd)
+{
+	struct ft_socket socket;
+
+	if (!ft_hold.is_held)
+		return;
+	socket = ft_socket_examine(fd);
+	if (ft_hold.is_inside) {
+		/* The function reads its own request. */
+		if (is_source(&socket) || socket.peer < FT_PEER_POSSIBLE ||
+		    (socket.peer == FT_PEER_POSSIBLE &&
+		     (ft_hold.wrote_elsewhere || ft_hold.source.peer == FT_PEER_CLIENT)))
+			return;
+		ft_hold.source = socket;
+		note_read(fd);
+	} else if (is_client(&socket)) {
+		note_read(fd);
+		end(AT_NEXT_REQUEST);
+	} else if (socket.peer != FT_PEER_FILE) {
+		ft_hold.has_idled = true;
+	}
+}
+
+void ft_hold_reopen(int fd)
+{
+	struct ft_socket socket = ft_socket_examine(fd);
+
+	if (!is_client(&socket))
+		return;
+	note_read(fd);
+	open_interval();
+}
+
+void ft_hold_poll(int fd)
+{
+	struct ft_socket socket;
+
+	if (!ft_hold.is_held || ft_hold.is_inside)
+		return;
+	socket = ft_socket_examine(fd);
+	if (is_client(&socket) || socket.peer == FT_PEER_LISTENER)
+		end(AT_NEXT_REQUEST);
+}
+
+void ft_hold_wait_for_clients(void)
+{
+	if (ft_hold.is_held && !ft_hold.is_inside)
+		end(AT_NEXT_REQUEST);
+}
+
+void ft_hold_wait_for_others(void)
+{
+	ft_hold.has_idled |= !ft_hold.is_inside;
+}
+
+void ft_hold_exit(void)
+{
+	if (ft_hold.is_held && is_own())
+		end(AT_EXIT);
+}
+
+/* exit() flushes the streams after the destructors, so what waits in stdout is the reply. */
+static void __attribute__((destructor)) abandon(void)
+{
+	bool in_callback;
+
+	if (!ft_hold.is_held)
+		return;
+	in_callback = ft_set_in_callback(true);
+	if (__fpending(stdout))
+		ft_hold_write(fileno(stdout));
+	if (ft_hold.is_held)
+		end(AT_EXIT);
+	ft_set_in_callback(in_callback);
+}
+
+static bool enter_from_runtime(struct fixed_time_interval *interval, uint64_t length)
+{
+	bool in_callback = ft_set_in_callback(true);
+	bool was_inside = ft_hold_enter(interval, length);
+
+	ft_set_in_callback(in_callback);
+	return was_inside;
+}
+
+static void leave_from_runtime(bool was_inside)
+{
+	bool in_callback = ft_set_in_callback(true);
+
+	ft_hold_leave(was_inside);
+	ft_set_in_callback(in_callback);
+}
+
+static bool owes_pad(void)
+{
+	return ft_hold.is_held && !ft_hold.is_inside;
+}
+
+void ft_hold_init(void)
+{
+	static const struct ft_reply_holder holder = { enter_from_runtime, leave_from_runtime,
+						       owes_pad, abandon };
+
+	ft_reply_register(&holder);
+}
