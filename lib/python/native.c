@@ -7,6 +7,7 @@
  */
 #include "call.h"
 #include "reply.h"
+#include "ticket.h"
 
 #include "core/private.h"
 
@@ -19,9 +20,9 @@ struct span {
 	uint64_t length;
 };
 
-#define LAZY                                                                         \
-	"is a generator or coroutine, whose work runs after the call has returned; " \
-	"protect a plain function that it calls"
+#define LAZY                                                                        \
+	"is a generator or coroutine whose work runs after the call has returned; " \
+	"protect the plain function or the async def that does the work"
 
 static PyObject *error_type;
 static PyObject *lazy_types[3];
@@ -29,7 +30,7 @@ static PyObject *lazy_types[3];
 /* The frame of the coroutine whose "with" opened this thread's outermost interval. */
 static __thread PyObject *opener;
 
-static PyObject *raise_error(int error)
+PyObject *ft_raise_error(int error)
 {
 	PyObject *text, *arguments;
 
@@ -90,7 +91,7 @@ static int check_opener_runs(void)
 	if (!runs)
 		PyErr_SetString(
 			PyExc_RuntimeError,
-			"another task is suspended inside an interval; move its await out of the with block");
+			"another task is suspended inside an interval; write async with, or move its await out of the block");
 	return runs ? 0 : -1;
 }
 
@@ -100,17 +101,20 @@ static int check(int error, bool is_hook)
 	if (error < 0 && is_hook)
 		ft_die("%s", fixed_time_error());
 	if (error < 0)
-		raise_error(error);
+		ft_raise_error(error);
 	return error;
+}
+
+static int check_initialised(const struct span *span)
+{
+	if (!span->interval)
+		PyErr_SetString(PyExc_ValueError, "the interval's __init__ has not run");
+	return span->interval ? 0 : -1;
 }
 
 static int begin(const struct span *span, bool is_hook)
 {
-	if (!span->interval) {
-		PyErr_SetString(PyExc_ValueError, "the interval's __init__ has not run");
-		return -1;
-	}
-	if (opener && check_opener_runs())
+	if (check_initialised(span) || (opener && check_opener_runs()))
 		return -1;
 	return check(ft_call_begin(span->interval, span->length), is_hook);
 }
@@ -205,6 +209,22 @@ static PyObject *span_call_hooked(PyObject *self, PyObject *arguments)
 	return call((struct span *)self, arguments, true);
 }
 
+static PyObject *span_take(PyObject *self, PyObject *is_hook)
+{
+	const struct span *span = (struct span *)self;
+
+	if (check_initialised(span))
+		return NULL;
+	return ft_ticket_new(span->interval, span->length, is_hook == Py_True);
+}
+
+static PyObject *span_allow_ticket(PyObject *self, PyObject *is_hook)
+{
+	const struct span *span = (struct span *)self;
+
+	return check_initialised(span) ? NULL : ft_ticket_allow(span->interval, is_hook == Py_True);
+}
+
 /* An "O&" converter: the "K" format would let a negative number wrap around. */
 static int to_unsigned(PyObject *number, void *out)
 {
@@ -221,7 +241,7 @@ static PyObject *span_lookup(PyObject *self, PyObject *arguments)
 		return NULL;
 	error = fixed_time_lookup(name, &((struct span *)self)->interval);
 	if (error)
-		return raise_error(error);
+		return ft_raise_error(error);
 	Py_RETURN_NONE;
 }
 
@@ -238,7 +258,7 @@ static PyObject *span_create(PyObject *self, PyObject *arguments)
 		return NULL;
 	error = fixed_time_create(name, &options, &((struct span *)self)->interval);
 	if (error)
-		return raise_error(error);
+		return ft_raise_error(error);
 	Py_RETURN_NONE;
 }
 
@@ -255,7 +275,7 @@ static PyObject *span_stats(PyObject *self, PyObject *Py_UNUSED(arguments))
 	int error = fixed_time_get_stats(((struct span *)self)->interval, &stats);
 
 	if (error)
-		return raise_error(error);
+		return ft_raise_error(error);
 	return Py_BuildValue("Ikkkk", stats.level, stats.calls, stats.overtimes, stats.violations,
 			     stats.refusals);
 }
@@ -269,7 +289,7 @@ static PyObject *list_hooks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arg
 	int error = ft_policy_hooks(&hooks, &count, &path);
 
 	if (error)
-		return raise_error(error);
+		return ft_raise_error(error);
 	list = PyList_New((Py_ssize_t)count);
 	for (size_t i = 0; list && i < count; i++) {
 		PyObject *row =
@@ -290,6 +310,15 @@ static PyObject *show_hook(PyObject *Py_UNUSED(module), PyObject *arguments)
 		return NULL;
 	ft_status_hook(section, target, live ? FT_HOOK_LIVE : FT_HOOK_PENDING, "");
 	Py_RETURN_NONE;
+}
+
+static PyObject *die(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+	const char *message;
+
+	if (!PyArg_ParseTuple(arguments, "s", &message))
+		return NULL;
+	ft_die("%s", message);
 }
 
 /* Code objects are immutable, but one that is about to run cannot be exchanged for another. */
@@ -318,6 +347,8 @@ static PyMethodDef span_methods[] = {
 	{ "__exit__", span_exit, METH_VARARGS, "Returns at the deadline." },
 	{ "_call", span_call, METH_VARARGS, NULL },
 	{ "_call_hooked", span_call_hooked, METH_VARARGS, NULL },
+	{ "_take", span_take, METH_O, NULL },
+	{ "_allow_ticket", span_allow_ticket, METH_O, NULL },
 	{ "_lookup", span_lookup, METH_VARARGS, NULL },
 	{ "_create", span_create, METH_VARARGS, NULL },
 	{ "_scale", span_scale, METH_O, NULL },
@@ -333,6 +364,7 @@ static PyType_Spec span_spec = {
 };
 
 static PyMethodDef functions[] = {
+	{ "die", die, METH_VARARGS, NULL },
 	{ "list_hooks", list_hooks, METH_NOARGS, NULL },
 	{ "replace_item", replace_item, METH_VARARGS, NULL },
 	{ "show_hook", show_hook, METH_VARARGS, NULL },
@@ -374,7 +406,8 @@ PyMODINIT_FUNC PyInit__native(void)
 		"fixedtime.Error", "A failure of libfixedtime: errno, and the cause in strerror.",
 		PyExc_OSError, NULL);
 	if (add(module, "Error", error_type) || add(module, "Span", PyType_FromSpec(&span_spec)) ||
-	    PyModule_AddStringConstant(module, "LAZY", LAZY) || find_lazy_types() || ft_call_init())
+	    PyModule_AddStringConstant(module, "LAZY", LAZY) || find_lazy_types() ||
+	    ft_call_init() || ft_ticket_init(module))
 		Py_CLEAR(module);
 	return module;
 }

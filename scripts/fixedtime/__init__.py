@@ -13,9 +13,9 @@ Nothing is loaded until one of these names is used.
 
 TYPE_CHECKING = False  # type checkers take it as true, and "import typing" is slow
 if TYPE_CHECKING:
-    from fixedtime.binding import Error, Interval, Stats, protect
+    from fixedtime.binding import Error, Interval, Stats, Ticket, protect
 
-__all__ = ["Error", "Interval", "Stats", "protect"]
+__all__ = ["Error", "Interval", "Stats", "Ticket", "protect"]
 
 if not TYPE_CHECKING:
 

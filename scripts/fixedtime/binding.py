@@ -4,7 +4,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
 from fixedtime.inprocess.extension import module as _native
@@ -39,10 +40,38 @@ def _position(key: str, value: str | None, choices: tuple[str | None, ...]) -> i
     return choices.index(value)
 
 
+class Ticket:
+    """A deadline that is running, from `Interval.ticket()`. Do the work, and then wait for it.
+
+    Any of the methods ends the work. Times are those of `time.monotonic_ns()`.
+    """
+
+    def __init__(self, ticket: _native.Ticket) -> None:
+        self._ticket = ticket
+
+    def __await__(self) -> Generator[Any, None, None]:
+        """Returns at the deadline, while asyncio's loop serves others. Holds a cancellation."""
+        from fixedtime.inprocess import deferred
+
+        return deferred.hold(self._ticket).__await__()
+
+    def wait(self) -> None:
+        """Blocks this thread until the deadline, without the GIL."""
+        self._ticket.wait()
+
+    def poll(self, spin_ns: int = _native.SPIN_NS) -> int | None:
+        """For any loop: when to call again, or None once it has spun to the deadline."""
+        return self._ticket.poll(spin_ns)
+
+    def due(self) -> int:
+        """The deadline as it now stands. It moves if the wait comes late."""
+        return self._ticket.due()
+
+
 class Interval(_native.Span):
     """A span of code whose time does not depend on its secrets.
 
-    Use it in a `with` statement or as a decorator, from any thread. When it
+    Use it in `with` or `async with`, or as a decorator, from any thread. When it
     cannot be opened it raises `Error`, and the work does not run.
     """
 
@@ -61,6 +90,7 @@ class Interval(_native.Span):
     ) -> None:
         """Finds the policy's section `name`; or, given `budget_ns`, creates an interval."""
         self.name = name
+        self._entered: dict[object, list[Ticket]] = {}  # by task, for `async with`
         options = [per_unit_ns, penalty_ns, refill_ns, max_overtimes]
         options += [_position("wait", wait, WAITS), _position("require", require, LEVELS)]
         options += [_position("stalls", stalls, STALLS)]
@@ -79,6 +109,8 @@ class Interval(_native.Span):
         name = getattr(function, "__qualname__", repr(function))
         if isinstance(function, (type, staticmethod, classmethod)) or not callable(function):
             raise TypeError(f"{name} is not a function; put this decorator directly on a def")
+        if inspect.iscoroutinefunction(function):
+            return cast(F, self._protect_coroutine(function))
         if is_lazy(function):
             raise TypeError(f"{name} {LAZY}")
 
@@ -88,6 +120,42 @@ class Interval(_native.Span):
             return self._call(function, args, kwargs)
 
         return cast(F, protected)
+
+    def _protect_coroutine(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        from fixedtime.inprocess import deferred
+
+        self._allow_ticket(False)
+
+        @functools.wraps(function)
+        async def protected(*args: Any, **kwargs: Any) -> Any:
+            return await deferred.call(self, False, function, args, kwargs)
+
+        return protected
+
+    async def __aenter__(self) -> None:
+        from fixedtime.inprocess import deferred
+
+        deferred.running_alarm()
+        ticket = self.ticket()
+        self._entered.setdefault(deferred.current_task(), []).append(ticket)
+
+    async def __aexit__(self, kind: object, *exception: object) -> None:
+        from fixedtime.inprocess import deferred
+
+        if kind is GeneratorExit and deferred.current_task() not in self._entered:
+            return  # it is being discarded
+        tickets = self._entered.get(task := deferred.current_task())
+        if not tickets:
+            raise RuntimeError(f"[{self.name}] was entered by another task; use a ticket() instead")
+        ticket = tickets.pop()
+        if not tickets:
+            del self._entered[task]
+        if kind is not GeneratorExit:
+            await ticket
+
+    def ticket(self) -> Ticket:
+        """Starts the clock of a deferred pad. Any number can be open, on any thread."""
+        return Ticket(self._take(False))
 
     def scaled(self, length: int) -> Interval:
         """The same interval, with `per_unit` more budget for each unit of a public length."""

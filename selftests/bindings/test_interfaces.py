@@ -124,13 +124,14 @@ def test_python_refuses_what_it_cannot_protect(tmp_path):
         tmp_path,
         """
         def numbers(): yield
+        async def stream(): yield
         async def task():
             with interval:
                 await asyncio.sleep(0)
         async def two_tasks():
             await asyncio.gather(task(), task())
         raises(TypeError, interval, numbers).match("generator or coroutine")
-        raises(TypeError, interval, task).match("generator or coroutine")
+        raises(TypeError, interval, stream).match("generator or coroutine")
         raises(TypeError, fixedtime.protect, numbers).match("needs the name")
         raises(RuntimeError, asyncio.run, two_tasks()).match("suspended inside an interval")
         raises(ValueError, fixedtime.Interval, "a", budget_ns=1, wait="nap").match("spin or sleep")

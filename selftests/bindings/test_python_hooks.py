@@ -35,7 +35,7 @@ VAULT = """
     def cached(x): return x
 
     def numbers(): yield 1
-    async def fetch(): pass
+    async def fetch(): yield
     @contextlib.contextmanager
     def managed(): yield
     def deferred(): return numbers()

@@ -12,6 +12,7 @@ import time
 import pytest
 
 from fixedtime import policy as policies
+from fixedtime.units import parse_time
 from harness import servers
 from harness.support import FIXEDTIME, fixedtime, write_policy
 from hooks.replying import (
@@ -225,5 +226,4 @@ def test_a_profile_measures_up_to_the_reply(tmp_path):
             ask(client, "| sleep:2000 write")
         client.close()
         assert server.wait(PATIENCE) == 0
-    budget = policies.load(policy)["test"].get("budget")
-    assert budget.endswith(("ms", "us")) and int(budget[:-2]) >= (2 if "ms" in budget else 2000)
+    assert parse_time(policies.load(policy)["test"].get("budget")) >= 2_000_000

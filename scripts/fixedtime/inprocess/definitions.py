@@ -12,7 +12,7 @@ from types import CodeType
 
 from fixedtime.inprocess import guards
 from fixedtime.inprocess.extension import module as _native
-from fixedtime.inprocess.lazy import LAZY, LAZY_FLAGS
+from fixedtime.inprocess.lazy import LAZY, YIELDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def find(code: CodeType, names: Sequence[str]) -> Iterator[list[int]]:
             yield from ([index, *path] for path in find(each, names))
         elif is_named and names[1:]:
             yield from ([index, *path] for path in find(each, names[1:]))
-        elif is_named and each.co_flags & LAZY_FLAGS:
+        elif is_named and each.co_flags & YIELDS:
             raise UnfitError(f"it {LAZY}")
         elif is_named and each.co_flags & CO_OPTIMIZED:
             yield [index]

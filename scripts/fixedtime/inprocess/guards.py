@@ -7,6 +7,7 @@ import builtins
 from types import CellType, CodeType, FunctionType
 
 from fixedtime.inprocess.extension import module as _native
+from fixedtime.inprocess.lazy import CO_COROUTINE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ def revive(text: str) -> Any:
         def _call_hooked(self, work, args, kwargs):  # type: ignore[no-untyped-def]
             return work(*args, **kwargs)
 
+        _await_hooked = _call_hooked
+
     return Unguarded()
 
 
@@ -39,6 +42,16 @@ class Guard(_native.Span):
     def __init__(self, section: str, text: str) -> None:
         self.text = text
         self._lookup(section)
+
+    def _await_hooked(self, work: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        from fixedtime.inprocess import deferred
+
+        try:
+            deferred.running_alarm()
+        except (RuntimeError, OSError) as error:
+            # To the caller, an exception would look like the function's own.
+            _native.die(f"{self.text}: {error}")
+        return deferred.call(self, True, work, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only a pickler that takes code by value, such as cloudpickle, gets this far."""
@@ -56,13 +69,18 @@ class InstanceGuard:
             return self.guard._call_hooked(work, args, kwargs)
         return work(*args, **kwargs)
 
+    def _await_hooked(self, work: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if args and args[0] is self.instance:
+            return self.guard._await_hooked(work, args, kwargs)
+        return work(*args, **kwargs)
+
 
 def nested(code: CodeType) -> CodeType:
     return next(each for each in code.co_consts if isinstance(each, CodeType))
 
 
 def is_forwarder(code: CodeType) -> bool:
-    return code.co_names == ("_call_hooked",)
+    return code.co_names in (("_call_hooked",), ("_await_hooked",))
 
 
 def is_guarded(code: CodeType, guard: object) -> bool:
@@ -87,8 +105,11 @@ def forwarder_source(code: CodeType, has_docstring: bool) -> str:
     # The compiler sorts cells by name, and makes up some names that cannot be written.
     cells = "".join(f"_fixedtime_{number:05}," for number in range(len(code.co_freevars)))
     docstring = f"{DOCSTRING!r};" if has_docstring else ""
-    call = f"{GUARD!r}._call_hooked(lambda: ({cells}), ({args}), {{{kwargs}}})"
-    return f"def outer({cells}):\n def inner({parameters}): {docstring} return {call}"
+    keyword, method = "def", f"{GUARD!r}._call_hooked"
+    if code.co_flags & CO_COROUTINE:
+        keyword, method = "async def", f"await {GUARD!r}._await_hooked"
+    call = f"{method}(lambda: ({cells}), ({args}), {{{kwargs}}})"
+    return f"def outer({cells}):\n {keyword} inner({parameters}): {docstring} return {call}"
 
 
 def forwarder(code: CodeType, guard: object) -> CodeType:
@@ -97,6 +118,9 @@ def forwarder(code: CodeType, guard: object) -> CodeType:
     It has the same parameters, cells, docstring and place in the source. It holds `code`
     as a nested function, where tools that look for a function's globals find it.
     """
+    span = getattr(guard, "guard", guard)
+    if code.co_flags & CO_COROUTINE and isinstance(span, Guard):
+        span._allow_ticket(True)
     cells = tuple(CellType() for _ in code.co_freevars)
     docstring = FunctionType(code, {}, closure=cells).__doc__
     source = forwarder_source(code, docstring is not None)

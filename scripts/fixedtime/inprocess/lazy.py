@@ -4,7 +4,9 @@
 from fixedtime.inprocess.extension import module as _native
 
 LAZY = _native.LAZY
-LAZY_FLAGS = 0x20 | 0x80 | 0x200  # CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR
+CO_COROUTINE = 0x80
+YIELDS = 0x20 | 0x200  # CO_GENERATOR and CO_ASYNC_GENERATOR
+LAZY_FLAGS = YIELDS | CO_COROUTINE
 
 
 def is_lazy(function: object) -> bool:

@@ -11,7 +11,7 @@ from types import FunctionType, MethodType
 
 from fixedtime.inprocess import guards, stand_in
 from fixedtime.inprocess.definitions import UnfitError
-from fixedtime.inprocess.lazy import LAZY, LAZY_FLAGS, is_lazy
+from fixedtime.inprocess.lazy import CO_COROUTINE, LAZY, LAZY_FLAGS, YIELDS, is_lazy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def wrapped_by(wrapper: object, name: str) -> list[FunctionType]:
 
 def guard_function(function: FunctionType, guard: object) -> None:
     """Changes the function itself, so that every reference to it is covered, however old."""
-    if function.__code__.co_flags & LAZY_FLAGS:
+    if function.__code__.co_flags & YIELDS:
         raise UnfitError(f"it {LAZY}")
     if not guards.is_guarded(function.__code__, guard):
         function.__code__ = guards.forwarder(function.__code__, guard)
@@ -133,9 +133,10 @@ def patch(owner: object, name: str, value: object, guard: guards.Guard) -> objec
         return function
 
     call = function if type(function) is FunctionType else attribute(type(function), "__call__")
+    # A wrapper that makes a coroutine of a plain function, or the reverse, cannot share its pad.
+    kinds = {each.__code__.co_flags & LAZY_FLAGS for each in wrapped}
     if type(call) is not FunctionType:
-        return guard_native(owner, name, value, guard)
-    # Of a wrapper that makes a coroutine of a plain function, only that function can be padded.
-    if not (wrapped and call.__code__.co_flags & LAZY_FLAGS):
+        return function if CO_COROUTINE in kinds else guard_native(owner, name, value, guard)
+    if kinds <= {call.__code__.co_flags & LAZY_FLAGS}:
         guard_function(call, guard if call is function else guards.InstanceGuard(guard, function))
     return function

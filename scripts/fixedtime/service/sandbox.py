@@ -30,6 +30,7 @@ SYSTEM_CALLS_FOR = {
     "pin": "capget getcpu sched_getaffinity sched_getparam sched_getscheduler sched_setaffinity "
     "sched_setscheduler",
     "exclusive": "mlockall munlock prctl",
+    "coroutines": "timerfd_create timerfd_settime",
     "reply": "getpeername getsockname getsockopt",
     "constant-trace": "clone clone3 getcpu rseq rt_sigaction rt_sigprocmask sched_setaffinity "
     "set_robust_list",
@@ -82,6 +83,8 @@ def needs_of(sections: Iterable[Section]) -> set[str]:
             needs |= {"exclusive", "pin"}
         if section.get("pin"):
             needs.add("pin")
+        if any(hook.startswith("python:") for hook in section.hooks):
+            needs.add("coroutines")
         if section.get("until") == "reply":
             needs.add("reply")
         if section.get("mode") == "constant-trace":

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: MIT
+/* The deferred pad, and the timer by which scripts/fixedtime/inprocess/deferred.py waits for it. */
+#include "ticket.h"
+
+#include <sys/timerfd.h>
+
+#include "core/base/os.h"
+#include "core/policy/settings.h"
+#include "core/ticket.h"
+
+#define NS_PER_S 1000000000
+
+/* From a timer's expiry to the coroutine that waited for it, on a CPU that was idle. */
+#define SPIN_NS 300000
+
+struct ticket {
+	PyObject base;
+	struct fixed_time_ticket core;
+	bool is_open;
+};
+
+static PyObject *ticket_type;
+
+static struct timespec timespec_of(uint64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
+}
+
+PyObject *ft_ticket_allow(const struct fixed_time_interval *interval, bool is_hook)
+{
+	uint64_t value[FT_KEY_COUNT];
+	int error;
+
+	for (int key = 0; key < FT_KEY_COUNT; key++)
+		value[key] = ft_setting(interval, key);
+	if (is_hook && value[FT_KEY_UNTIL] == FT_UNTIL_REPLY)
+		return PyErr_Format(
+			PyExc_TypeError,
+			"until = reply cannot tell one coroutine's reply from another's; remove it");
+	error = ft_ticket_check(interval->name, value);
+	if (error)
+		return ft_raise_error(error);
+	Py_RETURN_NONE;
+}
+
+PyObject *ft_ticket_new(struct fixed_time_interval *interval, uint64_t length, bool is_hook)
+{
+	struct ticket *ticket = (void *)PyType_GenericAlloc((PyTypeObject *)ticket_type, 0);
+	int error = ticket ? fixed_time_ticket_take(interval, length, &ticket->core) : 0;
+
+	if (error && is_hook)
+		ft_die("%s", fixed_time_error());
+	if (error) {
+		Py_DECREF(ticket);
+		return ft_raise_error(error);
+	}
+	if (ticket)
+		ticket->is_open = true;
+	return (PyObject *)ticket;
+}
+
+static PyObject *ticket_due(PyObject *self, PyObject *Py_UNUSED(arguments))
+{
+	uint64_t due_ns = 0;
+	int error = fixed_time_ticket_due(&((struct ticket *)self)->core, &due_ns);
+
+	return error ? ft_raise_error(error) : PyLong_FromUnsignedLongLong(due_ns);
+}
+
+/* The spin keeps the GIL. It begins at a fixed time, and so shows nothing of the work. */
+static int poll_once(struct ticket *ticket, uint64_t spin_ns, uint64_t *wake_ns)
+{
+	int error = fixed_time_ticket_wait(&ticket->core, spin_ns, wake_ns);
+
+	ticket->is_open = error == -EAGAIN;
+	return error;
+}
+
+static PyObject *ticket_poll(PyObject *self, PyObject *arguments)
+{
+	long long spin_ns = SPIN_NS;
+	uint64_t wake_ns;
+	int error;
+
+	if (!PyArg_ParseTuple(arguments, "|L", &spin_ns))
+		return NULL;
+	if (spin_ns < 0)
+		return PyErr_Format(PyExc_ValueError, "spin_ns is negative; write 0 or more");
+	error = poll_once((struct ticket *)self, (uint64_t)spin_ns, &wake_ns);
+	if (error == -EAGAIN)
+		return PyLong_FromUnsignedLongLong(wake_ns);
+	if (error)
+		return ft_raise_error(error);
+	Py_RETURN_NONE;
+}
+
+/* Python's signal handlers run afterwards, so that what they raise is held too. */
+static PyObject *ticket_wait(PyObject *self, PyObject *Py_UNUSED(arguments))
+{
+	struct ticket *ticket = (struct ticket *)self;
+	uint64_t wake_ns;
+	int error = 0;
+
+	while (ticket->is_open && (error = poll_once(ticket, SPIN_NS, &wake_ns)) == -EAGAIN) {
+		struct timespec wake = timespec_of(wake_ns);
+		PyThreadState *thread = PyEval_SaveThread();
+
+		ft_syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, TIMER_ABSTIME, &wake);
+		PyEval_RestoreThread(thread);
+	}
+	if (error && error != -EAGAIN)
+		return ft_raise_error(error);
+	Py_RETURN_NONE;
+}
+
+static PyObject *alarm_open(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
+{
+	int fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+
+	return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+}
+
+/* Either way, an expiry that has not been read is forgotten. Zero disarms it. */
+static PyObject *alarm_set(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+	struct itimerspec setting = { 0 };
+	unsigned long long wake_ns;
+	int fd;
+
+	if (!PyArg_ParseTuple(arguments, "iK", &fd, &wake_ns))
+		return NULL;
+	setting.it_value = timespec_of(wake_ns);
+	errno = (int)-ft_syscall(SYS_timerfd_settime, fd, TFD_TIMER_ABSTIME, &setting);
+	if (errno)
+		return PyErr_SetFromErrno(PyExc_OSError);
+	Py_RETURN_NONE;
+}
+
+static PyObject *refuse_new(PyTypeObject *Py_UNUSED(type), PyObject *Py_UNUSED(arguments),
+			    PyObject *Py_UNUSED(keywords))
+{
+	return PyErr_Format(PyExc_TypeError, "a ticket belongs to an interval; call its ticket()");
+}
+
+static PyMethodDef methods[] = {
+	{ "due", ticket_due, METH_NOARGS, NULL },
+	{ "poll", ticket_poll, METH_VARARGS, NULL },
+	{ "wait", ticket_wait, METH_NOARGS, NULL },
+	{ 0 },
+};
+
+static PyType_Spec spec = {
+	.name = "fixedtime._native.Ticket",
+	.basicsize = sizeof(struct ticket),
+	.flags = Py_TPFLAGS_DEFAULT,
+	.slots = (PyType_Slot[]){ { Py_tp_methods, methods }, { Py_tp_new, refuse_new }, { 0 } },
+};
+
+static PyMethodDef functions[] = {
+	{ "alarm_open", alarm_open, METH_NOARGS, NULL },
+	{ "alarm_set", alarm_set, METH_VARARGS, NULL },
+	{ 0 },
+};
+
+int ft_ticket_init(PyObject *module)
+{
+	ticket_type = PyType_FromSpec(&spec);
+	return !ticket_type || PyObject_SetAttrString(module, "Ticket", ticket_type) ||
+	       PyModule_AddIntMacro(module, SPIN_NS) || PyModule_AddFunctions(module, functions);
+}
