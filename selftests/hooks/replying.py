@@ -2,9 +2,12 @@
 """Starts replier.c on a socket of the test's own, and times its replies."""
 
 import contextlib
+import random
 import socket
 import subprocess
 import time
+
+import numpy as np
 
 from fixedtime.system import processes
 from harness.hooking import HOOKS, preloaded
@@ -12,6 +15,7 @@ from harness.support import write_policy
 
 REPLIER = HOOKS / "replier"
 PATIENCE = 60
+WARM_UP = 10
 
 
 def reply_policy(folder, budget_ns, extra="wait = sleep", until="reply", hook="replier:handle"):
@@ -30,13 +34,15 @@ def connect(server):
     return client
 
 
-def ask(client, request):
-    """Nanoseconds until the first byte of the answer, or the close."""
-    data = request.encode()
+def ask(client, request, expected=b""):
+    """Nanoseconds until the answer begins, or the close. With no `expected`, reads one byte."""
+    data = request.encode() if isinstance(request, str) else request
     start = time.monotonic_ns()
     client.send(data)
-    client.recv(1)
-    return time.monotonic_ns() - start
+    answer = client.recv(4096 if expected else 1)
+    ns = time.monotonic_ns() - start
+    assert expected in answer
+    return ns
 
 
 @contextlib.contextmanager
@@ -66,3 +72,20 @@ def session(policy, **options):
 
 def counters(server, section="test"):
     return next(each for each in processes.read(server.pid).intervals if each.name == section)
+
+
+def sample(take, count):
+    """Calls take(class), which returns a time, for both classes in random order."""
+    classes = np.random.default_rng().permutation(np.arange(count) % 2)
+    for which in (0, 1) * WARM_UP:
+        take(which)
+    ns = []
+    for which in classes:
+        # Calls in step with the host's tick would blur the timings.
+        time.sleep(random.uniform(0, 0.0005))
+        ns.append(take(which))
+    return classes, np.array(ns)
+
+
+def joined(parts):
+    return tuple(np.concatenate(column) for column in zip(*parts, strict=True))

@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: MIT
+"""What a client and a bystander can time of an asyncio login under a hook."""
+
+import contextlib
+import time
+
+import numpy as np
+import pytest
+
+from bindings.programs import HERE, PYTHON
+from harness.leakcheck import assert_bounded, assert_detected, examine
+from harness.support import FIXEDTIME, write_policy
+from hooks.replying import ask, connect, joined, listener, sample, started
+
+pytestmark = pytest.mark.timing
+
+BUDGET_NS = 12_000_000
+USERS = ("alice", "bobby")
+
+
+@contextlib.contextmanager
+def clients(folder, is_protected, hashes_in):
+    text = f"[login]\nhook = python:login_server:login\nbudget = {BUDGET_NS}ns\n"
+    protect = [FIXEDTIME, "run", "--policy", write_policy(folder, text), "--"] * is_protected
+    command = [*protect, PYTHON, "-B", HERE / "login_server.py", hashes_in]
+    with (
+        listener() as source,
+        started(None, source, *command),
+        connect(source) as first,
+        connect(source) as second,
+    ):
+        yield first, second
+
+
+def time_logins(folder, is_protected, count):
+    with clients(folder, is_protected, "executor") as (client, _):
+        return sample(lambda which: ask(client, USERS[which]), count)
+
+
+def time_bystander(folder, is_protected, hashes_in, delay_ns):
+    with clients(folder, is_protected, hashes_in) as (client, bystander):
+
+        def take(which):
+            client.send(USERS[which].encode())
+            time.sleep(delay_ns / 1e9)
+            ns = ask(bystander, "ping")
+            client.recv(1)
+            return ns
+
+        return sample(take, 300)
+
+
+def gap_ns(classes, ns):
+    return abs(np.median(ns[classes == 0]) - np.median(ns[classes == 1]))
+
+
+@pytest.mark.slow
+def test_known_and_unknown_users_differ_by_under_50_us(tmp_path):
+    assert_detected("unprotected", *time_logins(tmp_path, False, 300))
+    assert_bounded("hooked", *joined(time_logins(tmp_path, True, 700) for _ in range(3)), 50_000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("hashes_in", "delay_ns"),
+    [("loop", 1_000_000), ("executor", 1_000_000), ("executor", BUDGET_NS - 600_000)],
+)
+def test_a_bystander_sees_no_more_than_before(tmp_path, hashes_in, delay_ns):
+    """The control is a hash in the loop. The last case arrives just before the final spin."""
+    before, after = (time_bystander(tmp_path, on, hashes_in, delay_ns) for on in (False, True))
+    (assert_detected if hashes_in == "loop" else examine)("unprotected", *before)
+    examine("hooked", *after)
+    print(f"the medians differ by {gap_ns(*before):,.0f} ns before, {gap_ns(*after):,.0f} after")
+    # The hash's own time drifts between two runs.
+    assert gap_ns(*after) < 1.5 * gap_ns(*before) + 100_000
