@@ -41,6 +41,7 @@ ROWS = {
     "analyze": resources.analyze,
     "cleansing": modes.cleansing,
     "warm": modes.warm,
+    "trace": modes.trace,
     "stages": stages.stages,
 }
 DESCRIPTION = """Installs what it needs, builds, and runs the benchmarks beside their baselines.

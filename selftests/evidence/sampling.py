@@ -47,7 +47,7 @@ def _cpu_beside(cpu: int) -> int:
 
 
 @contextlib.contextmanager
-def _neighbour(kind: str, cpu: int) -> Iterator[None]:
+def neighbour(kind: str, cpu: int) -> Iterator[None]:
     if kind == "none":
         yield
         return
@@ -93,7 +93,7 @@ def write_policy(cell: Cell, folder: Path) -> Path:
 
 def measure(cell: Cell) -> Measured:
     cpu = max(os.sched_getaffinity(0))
-    with tempfile.TemporaryDirectory() as scratch, _neighbour(cell.neighbour, cpu):
+    with tempfile.TemporaryDirectory() as scratch, neighbour(cell.neighbour, cpu):
         folder = Path(scratch)
         path = write_policy(cell, folder)
         plain, command = (cell.subject.command(on, folder) for on in (False, True))
