@@ -4,6 +4,7 @@
 #include <llvm/IR/Module.h>
 
 #include "divide.hpp"
+#include "select.hpp"
 
 namespace fixedtime
 {
@@ -20,17 +21,12 @@ const ConstantInt *easy_divisor(const Instruction &division)
  * With m = floor(2^(w + k) / d) + 1 and 2^k >= d, n * m >> (w + k) is n / d for
  * all n of w bits: m is too large by at most 1, which adds less than 1 / d.
  */
-void divide_by_multiplying(Instruction &division)
+static Value *quotient_by_product(IRBuilder<> &builder, Value *dividend, Value *sign,
+				  const APInt &divisor)
 {
-	IRBuilder<> builder(&division);
-	unsigned opcode = division.getOpcode(), bits = division.getType()->getIntegerBitWidth();
-	bool is_signed = opcode == Instruction::SDiv || opcode == Instruction::SRem;
-	APInt divisor = easy_divisor(division)->getValue().zext(2 * bits + 1);
-	unsigned shift = bits + divisor.ceilLogBase2();
-	APInt factor = APInt::getOneBitSet(2 * bits + 1, shift).udiv(divisor) + 1;
-	Value *dividend = division.getOperand(0);
-	Value *sign = is_signed ? builder.CreateAShr(dividend, bits - 1)
-				: Constant::getNullValue(dividend->getType());
+	unsigned bits = divisor.getBitWidth(), shift = bits + divisor.ceilLogBase2();
+	APInt factor =
+		APInt::getOneBitSet(2 * bits + 1, shift).udiv(divisor.zext(2 * bits + 1)) + 1;
 	auto with_sign = [&](Value *n) {
 		return builder.CreateSub(builder.CreateXor(n, sign), sign);
 	};
@@ -39,9 +35,34 @@ void divide_by_multiplying(Instruction &division)
 	Value *wide = builder.CreateZExt(with_sign(dividend), builder.getIntNTy(2 * bits));
 	Value *high = builder.CreateLShr(
 		builder.CreateMul(wide, builder.getInt(factor.trunc(bits).zext(2 * bits))), bits);
-	Value *result = with_sign(
+
+	return with_sign(
 		builder.CreateTrunc(builder.CreateLShr(builder.CreateAdd(high, wide), shift - bits),
-				    division.getType()));
+				    dividend->getType()));
+}
+
+/* A shift rounds down, so a negative dividend is first raised by the divisor less one. */
+static Value *signed_quotient_by_shift(IRBuilder<> &builder, Value *dividend, Value *sign,
+				       const APInt &divisor)
+{
+	Value *raised = builder.CreateAdd(dividend, builder.CreateAnd(sign, divisor - 1));
+
+	/* Else the optimiser may make a division of it again, and the back end a branch of that. */
+	return builder.CreateAShr(conceal(builder, raised), divisor.logBase2());
+}
+
+void divide_by_multiplying(Instruction &division)
+{
+	IRBuilder<> builder(&division);
+	unsigned opcode = division.getOpcode(), bits = division.getType()->getIntegerBitWidth();
+	bool is_signed = opcode == Instruction::SDiv || opcode == Instruction::SRem;
+	const APInt &divisor = easy_divisor(division)->getValue();
+	Value *dividend = division.getOperand(0);
+	Value *sign = is_signed ? builder.CreateAShr(dividend, bits - 1)
+				: Constant::getNullValue(dividend->getType());
+	Value *result = is_signed && divisor.isPowerOf2() && (bits == 32 || bits == 64)
+				? signed_quotient_by_shift(builder, dividend, sign, divisor)
+				: quotient_by_product(builder, dividend, sign, divisor);
 
 	if (opcode == Instruction::URem || opcode == Instruction::SRem)
 		result = builder.CreateSub(dividend,

@@ -18,7 +18,9 @@ static constexpr uint64_t XMM = 16, YMM = 32, WORD = 4;
 
 /* The vectors that share a mask, and a turn of a loop. */
 static constexpr uint64_t ROW = 4;
-static constexpr uint64_t MOST_UNROLLED_ROWS = 4;
+
+/* A pass that would take more instructions is a loop. */
+static constexpr uint64_t LONGEST_UNROLLED = 160;
 
 /* Fewer words are found sooner by a masking pass for each. */
 static constexpr size_t FEWEST_PERMUTED = 3;
@@ -79,7 +81,8 @@ class TablePass
 	Value *mask_of(Value *condition);
 	Value *fold(Value *vector, uint64_t size);
 	Value *keep_row(Value *wanted);
-	Value *over_rows(Value *found, function_ref<Value *(Value *row, Value *found)> body);
+	Value *over_rows(uint64_t cost, Value *found,
+			 function_ref<Value *(Value *row, Value *found)> body);
 	Value *over_rest(uint64_t from, Value *found, function_ref<Value *(uint64_t at)> kept);
 
 	uint64_t rows() const
@@ -144,10 +147,11 @@ Value *TablePass::fold(Value *vector, uint64_t size)
 	return conceal(builder, vector);
 }
 
-/* Gives @body the offset of each whole row. */
-Value *TablePass::over_rows(Value *found, function_ref<Value *(Value *, Value *)> body)
+/* Gives @body the offset of each whole row. @cost: its instructions for each vector. */
+Value *TablePass::over_rows(uint64_t cost, Value *found,
+			    function_ref<Value *(Value *, Value *)> body)
 {
-	if (rows() > MOST_UNROLLED_ROWS)
+	if (rows() * ROW * cost > LONGEST_UNROLLED)
 		return repeat(builder, builder.getInt64(rows() * ROW * step), ROW * step, found,
 			      body);
 	for (uint64_t row = 0; row < rows(); row++)
@@ -202,7 +206,7 @@ Value *TablePass::permute_words(ArrayRef<Value *> indexes)
 			builder.CreateIntrinsic(Intrinsic::x86_avx2_permd, {}, { load(at), index }),
 			mask_of(hit));
 	};
-	Value *found = over_rows(zero, [&](Value *row, Value *so_far) {
+	Value *found = over_rows(7, zero, [&](Value *row, Value *so_far) {
 		for (uint64_t i = 0; i < ROW; i++)
 			so_far = builder.CreateOr(
 				kept(builder.CreateAdd(row, builder.getInt64(i * step))), so_far);
@@ -222,7 +226,7 @@ Value *TablePass::keep_row(Value *wanted)
 		builder.CreateInsertValue(Constant::getNullValue(ArrayType::get(type, ROW + 1)),
 					  builder.CreateNot(wanted), ROW);
 
-	return over_rows(state, [&](Value *row, Value *next) {
+	return over_rows(step == YMM ? 1 : 4, state, [&](Value *row, Value *next) {
 		Value *count = builder.CreateExtractValue(next, ROW);
 		Value *mask = step == YMM ? count
 					  : mask_of(builder.CreateICmpEQ(
@@ -278,8 +282,10 @@ Value *TablePass::mask_one(Value *index)
 			found = builder.CreateOr(
 				keep(builder.CreateExtractValue(row, i), column, i * step), found);
 	}
-	found = builder.CreateBitCast(fold(found, table.width), builder.getIntNTy(8 * XMM));
-	return builder.CreateTrunc(found, builder.getIntNTy(8 * table.width));
+	found = builder.CreateBitCast(
+		fold(found, table.width),
+		FixedVectorType::get(builder.getIntNTy(8 * table.width), XMM / table.width));
+	return builder.CreateExtractElement(found, uint64_t(0));
 }
 } // namespace
 

@@ -24,6 +24,9 @@
 #define REFRESH_STACK 1024
 #define REFRESH_CODE 512
 
+/* The TSC leaps only in a change of core or a stop by the hypervisor, and neither is this quick. */
+#define SHORTEST_LEAP_NS 500
+
 /* In ticks. */
 static uint64_t slack, refresh_lead;
 
@@ -311,15 +314,18 @@ void ft_pad_wait(struct ft_pad *pad, struct ft_link *link)
 
 bool ft_pad_try_early(const struct ft_pad *pad, uint64_t budget_ns)
 {
-	struct ft_deadline early = pad->deadline;
-	uint64_t now;
+	uint64_t target = pad->deadline.start + ft_ticks(budget_ns, ft_clock.rate), now;
+	struct ft_deadline early;
 
+	/* The slack is the spin's. A cache miss would fit in it, and show in the exit time. */
+	if (pad->work_end >= target)
+		return false;
+	now = ft_clock_spin(target);
+	if (budget_ns <= SHORTEST_LEAP_NS)
+		return now <= target + slack;
+	early = pad->deadline;
 	early.budget_ns = budget_ns;
 	ft_deadline_arm(&early);
-	/* The slack is the spin's. A cache miss would fit in it, and show in the exit time. */
-	if (pad->work_end >= early.target)
-		return false;
-	now = ft_clock_spin(early.target);
 	return ft_deadline_settle(&early, now, ft_clock_monotonic(), &(struct ft_events){ 0 }) &&
 	       !early.rung;
 }

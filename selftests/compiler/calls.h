@@ -16,7 +16,7 @@ union secret {
 
 typedef void caller(void *function, const union secret *secret);
 
-static uint64_t output[128], modulus[RSA_LIMBS];
+static uint64_t output[1024], modulus[RSA_LIMBS];
 static struct keymap keymap;
 
 static void call_cbc(void *function, const union secret *secret)

@@ -44,7 +44,7 @@ static void flush(void *function)
 	ft_x86_evict(secrets, sizeof(secrets));
 	ft_x86_evict(&keymap, sizeof(keymap));
 	ft_x86_evict(modulus, sizeof(modulus));
-	ft_x86_evict(output, sizeof(output));
+	ft_x86_evict(output, RSA_LIMBS * sizeof(*output));
 	ft_x86_evict((char *)__builtin_frame_address(0) - STACK_FLUSHED, STACK_FLUSHED);
 }
 

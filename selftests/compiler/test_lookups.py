@@ -17,6 +17,7 @@ uint64_t *out = memory->out;
 %s
 }
 """
+MEMORY = 5600  # bytes
 PRELUDE = """#include <fixedtime.h>
 #ifdef FIXEDTIME_PLUGIN
 #define CONVERTED FIXED_TIME_CONSTANT_TRACE
@@ -45,6 +46,7 @@ CASES = {
     "halves": ("uint16_t", 70, reads(3)),
     "few_words": ("uint32_t", 7, reads(3)),
     "one_word": ("uint32_t", 203, reads(1)),
+    "one_word_of_many": ("uint32_t", 1350, reads(1)),
     "many_words": ("uint32_t", 203, reads(9)),
     "long_words": ("uint64_t", 101, reads(2)),
     "fields": ("record", 100, "record *r = &T[at[0]]; *out = r->a + 3 * r->b + 999 * r->c;"),
@@ -75,7 +77,7 @@ def behaviour(library, name):
     entries = CASES[name][1]
     orders = [numbers.sample(range(entries), entries) for _ in range(20)]
     for indexes in zip(*orders, strict=True):
-        memory = ctypes.create_string_buffer(numbers.randbytes(1024))
+        memory = ctypes.create_string_buffer(numbers.randbytes(MEMORY))
         function((ctypes.c_uint16 * 20)(*indexes), 0, numbers.randrange(2), memory)
         results.append(memory.raw)
     return results
