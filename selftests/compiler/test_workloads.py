@@ -144,4 +144,4 @@ def test_a_converted_workload_does_not_tell_its_secrets_apart(name):
     work_ns = np.median(sample("workload", library, name, "warm", 0, few, processes=1)[1])
     padded = partial(timings, library, round(2.5 * work_ns) + 1000)
     samples = sample_enough(padded, bound_ns, few)
-    assert_bounded("converted and padded", *samples, bound_ns)
+    assert_bounded("converted and padded", *samples, bound_ns, processes=PROCESSES)

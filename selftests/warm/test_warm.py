@@ -51,7 +51,7 @@ def encrypt(tmp_path_factory):
 def assert_hidden(encrypt, interval, bits, lines):
     assert_detected(f"unprotected, {lines} evicted", *encrypt("none", bits, lines))
     samples = sample_enough(partial(encrypt, interval, bits, lines), BOUND_NS, SAMPLES // 2)
-    assert_bounded(f"{interval}, {lines} evicted", *samples, BOUND_NS)
+    assert_bounded(f"{interval}, {lines} evicted", *samples, BOUND_NS, processes=PROCESSES)
 
 
 def footprints(bits):
