@@ -28,6 +28,19 @@ TEST(a_warm_call_ends_at_one_of_two_times)
 	EXPECT(quick > 50);
 }
 
+/* So brief a wait is not checked against the kernel's clock. */
+TEST(a_brief_warm_budget_is_waited_for)
+{
+	struct fixed_time_interval *interval = WARM(.warm_budget_ns = 500, .budget_ns = 20000);
+
+	EXPECT(!fixed_time_declare(interval, table, sizeof(table)));
+	for (int i = 0; i < 1000; i++) {
+		uint64_t slow = stats(interval).slow_exits, ns = timed_call(interval, 0);
+
+		EXPECT(ns >= (stats(interval).slow_exits > slow ? 20000 : 500));
+	}
+}
+
 static void note_frame(void *frame)
 {
 	*(uintptr_t *)frame = (uintptr_t)__builtin_frame_address(0);
