@@ -24,7 +24,10 @@ Number = TypeVar("Number", bound=np.generic)
 # Dzindzalieta, "A tight Gaussian bound for weighted sums of Rademacher random variables",
 # Bernoulli 21(2), 2015. That of their squared projection is at most 2e³/9 = 4.463 times the
 # chi-squared tail: Pinelis, "Extremal probabilistic problems and Hotelling's T² test under a
-# symmetry condition", Annals of Statistics 22(1), 1994. Both are rounded up.
+# symmetry condition", Annals of Statistics 22(1), 357-368, 1994 (arXiv math/0701806). Normal
+# variables in place of the flips can only raise E(X - t)₊³, so Markov's inequality bounds the tail
+# at x by E(χ - t)₊³ / (x - t)³. The log-concave tail of χ does no worse than exp(-x), for which
+# t = x - 3 gives 3! e³ / 3³ times that tail. Both constants are rounded up.
 NORMAL_SLACK = 3.18
 CHI_SQUARED_SLACK = 4.47
 
