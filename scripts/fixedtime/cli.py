@@ -3,6 +3,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import pkgutil
 import signal
@@ -51,6 +52,8 @@ def flush_output() -> None:
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may have no µ or α
     try:
         try:
             args = build_parser(sys.argv[1] if len(sys.argv) > 1 else None).parse_args()

@@ -74,7 +74,7 @@ def find_layout(path: str, lines: list[str]) -> Layout:
     if not above:
         raise UserError(f"{path}: the file is empty; it needs a header and rows of timings")
     raise UserError(
-        f"{path}: found no header above rows of timings; start the file with the line "
+        f"{path}: found no header above rows that time two classes; start the file with the line "
         '"class,ns", or with one name for each column of times'
     )
 
