@@ -2,10 +2,12 @@
 /*
  * Leaks a number by taking that many microseconds, in one of several shapes.
  *
- *   planted narrow|optional|talkative|twice NUMBER
+ *   planted narrow|optional|talkative|tail|twice NUMBER
  *   planted serve PORT     the same as narrow, for "GET /NUMBER" on loopback
+ *   planted answer PORT    likewise, in a function that replies itself
  */
 #include <arpa/inet.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -62,21 +64,42 @@ KEEP void talkative(long us)
 	NO_TAIL_CALL;
 }
 
-static int serve(long port)
+/* A fifth of the leak lies outside check_secret(). */
+KEEP void tail(long us)
 {
-	static const char reply[] = "HTTP/1.1 204 No Content\r\n\r\n";
+	check_secret(us);
+	spin(us / 4);
+}
+
+static const char reply[] = "HTTP/1.1 204 No Content\r\n\r\n";
+
+KEEP void answer(int client, long us)
+{
+	spin(us);
+	send(client, reply, strlen(reply), MSG_NOSIGNAL);
+	NO_TAIL_CALL;
+}
+
+static int serve(long port, bool in_one_function)
+{
 	struct sockaddr_in address = { .sin_family = AF_INET,
 				       .sin_port = htons(port),
 				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-	int listener = socket(AF_INET, SOCK_STREAM, 0), client;
+	int listener = socket(AF_INET, SOCK_STREAM, 0), client, on = 1;
 	char request[4096] = "";
 
-	if (listener < 0 || bind(listener, (void *)&address, sizeof(address)) ||
-	    listen(listener, 8))
+	if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
+	    bind(listener, (void *)&address, sizeof(address)) || listen(listener, 8))
 		return 1;
 	while ((client = accept(listener, NULL, NULL)) >= 0) {
 		while (read(client, request, sizeof(request) - 1) > 0) {
-			narrow(strtol(request + strlen("GET /"), NULL, 10));
+			long us = strtol(request + strlen("GET /"), NULL, 10);
+
+			if (in_one_function) {
+				answer(client, us);
+				continue;
+			}
+			narrow(us);
 			send(client, reply, strlen(reply), MSG_NOSIGNAL);
 		}
 		close(client);
@@ -91,12 +114,14 @@ int main(int argc, char **argv)
 
 	long number = strtol(argv[2], NULL, 10);
 
-	if (!strcmp(argv[1], "serve"))
-		return serve(number);
+	if (!strcmp(argv[1], "serve") || !strcmp(argv[1], "answer"))
+		return serve(number, !strcmp(argv[1], "answer"));
 	if (!strcmp(argv[1], "optional"))
 		optional(number);
 	else if (!strcmp(argv[1], "talkative"))
 		talkative(number);
+	else if (!strcmp(argv[1], "tail"))
+		tail(number);
 	else
 		narrow(number);
 	if (!strcmp(argv[1], "twice"))

@@ -175,6 +175,7 @@ def test_go_is_refused_with_what_its_owner_can_do(shell):
     message = find("--", *command, status=2).stderr
     assert "is a Go program" in message
     assert "fixedtime measure" in message
+    assert "ngx_http_fixedtime_module" in message
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="Node.js is not installed")

@@ -31,6 +31,7 @@ class Function:
     reads: bool = False  # from a client
     is_hookable: bool = True
     is_standard: bool = False  # of Python's standard library
+    is_coroutine: bool = False  # each resumption counts as a call, and no wait is timed
     path: str = ""  # if a hook must give it
     in_program: bool = True
     build_id: str = ""

@@ -10,9 +10,9 @@ import os
 import threading
 from types import FrameType
 
-# A generator's or a coroutine's body runs after its call has returned.
-LAZY = 0x20 | 0x80 | 0x100 | 0x200
-UNHOOKABLE, STANDARD = "!", "~"  # before a name
+CO_COROUTINE = 0x80
+LAZY = 0x20 | 0x100 | 0x200  # a generator's body runs after its call has returned
+UNHOOKABLE, STANDARD, COROUTINE = "!", "~", "@"  # before a name
 STANDARD_FOLDER = os.path.dirname(threading.__file__) + os.sep
 
 
@@ -28,6 +28,8 @@ def describe(frame: FrameType) -> bytes:
     file = code.co_filename
     if file.startswith(("<frozen ", STANDARD_FOLDER)) and "-packages/" not in file:
         mark = mark or STANDARD
+    if code.co_flags & CO_COROUTINE:
+        mark = mark or COROUTINE
     return f"{mark}{module}:{path}".encode(errors="backslashreplace")
 
 

@@ -20,6 +20,7 @@ NEGLIGIBLE = 0.1
 ECHO = 0.02
 # So many samples may lose a caller's time to the next, as it works on after the reply.
 STRAY_SHARE = 0.1
+REPLIES = "sends the reply itself"
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,29 @@ class Finding:
         elif self.calls_differ:
             found.append("one class calls it more often")
         if self.function.replies:
-            found.append("sends the reply itself")
+            found.append(REPLIES)
         elif self.function.waits:
             found.append("waits for the request")
         if self.function.is_standard:
             found.append("is Python's own")
+        if self.function.is_coroutine:
+            found.append("is a coroutine; hook it by name if both classes reach it")
         if not self.function.hook:
             is_python = self.function.library == PYTHON
             found.append("cannot be hooked" if is_python else "has neither a name nor a build ID")
         return found
+
+    @property
+    def needs_reply_held(self) -> bool:
+        """Whether padding it would fail only for want of `until = reply`."""
+        return self.warnings == [REPLIES] and not self.function.waits
 
 
 @dataclass(frozen=True)
 class Suggestion:
     finding: Finding
     preset: str | None
+    until_reply: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,9 @@ class Ranking:
     unresolved_ns: float  # the largest difference that noise could hide in another function
     remainders: tuple[Remainder, ...] = ()
     holder: Finding | None = None  # the narrowest function that holds the largest difference
+    wider: tuple[
+        Suggestion, ...
+    ] = ()  # callers that could stand for all suggestions, nearest first
 
     @property
     def largest_ns(self) -> float:
@@ -91,7 +103,13 @@ class Ranking:
         return self.largest_ns - covered if covered < EXPLAINS * self.largest_ns else 0.0
 
 
-def rank(functions: list[Function], order: NDArray[np.uint8], names: tuple[str, str]) -> Ranking:
+def rank(
+    functions: list[Function],
+    order: NDArray[np.uint8],
+    names: tuple[str, str],
+    is_server: bool = False,
+) -> Ranking:
+    """Only a server's reply can be held: a command's output goes to no socket."""
     findings, unresolved = [], 0.0
     for place in with_progress(np.arange(len(functions)), "Judging"):
         function = functions[place]
@@ -112,13 +130,32 @@ def rank(functions: list[Function], order: NDArray[np.uint8], names: tuple[str, 
         )
     findings.sort(key=lambda finding: (-finding.size, finding.function.depth))
     tree = CallTree(functions)
-    ranking = _choose(findings, tree, unresolved)
+    ranking = _choose(findings, [f for f in findings if not f.warnings], tree, unresolved)
+    paddable = [f for f in findings if not f.warnings or (is_server and f.needs_reply_held)]
+    if ranking.unexplained_ns:
+        held = _choose(findings, paddable, tree, unresolved)
+        ranking = min(ranking, held, key=lambda each: each.unexplained_ns)
     if not findings:
         return ranking
     top = findings[0]
     inner = (f for f in findings if f.size >= EXPLAINS * top.size)
     holder = max(inner, key=lambda f: (tree.root(f.function).index, f.function.depth))
-    return replace(ranking, remainders=tuple(_remainders(ranking, tree, order)), holder=holder)
+    return replace(
+        ranking,
+        remainders=tuple(_remainders(ranking, tree, order)),
+        holder=holder,
+        wider=tuple(_wider(ranking.suggestions, paddable, tree)),
+    )
+
+
+def _wider(
+    suggestions: list[Suggestion], paddable: list[Finding], tree: "CallTree"
+) -> Iterator[Suggestion]:
+    by_function = {finding.function: finding for finding in paddable}
+    chosen = [suggestion.finding.function for suggestion in suggestions]
+    for caller in tree.callers(chosen[0]) if chosen else ():
+        if caller in by_function and all(tree.is_within(each, caller) for each in chosen):
+            yield _suggestion(by_function[caller], tree)
 
 
 def _differs(result: Judgement) -> bool:
@@ -138,7 +175,7 @@ def _remainders(
 ) -> Iterator[Remainder]:
     """For each suggestion, the caller that adds most to the difference."""
     chosen = [suggestion.finding.function for suggestion in ranking.suggestions]
-    for finding in (suggestion.finding for suggestion in ranking.suggestions):
+    for finding in (each.finding for each in ranking.suggestions if not each.until_reply):
         callee, found = finding.function, []
         for caller in tree.callers(callee):
             # It is no caller in these samples, or its calls end after them.
@@ -152,8 +189,10 @@ def _remainders(
             yield from [each for each in found if abs(each.shift_ns) >= EXPLAINS * largest][:1]
 
 
-def _choose(findings: list[Finding], tree: "CallTree", unresolved: float) -> Ranking:
-    usable = [f for f in findings if not f.warnings and f.size >= NEGLIGIBLE * findings[0].size]
+def _choose(
+    findings: list[Finding], paddable: list[Finding], tree: "CallTree", unresolved: float
+) -> Ranking:
+    usable = [f for f in paddable if f.size >= NEGLIGIBLE * findings[0].size]
 
     # A wrapper, such as a shell, shows its child's difference as it waits. So try
     # each program alone, the last to start first.
@@ -210,7 +249,7 @@ def _suggest(usable: Iterable[Finding], tree: CallTree) -> list[Suggestion]:
         ]
         best = max(causes, key=lambda f: (tree.is_library_entry(f.function), f.function.depth))
         best = _catcher(best, causes, tree)
-        suggestions.append(Suggestion(best, _preset(best.function, tree)))
+        suggestions.append(_suggestion(best, tree))
         left = [
             f
             for f in left
@@ -219,6 +258,10 @@ def _suggest(usable: Iterable[Finding], tree: CallTree) -> list[Suggestion]:
             and not tree.is_within(best.function, f.function)
         ]
     return suggestions
+
+
+def _suggestion(finding: Finding, tree: CallTree) -> Suggestion:
+    return Suggestion(finding, _preset(finding.function, tree), finding.function.replies)
 
 
 def _catcher(best: Finding, causes: list[Finding], tree: CallTree) -> Finding:
@@ -238,6 +281,8 @@ def _catcher(best: Finding, causes: list[Finding], tree: CallTree) -> Finding:
 
 def _preset(function: Function, tree: CallTree) -> str | None:
     """An offset holds for one build only. Nothing in nginx but auth_basic calls ngx_crypt()."""
+    if function.replies:  # the handler does not, so this is one of its callers
+        return None
     crypts = (other for other in tree.functions.values() if other.symbol == "ngx_crypt")
     if not function.symbol and any(tree.is_within(crypt, function) for crypt in crypts):
         return "nginx-auth-basic"

@@ -2,6 +2,7 @@
 """What `find` found, as text with a ready policy, and as JSON."""
 
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fixedtime.find.rank import Finding, Ranking, Remainder, Suggestion
@@ -24,13 +25,19 @@ def as_record(ranking: Ranking) -> dict[str, Any]:
                 "only_class": f.only_class,
                 "calls_differ": f.calls_differ,
                 "sends_reply": f.function.replies,
+                "reads_request": f.function.reads,
                 "waits": f.function.waits,
                 "raises_for": f.raises_for,
             }
             for f in ranking.findings
         ],
         "suggestions": [
-            {"hook": s.finding.function.hook, "preset": s.preset} for s in ranking.suggestions
+            {
+                "hook": s.finding.function.hook,
+                "preset": s.preset,
+                "until": "reply" if s.until_reply else "return",
+            }
+            for s in ranking.suggestions
         ],
         "in_callers": [
             {"caller": r.caller.label, "callee": r.callee.label, "shift_ns": r.shift_ns}
@@ -67,11 +74,12 @@ def as_text(ranking: Ranking, names: tuple[str, str], top: int) -> str:
     warnings = []
     if any(f.calls_differ or f.only_class for f in shown):
         warnings.append("padding a function that one class calls more widens the gap")
-    if any(f.function.replies for f in shown):
+    if any(f.function.replies for f in shown) and not any(s.until_reply for s in suggestions):
         warnings.append("a function that sends the reply does so before its pad")
+    warnings += slow_client_warnings(suggestions)
     paddable = [f.function for f in findings if not f.warnings]
     warnings += (_in_caller(rest, rest.caller in paddable) for rest in ranking.remainders)
-    for finding in chosen:
+    for finding in (s.finding for s in suggestions if not s.until_reply):
         inner = [
             f for f in findings if f.raises_for and f.function.caller == finding.function.index
         ]
@@ -99,8 +107,16 @@ def as_text(ranking: Ranking, names: tuple[str, str], top: int) -> str:
         lines += ["", *(f"warning: {warning}" for warning in warnings)]
     if suggestions:
         lines += ["", '# Put this in a policy; "fixedtime profile" then writes the budget.']
-        lines += _policy(suggestions)
+        lines += policy_lines(suggestions)
     return "\n".join(lines)
+
+
+def slow_client_warnings(suggestions: Sequence[Suggestion]) -> Iterator[str]:
+    for function in (s.finding.function for s in suggestions if s.finding.function.reads):
+        yield (
+            f"{printable(function.label)} also reads from the client, who can send slowly, use up "
+            "the budget and see the leak again; put a proxy in front that buffers requests"
+        )
 
 
 def _remark(finding: Finding) -> str:
@@ -124,7 +140,7 @@ def _in_caller(rest: Remainder, is_paddable: bool) -> str:
     )
 
 
-def _policy(suggestions: list[Suggestion]) -> list[str]:
+def policy_lines(suggestions: Sequence[Suggestion]) -> list[str]:
     lines: list[str] = []
     for number, suggestion in enumerate(suggestions, 1):
         function = suggestion.finding.function
@@ -136,4 +152,6 @@ def _policy(suggestions: list[Suggestion]) -> list[str]:
             lines += [f"preset = {suggestion.preset}", f"# or, for this build only: {hook}"]
         else:
             lines.append(hook)
+        if suggestion.until_reply:
+            lines.append("until = reply")
     return lines

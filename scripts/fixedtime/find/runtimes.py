@@ -8,31 +8,35 @@ from pathlib import Path
 from fixedtime.errors import UserError
 from fixedtime.launch import binaries
 
-STILL = '"fixedtime measure" still tells whether it leaks'
+NGINX = (
+    "To protect a service, put it behind nginx and hold its replies with "
+    "ngx_http_fixedtime_module; see nginx-module.md in the manual"
+)
 GO = (
     "is a Go program, whose stacks move, so its functions can be neither traced nor hooked. "
-    f"{STILL}. To protect it, change its source: put the check in a C function that libfixedtime "
-    "pads and call that through cgo, or drive the kernel module as the Go example does "
-    '("Raw ioctls" in the manual\'s page on languages)'
+    f"{NGINX}. With the source, you can instead call libfixedtime through cgo"
 )
-NODE = (
-    "is Node.js, whose JavaScript functions can be neither traced nor hooked. "
-    f"{STILL}. There is no binding for it: to protect it, move the check into a native addon "
-    "that calls libfixedtime, or into a service of its own in C, Python or Java"
-)
+NODE = f"is Node.js, whose JavaScript functions can be neither traced nor hooked. {NGINX}"
+
+
+class Unhookable(UserError):
+    """The program may well leak, but no hook can be placed in it."""
 
 
 def refuse_go(programs: Iterable[str], skip: Collection[str]) -> None:
     for path in map(Path, programs):
         if path.name not in skip and binaries.is_elf(path) and binaries.read(path).is_go:
-            raise UserError(_message(str(path), GO))
+            raise Unhookable(_message(str(path), GO))
 
 
 def refuse_node(program: str, skip: Collection[str]) -> None:
     if program and os.path.basename(program) not in skip:
-        raise UserError(_message(program, NODE))
+        raise Unhookable(_message(program, NODE))
 
 
 def _message(program: str, what: str) -> str:
     name = os.path.basename(program)
-    return f"{program} {what}. If the leak lies in another program, add --skip {name}"
+    return (
+        f'{program} {what}. "fixedtime measure" still tells whether it leaks. '
+        f"If the leak lies in another program, add --skip {name}"
+    )
