@@ -6,7 +6,7 @@ import os
 import textwrap
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from matplotlib import rc_context, ticker
@@ -20,7 +20,11 @@ from fixedtime.units import format_time, unit_for
 
 # Blue and orange stay apart for colour-blind readers, and the dashes do in print.
 STYLES = [{"color": "#0072b2", "linestyle": "-"}, {"color": "#e08000", "linestyle": "--"}]
-VERDICT_COLOURS = {Verdict.LEAK: "#b00020", Verdict.NO_LEAK: "#006b3c", Verdict.INCONCLUSIVE: "0.3"}
+VERDICT_COLOURS = {
+    Verdict.LEAK: "#b00020",
+    Verdict.NO_LEAK: "#006b3c",
+    Verdict.INCONCLUSIVE: "#4d4d4d",
+}
 SETTINGS = {
     "text.parse_math": False,  # a class named "$x$" is text
     "text.usetex": False,
@@ -32,27 +36,30 @@ SETTINGS = {
 BINS = 70
 STRETCHES = 60
 
+Target = str | os.PathLike[str] | BinaryIO  # a stream gets a PNG
 Run = tuple[Timings, Judgement]
 
 
-def plot(path: str | os.PathLike[str], timings: Timings, judgement: Judgement) -> None:
+def plot(path: Target, timings: Timings, judgement: Judgement) -> None:
     """Writes a picture in the format that the path's suffix names."""
     _save(path, [("", (timings, judgement))])
 
 
-def plot_before_after(path: str | os.PathLike[str], before: Run, after: Run) -> None:
+def plot_before_after(path: Target, before: Run, after: Run) -> None:
     """The same, with a row for each of two (timings, judgement)."""
     _save(path, [("Before. ", before), ("After. ", after)])
 
 
-def _save(path: str | os.PathLike[str], runs: Sequence[tuple[str, Run]]) -> None:
+def _save(path: Target, runs: Sequence[tuple[str, Run]]) -> None:
     with rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(13, 4.2 * len(runs)), layout="constrained")
         rows = figure.subfigures(len(runs), squeeze=False)[:, 0]
         for row, (prefix, run) in zip(rows, runs, strict=True):
             _draw_row(row, prefix, *run)
-        figure.savefig(path, dpi=110)
+        figure.savefig(
+            path, dpi=110, format=None if isinstance(path, (str, os.PathLike)) else "png"
+        )
 
 
 def _draw_row(row: Any, prefix: str, timings: Timings, judgement: Judgement) -> None:

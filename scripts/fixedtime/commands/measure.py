@@ -47,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_options(parser, samples=2000)
     parser.add_argument(
         "--until",
-        choices=("first-byte", "last-byte", "handshake"),
+        choices=options.ENDS,
         help="what ends a request's time (default first-byte)",
     )
     group = parser.add_argument_group("observers who send two requests")
@@ -71,7 +71,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--profile",
         action="store_true",
-        help="first write the policy's budgets, by profiling the server under the same requests",
+        help="first write the policy's budgets, by profiling CMD on the same classes",
     )
     group.add_argument("--margin", type=float, metavar="PERCENT", help="as for profile")
     judge_options.add_options(parser)
@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
     measurement = Measurement(args, _check_options(args))
     started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     if args.profile:
-        print(measurement.profile(), end="\n\n", file=sys.stderr)
+        print(measurement.profile(args.policy), end="\n\n", file=sys.stderr)
     before = measurement.run(None, "Before") if args.policy else None
     if before and not args.json:
         print(f"== Before\n{record.as_text(before, bool(args.url))}\n\n== After", flush=True)
@@ -116,8 +116,6 @@ def _check_options(args: argparse.Namespace) -> float | None:
         raise UserError("--bystander and --pair time replies; drop --until handshake")
     if PLACEHOLDER in (args.bystander or ""):
         raise UserError("--bystander is the same for both classes; take {} out of it")
-    if args.profile and not args.url:
-        raise UserError("--profile is for a server; profile a command with fixedtime profile")
     if args.policy:
         if not args.command:
             raise UserError("--policy protects a server that measure starts; give it after --")

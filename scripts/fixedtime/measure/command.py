@@ -8,11 +8,13 @@ import os
 import shlex
 import shutil
 import signal
-from collections.abc import Iterable, Mapping
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
 
 from fixedtime.errors import UserError
 from fixedtime.measure.loop import Sample, sampler
 from fixedtime.measure.options import timeout_ms
+from fixedtime.native import decode
 
 
 class CommandDied(UserError):
@@ -47,6 +49,32 @@ class Command:
                 f"{self.text}: killed by a signal ({cause}); check that it runs alone"
             )
         return Sample(ns.value, f"exit status {os.WEXITSTATUS(status)}")
+
+
+def repeat_under(prefix: list[str], variants: Sequence[argparse.Namespace], times: int) -> str:
+    """Runs the classes' commands in turn, as one command after `prefix`. Returns what that said."""
+    runs = "; ".join(
+        f"{shlex.join([find_program(each.command[0]), *each.command[1:]])} "
+        f"<{shlex.quote(each.stdin or os.devnull)} >/dev/null 2>&1"
+        for each in variants
+    )
+    script = f"n=0; while [ $n -lt {times} ]; do {runs}; n=$((n + 1)); done"
+    # The words follow the script too, since the launcher looks among them for the hooks' files.
+    command = [*prefix, "/bin/sh", "-c", script, *variants[0].command]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as child:
+        try:
+            seconds = (len(variants) * times + 1) * timeout_ms(variants[0]) / 1000
+            said = decode(child.communicate(timeout=seconds)[1])
+        except subprocess.TimeoutExpired:
+            raise UserError(
+                f"{variants[0].command[0]}: not done in time; raise --timeout"
+            ) from None
+        finally:
+            if child.returncode is None:
+                os.killpg(child.pid, signal.SIGKILL)
+    if child.returncode:
+        raise UserError(said.strip().removeprefix("fixedtime: "))
+    return said
 
 
 def find_program(name: str) -> str:

@@ -78,6 +78,8 @@ class Bystander(_Concurrent):
     ) -> None:
         super().__init__(client, requests, answers)
         self.get, self.given_delay_ns = get, delay_ns
+        if not get.is_http:
+            self.sees = "the time of its own message, sent just after each class's"
         self.own_answers = Answers(["the bystander"])
         self.requester_ns: list[int] = []
         self.overlaps = [0, 0]

@@ -13,6 +13,7 @@ from fixedtime.units import parse_time
 
 MAX_SAMPLES = 10_000_000
 MAX_TIMEOUT_MS = 3_600_000
+ENDS = ("first-byte", "last-byte", "handshake")
 REQUEST_OPTIONS = (
     "user",
     "header",
@@ -28,7 +29,11 @@ REQUEST_OPTIONS = (
 )
 
 
-def add_options(parser: argparse.ArgumentParser, samples: int) -> None:
+def add_options(
+    parser: argparse.ArgumentParser,
+    samples: int | None,
+    samples_help: str = "samples of each class (default %(default)s)",
+) -> None:
     parser.add_argument("command", nargs="*", metavar="CMD", help="the command, after --")
     parser.add_argument(
         "--classes",
@@ -47,13 +52,7 @@ def add_options(parser: argparse.ArgumentParser, samples: int) -> None:
         metavar="STATUS",
         help="end the run on any other HTTP status, exit status or start of a reply; repeatable",
     )
-    parser.add_argument(
-        "--samples",
-        type=int,
-        default=samples,
-        metavar="N",
-        help="samples of each class (default %(default)s)",
-    )
+    parser.add_argument("--samples", type=int, default=samples, metavar="N", help=samples_help)
     parser.add_argument(
         "--timeout", default="10s", metavar="TIME", help="limit on one sample (default 10s)"
     )
@@ -115,7 +114,7 @@ def _pattern(text: str) -> re.Pattern[bytes]:
 def check_options(args: argparse.Namespace) -> None:
     if not args.url and not args.command:
         raise UserError("nothing to time; give a command after --, or your service's --url")
-    if not 1 <= args.samples <= MAX_SAMPLES:
+    if args.samples is not None and not 1 <= args.samples <= MAX_SAMPLES:
         raise UserError(f"--samples {args.samples} is out of range; give 1 to {MAX_SAMPLES:,}")
     if args.url and args.stdin:
         raise UserError("--stdin is for a command; give a request its body with --data-file")

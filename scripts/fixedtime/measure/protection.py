@@ -38,6 +38,9 @@ class Protection:
         if self.policy or self.level:
             level = f", at level {self.level}" if self.level else ""
             yield f"protected by {printable(self.policy or 'its own code')}{level}"
+        yield from self.counter_lines()
+
+    def counter_lines(self) -> Iterator[str]:
         for name, counts in (self.counters or {}).items():
             shown = (key for key in COUNTERS if counts[key] or key in ("calls", "overtimes"))
             yield f"[{printable(name)}] " + ", ".join(f"{counts[key]:,} {key}" for key in shown)

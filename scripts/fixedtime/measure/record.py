@@ -75,6 +75,10 @@ def as_text(run: Run, is_request: bool) -> str:
 def comparison_notes(before: Run, after: Run) -> Iterator[str]:
     if all(view.judgement.verdict != Verdict.LEAK for view in before.views):
         yield "no leak showed before protection either, so this does not show that it closes one"
+    yield from shown_more(before, after)
+
+
+def shown_more(before: Run, after: Run) -> Iterator[str]:
     for old, new in zip(before.views, after.views, strict=True):
         was, now = old.judgement.bound_ns, new.judgement.shift
         if was is not None and now and max(now.low_ns, -now.high_ns) > was:

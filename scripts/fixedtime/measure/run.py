@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from fixedtime.judge import Judgement, Verdict, judge, judge_timings
 from fixedtime.measure import options
 from fixedtime.measure.answers import Answers
 from fixedtime.measure.client import Client
-from fixedtime.measure.command import Command
+from fixedtime.measure.command import Command, repeat_under
 from fixedtime.measure.observers import Bystander, Observer, Pair
 from fixedtime.measure.protection import Protection, Watch
 from fixedtime.measure.request import Request
@@ -56,77 +56,93 @@ class Measurement:
         self.requests = [Request(each, self.until) for each in self.variants if args.url]
         self.get = self.requests[0].get(args.bystander, "--bystander") if args.bystander else None
         self.delay_ns = parse_time(args.delay, "--delay") if args.delay else None
+        self.policy: str | None = None
+        self.commands: list[Command] = []
         if args.command and len({request.address for request in self.requests}) > 1:
             raise UserError("the classes name different hosts or ports, and CMD is one server")
 
     def run(self, policy: str | None, label: str) -> Run:
+        with self.running(policy):
+            return self.observe(dict.fromkeys(self._chosen(), self.args.samples), label)
+
+    @contextlib.contextmanager
+    def running(self, policy: str | None) -> Iterator[None]:
+        """Has the server started, or the commands ready, for any number of `observe`."""
+        self.policy = policy
         if not self.requests:
-            return self._run_command(policy, label)
+            self.commands = [
+                Command(v, launch.environment(policy, v.command) if policy else os.environ)
+                for v in self.variants
+            ]
         with contextlib.ExitStack() as stack:
-            if self.args.command:
-                prefix = [*_fixedtime(), "run", "--policy", policy, "--"] if policy else []
+            if self.requests and self.args.command:
+                prefix = [*own_command(), "run", "--policy", policy, "--"] if policy else []
                 command, extra = [*prefix, *self.args.command], LAUNCH_SECONDS * bool(policy)
                 stack.enter_context(serving(command, launch.inherited(), self.requests[0], extra))
-            client = stack.enter_context(contextlib.closing(Client()))
-            observers = list(self._observers(client))
-            self._warm_up(client, observers)
-            watch = Watch(self.requests[0].address, bool(self.args.command))
-            timings = [each.collect(self.args.samples, label) for each in observers]
-            protection = watch.finish()
-        if isinstance(observers[0], Bystander):
-            self.delay_ns = observers[0].delay_ns  # so that before and after compare
-        if policy and not protection.policy:
-            protection = replace(protection, policy=os.path.abspath(policy))
-        return self._judged(observers, timings, protection, list(self._request_notes(client)))
+            yield
 
-    def profile(self) -> str:
-        """Sends the requests to the server under "profile", and returns what that printed."""
+    def observe(self, samples: Mapping[str, int], label: str) -> Run:
+        """`samples` names the observers, and says how many each takes of each class."""
+        protection, notes = Protection(), []
+        with contextlib.closing(Client()) as client:
+            observers = self._ready(client, samples)
+            watch = self.requests and Watch(self.requests[0].address, bool(self.args.command))
+            timings = [each.collect(samples[each.name], label) for each in observers]
+            if watch:
+                protection, notes = watch.finish(), list(self._request_notes(client))
+        for observer in observers:
+            if isinstance(observer, Bystander):
+                self.delay_ns = observer.delay_ns  # so that before and after compare
+        if self.policy and not protection.policy:
+            protection = replace(protection, policy=os.path.abspath(self.policy))
+        return self._judged(observers, timings, protection, notes)
+
+    def profile(self, policy: str, samples: Mapping[str, int] | None = None) -> str:
+        """Gives both classes to the program under "profile", and returns what that printed."""
+        samples = samples or dict.fromkeys(self._chosen(), self.args.samples)
         margin = [] if self.args.margin is None else [f"--margin={self.args.margin}"]
-        prefix = [*_fixedtime(), "profile", "--policy", self.args.policy, *margin, "--"]
-        command, request = [*prefix, *self.args.command], self.requests[0]
-        with serving(command, launch.inherited(), request, LAUNCH_SECONDS) as server:
-            with contextlib.closing(Client()) as client:
-                observers = list(self._observers(client))
-                self._warm_up(client, observers)
-                for observer in observers:
-                    observer.collect(self.args.samples, "Profiling")
-            status, output = server.interrupt()
-            if status:
-                raise UserError(f"profile ended with status {status}")
+        prefix = [*own_command(), "profile", "--policy", policy, *margin, "--"]
+        if not self.requests:
+            output = repeat_under(prefix, self.variants, samples[Observer.name])
+        else:
+            command, request = [*prefix, *self.args.command], self.requests[0]
+            with serving(command, launch.inherited(), request, LAUNCH_SECONDS) as server:
+                with contextlib.closing(Client()) as client:
+                    for observer in self._ready(client, samples):
+                        observer.collect(samples[observer.name], "Profiling")
+                status, output = server.interrupt()
+                if status:
+                    raise UserError(f"profile ended with status {status}")
         return output[max(output.rfind("\n[", 0, output.find("] budget ")), 0) :].strip()
 
-    def _answers(self) -> Answers:
-        return Answers(options.class_names(self.args), self.args.expect)
+    def _chosen(self) -> list[str]:
+        others = [Bystander.name] * bool(self.get) + [Pair.name] * self.args.pair
+        return others or [Observer.name]
 
-    def _observers(self, client: Client) -> Iterator[Observer]:
-        if self.get:
-            yield Bystander(client, self.requests, self._answers(), self.get, self.delay_ns)
-        if self.args.pair:
-            yield Pair(client, self.requests, self._answers())
-        if not self.get and not self.args.pair:
-            takers = [functools.partial(client.sample, request) for request in self.requests]
-            yield Observer(takers, self._answers())
+    def _observer(self, name: str, client: Client) -> Observer:
+        answers = Answers(options.class_names(self.args), self.args.expect)
+        if name == Bystander.name:
+            assert self.get
+            return Bystander(client, self.requests, answers, self.get, self.delay_ns)
+        if name == Pair.name:
+            return Pair(client, self.requests, answers)
+        if self.commands:
+            return Observer([command.sample for command in self.commands], answers)
+        return Observer([functools.partial(client.sample, r) for r in self.requests], answers)
 
-    def _warm_up(self, client: Client, observers: list[Observer]) -> None:
-        if self.args.command:
-            client.await_upstream(self.requests[0])
-        client.check_silence(self.requests[0], 0)
+    def _ready(self, client: Client, samples: Mapping[str, int]) -> list[Observer]:
+        """The observers, warmed up."""
+        observers = [self._observer(name, client) for name in samples]
+        if self.requests:
+            if self.args.command:
+                client.await_upstream(self.requests[0])
+            client.check_silence(self.requests[0], 0)
         for observer in observers:
-            observer.warm_up(self.args.samples)
+            observer.warm_up(samples[observer.name])
         # What the warm-up timed may have been a greeting that is slow to come.
-        if observers[0].slower_ns > 1e8:
+        if self.requests and observers[0].slower_ns > 1e8:
             client.check_silence(self.requests[0], int(observers[0].slower_ns))
-
-    def _run_command(self, policy: str | None, label: str) -> Run:
-        takers = [
-            Command(v, launch.environment(policy, v.command) if policy else os.environ).sample
-            for v in self.variants
-        ]
-        observer = Observer(takers, self._answers())
-        observer.warm_up(self.args.samples)
-        timings = observer.collect(self.args.samples, label)
-        protection = Protection(os.path.abspath(policy) if policy else None)
-        return self._judged([observer], [timings], protection, [])
+        return observers
 
     def _request_notes(self, client: Client) -> Iterator[str]:
         first, second = self.requests
@@ -151,7 +167,7 @@ class Measurement:
             elif doubt:
                 judgement = replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=doubt)
             views.append(View(observer, samples, judgement))
-            if isinstance(observer, Bystander):
+            if isinstance(observer, Bystander) and observers[0].name != Observer.name:
                 own = judge(samples.classes, np.array(observer.requester_ns))
                 if own.verdict == Verdict.LEAK and own.shift:
                     notes.append(
@@ -163,6 +179,6 @@ class Measurement:
         return Run(views, protection, notes)
 
 
-def _fixedtime() -> list[str]:
+def own_command() -> list[str]:
     """The words that started this command: the interpreter, its options and the script."""
     return [sys.executable, *sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]]
