@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+"""How many samples each step takes. A count never depends on the samples that it counts."""
+
+import math
+
+from fixedtime.judge import MIN_SAMPLES, MIN_SAMPLES_WITH_BOUND, Judgement
+from fixedtime.measure.observers import Observer
+from fixedtime.measure.options import MAX_SAMPLES
+from fixedtime.measure.run import Run
+
+# Of each class. A large leak shows at the first look, and spares the others.
+LOOKS = (100, 400, 1600)
+TRIAL = 100
+PROFILE, PROFILE_BESIDE_BYSTANDER = 150, 50
+LEAST_FOR_BYSTANDER = 300
+LEAST_TRACED, MOST_TRACED = 60, 2000
+# The judge needs about 6 standard errors to reject, and 7 for a bound. The rest allows for a
+# standard error that was estimated from few samples, on a machine that may have been quieter.
+STANDARD_ERRORS = 11
+
+
+def looks(given: int | None) -> list[int]:
+    last = given or LOOKS[-1]
+    return [*(count for count in LOOKS if count < last), last]
+
+
+def to_resolve(judgement: Judgement, ns: float) -> int:
+    """The samples of each class with which noise like that of `judgement` would not hide `ns`."""
+    error_ns = judgement.shift.standard_error_ns if judgement.shift else 0.0
+    needed = judgement.classes[0].samples * (STANDARD_ERRORS * error_ns / ns) ** 2
+    return math.ceil(min(needed, MAX_SAMPLES))
+
+
+def traced(judgement: Judgement, leak_ns: float) -> int:
+    needed = to_resolve(judgement, leak_ns) if leak_ns else MOST_TRACED
+    return min(max(needed, LEAST_TRACED), MOST_TRACED)
+
+
+def final(trial: Run, bound_ns: float | None, affordable: float) -> dict[str, int]:
+    """By observer: enough to rule out the bound, but no more than `affordable` for all."""
+    wanted = {}
+    for view in trial.views:
+        is_requester = view.observer.name == Observer.name
+        least = MIN_SAMPLES if is_requester or not bound_ns else LEAST_FOR_BYSTANDER
+        needed = to_resolve(view.judgement, bound_ns) if bound_ns else 0
+        wanted[view.observer.name] = max(least, needed)
+    # The smaller wish is met first, so that a noisy observer does not starve the other.
+    given = {}
+    for place, name in enumerate(sorted(wanted, key=wanted.__getitem__)):
+        given[name] = min(wanted[name], int(affordable / (len(wanted) - place)))
+        affordable -= given[name]
+    return {name: max(given[name], MIN_SAMPLES_WITH_BOUND) for name in wanted}

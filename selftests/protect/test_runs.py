@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: MIT
+"""`fixedtime protect` on programs with planted leaks."""
+
+import pytest
+
+from harness.servers import free_port, is_listening
+from harness.support import BUILD, PROGRAMS, fixedtime
+from protect.protecting import protect, verdicts
+
+PLANTED = PROGRAMS / "planted"
+
+
+@pytest.mark.timing
+def test_a_handler_that_replies_itself_has_its_reply_held(tmp_path):
+    port = free_port()
+    server = PLANTED, "answer", port
+    words = f"--url=http://127.0.0.1:{port}/{{}}", "--samples=100", "--bound=1s", "--margin=100"
+    record = protect(tmp_path, "0000", "1000", *words, "--no-bystander", "--", *server)
+    assert verdicts(record["before"]) == {"requester": "leak"}
+    assert "hook = planted:answer" in record["policy"]["text"]
+    assert "until = reply" in record["policy"]["text"]
+    assert all(each["median_ns"] > 2e6 for each in record["classes"])
+    assert not is_listening(port)
+    assert "data:image/png;base64,iVBOR" in (tmp_path / "report.html").read_text()
+    fixedtime("run", "--check", "--policy", tmp_path / "policy.ini", "--", *server)
+
+
+@pytest.mark.slow
+@pytest.mark.timing
+def test_a_leak_in_the_caller_is_closed_by_the_next_candidate(tmp_path):
+    record = protect(tmp_path, "0000", "2400", "--samples=300", "--", PLANTED, "tail", "{}")
+    tried = [(attempt["protects"], attempt["verdict"]) for attempt in record["attempts"]]
+    assert tried == [("planted:check_secret", "leak"), ("planted:tail", "no leak")]
+
+
+def test_go_keeps_its_leak_and_is_pointed_to_the_nginx_module(tmp_path):
+    script = f"sleep 0.0{{}}; exec {BUILD}/examples/raw-ioctl -h"
+    record = protect(
+        tmp_path, 0, 2, "--expect=0", "--expect=1", "--expect=2", "--", "sh", "-c", script, status=1
+    )
+    assert "is a Go program" in record["advice"][0]
+    assert "ngx_http_fixedtime_module" in (tmp_path / "report.html").read_text()
+    assert not (tmp_path / "policy.ini").exists()
