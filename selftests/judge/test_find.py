@@ -50,6 +50,8 @@ def test_nginx_is_traced_to_its_stripped_handler(tmp_path, daemon):
     assert rows["libcrypt.so.1:crypt_r"]["only_class"] == "alice"
     assert rows["nginx:ngx_http_core_access_phase"]["sends_reply"]
     assert not rows["nginx:ngx_http_core_access_phase"]["calls_differ"]
+    assert not rows["nginx:ngx_http_core_access_phase"]["reads_request"]
+    assert any(row["reads_request"] for row in rows.values())
     assert [suggestion["preset"] for suggestion in record["suggestions"]] == ["nginx-auth-basic"]
     assert re.fullmatch(r"[0-9a-f]{40}\+0x[0-9a-f]+", hooks[0])
     assert not is_listening(site.port)

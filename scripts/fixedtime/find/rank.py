@@ -14,12 +14,15 @@ from fixedtime.measure.loop import with_progress
 
 # A callee that holds this much of its caller's difference is taken to be its cause.
 EXPLAINS = 0.75
+# Functions that reply are considered once the others leave this much of the difference.
+MOSTLY = 2 / 3
 # Differences under this share of the largest are mostly its echo in the caches.
 NEGLIGIBLE = 0.1
 # A caller's own difference is worth telling from this share of its callee's.
 ECHO = 0.02
 # So many samples may lose a caller's time to the next, as it works on after the reply.
 STRAY_SHARE = 0.1
+RESUMED = "one class resumes it more often"
 REPLIES = "sends the reply itself"
 
 
@@ -44,15 +47,13 @@ class Finding:
         if self.only_class is not None:
             found.append(f'only "{self.only_class}" calls it')
         elif self.calls_differ:
-            found.append("one class calls it more often")
+            found.append(RESUMED if self.function.is_coroutine else "one class calls it more often")
         if self.function.replies:
             found.append(REPLIES)
         elif self.function.waits:
             found.append("waits for the request")
         if self.function.is_standard:
             found.append("is Python's own")
-        if self.function.is_coroutine:
-            found.append("is a coroutine; hook it by name if both classes reach it")
         if not self.function.hook:
             is_python = self.function.library == PYTHON
             found.append("cannot be hooked" if is_python else "has neither a name nor a build ID")
@@ -61,7 +62,8 @@ class Finding:
     @property
     def needs_reply_held(self) -> bool:
         """Whether padding it would fail only for want of `until = reply`."""
-        return self.warnings == [REPLIES] and not self.function.waits
+        function = self.function
+        return self.warnings == [REPLIES] and not (function.waits or function.is_coroutine)
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class Ranking:
     wider: tuple[
         Suggestion, ...
     ] = ()  # callers that could stand for all suggestions, nearest first
+    is_guess: bool = False  # the suggestion's share of the difference is unknown
 
     @property
     def largest_ns(self) -> float:
@@ -100,6 +103,8 @@ class Ranking:
     def unexplained_ns(self) -> float:
         """How much of the largest difference padding the suggestions leaves, if it is much."""
         covered = sum(suggestion.finding.size for suggestion in self.suggestions)
+        if self.is_guess:
+            return 0.0
         return self.largest_ns - covered if covered < EXPLAINS * self.largest_ns else 0.0
 
 
@@ -132,9 +137,15 @@ def rank(
     tree = CallTree(functions)
     ranking = _choose(findings, [f for f in findings if not f.warnings], tree, unresolved)
     paddable = [f for f in findings if not f.warnings or (is_server and f.needs_reply_held)]
-    if ranking.unexplained_ns:
+    # On a busy machine those that reply seem to differ more, as their write gives the CPU away.
+    if ranking.unexplained_ns > MOSTLY * ranking.largest_ns:
         held = _choose(findings, paddable, tree, unresolved)
         ranking = min(ranking, held, key=lambda each: each.unexplained_ns)
+    # A coroutine's waits are not timed, but one that waits for one class alone is resumed more.
+    awaiting = [f for f in findings if f.warnings == [RESUMED]]
+    if awaiting and not ranking.suggestions:
+        innermost = max(awaiting, key=lambda f: f.function.depth)
+        return replace(ranking, suggestions=[Suggestion(innermost, None)], is_guess=True)
     if not findings:
         return ranking
     top = findings[0]

@@ -76,6 +76,11 @@ def as_text(ranking: Ranking, names: tuple[str, str], top: int) -> str:
         warnings.append("padding a function that one class calls more widens the gap")
     if any(f.function.replies for f in shown) and not any(s.until_reply for s in suggestions):
         warnings.append("a function that sends the reply does so before its pad")
+    if ranking.is_guess:
+        warnings.append(
+            "the suggestion is a coroutine that waits more often for one class; its waits are "
+            "not timed, so measure whether they hold the difference"
+        )
     warnings += slow_client_warnings(suggestions)
     paddable = [f.function for f in findings if not f.warnings]
     warnings += (_in_caller(rest, rest.caller in paddable) for rest in ranking.remainders)
