@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: MIT
 """`fixedtime protect` on programs with planted leaks."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
 from harness.servers import free_port, is_listening
@@ -41,3 +44,14 @@ def test_go_keeps_its_leak_and_is_pointed_to_the_nginx_module(tmp_path):
     assert "is a Go program" in record["advice"][0]
     assert "ngx_http_fixedtime_module" in (tmp_path / "report.html").read_text()
     assert not (tmp_path / "policy.ini").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.timing
+def test_a_coroutine_that_awaits_a_hash_for_one_class_is_held(tmp_path):
+    port = free_port()
+    server = sys.executable, Path(__file__).with_name("async_login.py"), port
+    words = f"--url=tcp://127.0.0.1:{port}", "--data={}", "--samples=200", "--bound=2ms"
+    record = protect(tmp_path, "alice", "bobby", *words, "--no-bystander", "--", *server)
+    assert record["before"]["verdict"] == "leak"
+    assert "hook = python:__main__:authenticate" in record["policy"]["text"]

@@ -15,7 +15,7 @@ from fixedtime.errors import UserError
 from fixedtime.report import printable
 from fixedtime.system import machine, processes
 
-COUNTERS = ("calls", "overtimes", "violations", "refusals", "slow_exits")
+COUNTERS = ("calls", "overtimes", "violations", "refusals", "slow_exits", "unheld")
 WEAKEST_FIRST = ("profiling", "padding", "isolation", "exclusive")
 TCP_LISTEN = "0A"
 
@@ -44,6 +44,10 @@ class Protection:
         for name, counts in (self.counters or {}).items():
             shown = (key for key in COUNTERS if counts[key] or key in ("calls", "overtimes"))
             yield f"[{printable(name)}] " + ", ".join(f"{counts[key]:,} {key}" for key in shown)
+
+    @property
+    def unheld(self) -> int:
+        return sum(counts["unheld"] for counts in (self.counters or {}).values())
 
     @property
     def is_idle(self) -> bool:

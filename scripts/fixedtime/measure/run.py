@@ -176,6 +176,8 @@ class Measurement:
                     )
         if protection.is_idle:
             notes.append("no protected function was called; check the policy's hooks")
+        if protection.unheld:
+            notes.append(f"{protection.unheld:,} replies may have left before their pad")
         return Run(views, protection, notes)
 
 

@@ -35,6 +35,8 @@ def candidates(ranking: Ranking, is_server: bool) -> Iterator[Candidate]:
     first = ranking.suggestions
     if first:
         yield Candidate(first)
-    if is_server and len(first) == 1 and not first[0].until_reply:
-        yield Candidate([replace(first[0], until_reply=True)])
+    if is_server and len(first) == 1:
+        (only,) = first
+        if not only.until_reply and not only.finding.function.is_coroutine:
+            yield Candidate([replace(only, until_reply=True)])
     yield from (Candidate([caller]) for caller in ranking.wider)

@@ -165,4 +165,6 @@ def _fault(before: Run, after: Run) -> str | None:
         return f"it changes the answers, from {' and '.join(old)} to {' and '.join(new)}"
     if after.protection.is_idle:
         return "its function was never called"
+    if after.protection.unheld:
+        return f"{after.protection.unheld:,} replies may have left before their pad"
     return next(record.shown_more(before, after), None)
