@@ -76,15 +76,6 @@ bool ft_reply_drop(struct fixed_time_interval *owned)
 	       !ft_interval_cut(owned, false);
 }
 
-bool ft_reply_is_late(void)
-{
-	const struct ft_open_call *call = &ft_self.call;
-
-	return call->depth &&
-	       (ft_profiles(call->outermost) ||
-		ft_clock_monotonic() - call->pad.deadline.start_ns > call->pad.deadline.budget_ns);
-}
-
 uint64_t ft_reply_now_ns(void)
 {
 	return ft_clock_monotonic();
@@ -96,17 +87,16 @@ bool ft_reply_is_stale(uint64_t since_ns)
 	       STALE_BUDGETS * ft_self.call.pad.deadline.budget_ns + FT_NS_PER_S;
 }
 
-void ft_reply_note_unheld(struct fixed_time_interval *interval, const char *cause)
+void ft_reply_note_unheld(struct fixed_time_interval *interval, const char *cause, bool falls_back)
 {
-	ft_status->unheld[interval->index]++;
-	if (!atomic_exchange(&interval->family->warned_of_unheld, true))
-		ft_warn("[%s] may not have held its reply: %s. Only a write to a client's socket through libc, by the hooked thread, is held; hook a function of the thread that replies, or hold the reply in nginx",
-			interval->name, cause);
-}
+	bool falls = falls_back && !atomic_exchange(&interval->family->ends_at_return, true);
 
-void ft_reply_fall_back(struct fixed_time_interval *interval)
-{
-	interval->family->ends_at_return = true;
+	ft_status->unheld[interval->index]++;
+	if (!atomic_exchange(&interval->family->warned_of_unheld, true) || falls)
+		ft_warn("[%s] may not have held its reply: %s%s. Only the hooked thread's own write to a socket, through libc, is held; hook a function of the thread that replies, or hold the reply in nginx",
+			interval->name, cause,
+			falls ? "; from now on it pads at the return, if no reply comes first"
+			      : "");
 }
 
 bool ft_reply_has_fallen_back(const struct fixed_time_interval *interval)

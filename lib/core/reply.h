@@ -12,6 +12,8 @@ struct ft_reply_holder {
 	void (*leave)(bool was_inside);
 	/* Whether the first would have to pad an earlier call of this thread. */
 	bool (*owes_pad)(void);
+	/* Whether the second would have to pad this one. */
+	bool (*pads_at_return)(void);
 	/* The thread or the process is exiting. */
 	void (*abandon)(void);
 };
@@ -34,18 +36,15 @@ int ft_reply_pad(const struct fixed_time_interval *owned);
 /* Ends @owned with no pad and no sample, if it alone is open. Returns whether it did. */
 bool ft_reply_drop(struct fixed_time_interval *owned);
 
-/* Whether the open interval's budget is over. A profile has none, so there it always is. */
-bool ft_reply_is_late(void);
-
 /* The second tells whether so long has passed since the first that the thread has moved on. */
 uint64_t ft_reply_now_ns(void);
 bool ft_reply_is_stale(uint64_t since_ns);
 
-/* Counts a reply that may have left unheld, and says so once. */
-void ft_reply_note_unheld(struct fixed_time_interval *interval, const char *cause);
-
-/* The second tells whether the first was called, here or in a forked relative. */
-void ft_reply_fall_back(struct fixed_time_interval *interval);
+/*
+ * Counts a reply that may have left unheld, and says so once. After @falls_back the
+ * second is true for good, here and in forked relatives: end the interval at the return.
+ */
+void ft_reply_note_unheld(struct fixed_time_interval *interval, const char *cause, bool falls_back);
 bool ft_reply_has_fallen_back(const struct fixed_time_interval *interval);
 
 #endif

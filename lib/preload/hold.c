@@ -4,23 +4,26 @@
  *
  * Inside the hooked function only a write, a close or a shutdown of a client's socket
  * ends it: a wait there is part of the work. After the return, so does any turn to the
- * next request. A wait for another thread or a database may be either, and ends nothing.
+ * next request. A wait for another thread may be for a result or for a job, and ends nothing.
  */
 #include "reply.h"
 
 #include <core/base/os.h>
+#include <core/policy/settings.h>
 #include <core/reply.h>
 #include <errno.h>
 #include <stdio_ext.h>
 #include <string.h>
+#include <sys/mman.h>
 
 _Static_assert(offsetof(struct ft_hold, watches) == FT_HOLD_WATCHES, "gate.S");
 _Static_assert(offsetof(struct ft_hold, recent) == FT_HOLD_RECENT, "gate.S");
 
 enum ending {
-	AT_WRITE,
+	AT_WRITE, /* to the client that the request came from */
+	AT_OTHER_WRITE,
 	AT_CLOSE,
-	AT_RETURN, /* of the hooked function, once its interval has fallen back */
+	AT_RETURN, /* of the hooked function */
 	AT_NEXT_REQUEST,
 	AT_EXIT,
 };
@@ -32,6 +35,12 @@ static const char *const unanswered[] = {
 };
 
 FT_THREAD_LOCAL struct ft_hold ft_hold;
+
+/* Shared with forked relatives. */
+static struct {
+	_Atomic uint64_t held_by_children; /* replies, each in its parent's place */
+	atomic_bool has_replied[FT_MAX_INTERVALS];
+} * family;
 
 static bool is_source(const struct ft_socket *socket)
 {
@@ -70,7 +79,8 @@ static void open_interval(void)
 {
 	ft_hold.source = find_source();
 	ft_hold.pid = (pid_t)ft_syscall(SYS_getpid);
-	ft_hold.has_idled = ft_hold.wrote_elsewhere = false;
+	ft_hold.wrote_elsewhere = false;
+	ft_hold.held_by_children = family->held_by_children;
 	if (ft_reply_begin(ft_hold.interval, ft_hold.length, &ft_hold.owns))
 		ft_die("%s", fixed_time_error());
 	ft_hold.is_held = true;
@@ -88,35 +98,25 @@ static void check_held(enum ending ending)
 	struct ft_socket now = { 0 };
 	const char *cause = unanswered[ending];
 
-	if (ft_hold.source.is_counted)
+	if (ft_hold.source.is_counted && ending != AT_OTHER_WRITE)
 		now = ft_socket_examine(ft_hold.source.fd);
 	if (now.is_counted && is_source(&now))
 		cause = now.written > ft_hold.source.written ? "its client was written to unseen"
 							     : NULL;
-	if (!cause || !is_own())
-		return;
-	ft_reply_note_unheld(ft_hold.interval, cause);
 	/* If the thread hands its result to another, the return is the last point before that. */
-	if (ending == AT_NEXT_REQUEST || ending == AT_EXIT)
-		ft_reply_fall_back(ft_hold.interval);
+	if (cause && is_own() && ft_hold.held_by_children == family->held_by_children)
+		ft_reply_note_unheld(ft_hold.interval, cause, ending >= AT_NEXT_REQUEST);
 }
 
 /* The ladder would make the next client wait as long again as the thread has been idle. */
-static bool drop_if_left_behind(enum ending ending)
+static bool drop_if_stale(void)
 {
-	if (ft_hold.is_inside || !ft_hold.owns || ending == AT_RETURN)
+	if (ft_hold.is_inside || !ft_hold.owns || !ft_reply_is_stale(ft_hold.returned_ns) ||
+	    !ft_reply_drop(ft_hold.interval))
 		return false;
-	if (ending >= AT_NEXT_REQUEST && ft_hold.has_idled && ft_reply_is_late() &&
-	    ft_reply_drop(ft_hold.interval)) {
-		check_held(ending);
-		return true;
-	}
-	if (!ft_reply_is_stale(ft_hold.returned_ns) || !ft_reply_drop(ft_hold.interval))
-		return false;
-	if (ending < AT_NEXT_REQUEST)
-		ft_reply_note_unheld(ft_hold.interval, "it came over a second after the return");
-	else
-		check_held(ending);
+	if (is_own())
+		ft_reply_note_unheld(ft_hold.interval,
+				     "none had come a second after its function returned", true);
 	return true;
 }
 
@@ -125,7 +125,7 @@ static void end(enum ending ending)
 {
 	int saved_errno = errno;
 
-	if (!drop_if_left_behind(ending)) {
+	if (!drop_if_stale()) {
 		/* Another thread may reply during the pad; but nothing may delay this one's after it. */
 		if (ending < AT_NEXT_REQUEST)
 			check_held(ending);
@@ -157,6 +157,18 @@ bool ft_hold_enter(struct fixed_time_interval *interval, uint64_t length)
 	return was_inside;
 }
 
+/* A thread that has not read the request may be a pool's, which hands its result back. */
+static bool is_unproven(void)
+{
+	return ft_hold.owns && !ft_hold.source.peer &&
+	       !family->has_replied[ft_hold.interval->index];
+}
+
+static bool pads_at_return(void)
+{
+	return ft_hold.is_held && (ft_reply_has_fallen_back(ft_hold.interval) || is_unproven());
+}
+
 void ft_hold_leave(bool was_inside)
 {
 	if (was_inside)
@@ -164,15 +176,17 @@ void ft_hold_leave(bool was_inside)
 	ft_hold.returned_ns = ft_reply_now_ns();
 	ft_hold.is_inside = false;
 	ft_hold.watches = ft_hold.is_held;
-	if (ft_hold.is_held && ft_reply_has_fallen_back(ft_hold.interval))
-		end(AT_RETURN);
+	if (!pads_at_return())
+		return;
+	end(AT_RETURN);
+	/* It goes on watching, to learn whether the thread replies. */
+	ft_hold.owns = false;
+	ft_hold.watches = ft_hold.is_held = !ft_reply_has_fallen_back(ft_hold.interval);
 }
 
 void ft_hold_expire(void)
 {
-	if (!ft_hold.is_held || ft_hold.is_inside)
-		return;
-	if ((ft_hold.has_idled && ft_reply_is_late()) || ft_reply_is_stale(ft_hold.returned_ns))
+	if (ft_hold.is_held && !ft_hold.is_inside && ft_reply_is_stale(ft_hold.returned_ns))
 		end(AT_NEXT_REQUEST);
 }
 
@@ -199,10 +213,14 @@ void ft_hold_write(int fd)
 	if (!ft_hold.is_held)
 		return;
 	socket = ft_socket_examine(fd);
-	if (is_client(&socket))
-		end(AT_WRITE);
-	else if (socket.peer == FT_PEER_POSSIBLE)
-		ft_hold.wrote_elsewhere = true;
+	if (!is_client(&socket)) {
+		ft_hold.wrote_elsewhere |= socket.peer == FT_PEER_POSSIBLE;
+		return;
+	}
+	if (!is_own())
+		family->held_by_children++;
+	family->has_replied[ft_hold.interval->index] = true;
+	end(is_source(&socket) ? AT_WRITE : AT_OTHER_WRITE);
 }
 
 /* The client sees nothing of that. */
@@ -246,8 +264,6 @@ void ft_hold_read(int fd)
 	} else if (is_client(&socket)) {
 		note_read(fd);
 		end(AT_NEXT_REQUEST);
-	} else if (socket.peer != FT_PEER_FILE) {
-		ft_hold.has_idled = true;
 	}
 }
 
@@ -276,11 +292,6 @@ void ft_hold_wait_for_clients(void)
 {
 	if (ft_hold.is_held && !ft_hold.is_inside)
 		end(AT_NEXT_REQUEST);
-}
-
-void ft_hold_wait_for_others(void)
-{
-	ft_hold.has_idled |= !ft_hold.is_inside;
 }
 
 void ft_hold_exit(void)
@@ -329,7 +340,12 @@ static bool owes_pad(void)
 void ft_hold_init(void)
 {
 	static const struct ft_reply_holder holder = { enter_from_runtime, leave_from_runtime,
-						       owes_pad, abandon };
+						       owes_pad, pads_at_return, abandon };
 
+	if (!family)
+		family = mmap(NULL, sizeof(*family), PROT_READ | PROT_WRITE,
+			      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (family == MAP_FAILED)
+		ft_refuse("out of memory while placing hooks");
 	ft_reply_register(&holder);
 }

@@ -17,8 +17,7 @@
 /* sockets.c. None of these touches errno. */
 
 enum ft_peer {
-	FT_PEER_FILE, /* or a closed descriptor */
-	FT_PEER_NONE, /* a pipe, or a socket that was connected from this end */
+	FT_PEER_NONE, /* no socket, or one that was connected from this end */
 	FT_PEER_LISTENER,
 	FT_PEER_POSSIBLE, /* a socket pair or a datagram socket: a client's if requests come by it */
 	FT_PEER_CLIENT,
@@ -45,11 +44,11 @@ struct ft_hold {
 	bool is_held;
 	bool owns; /* its interval is the thread's outermost */
 	int recent[4]; /* the descriptors read while it did not watch, latest first */
-	bool has_idled; /* since the return, it has waited for what may be its next job */
 	bool wrote_elsewhere; /* to a socket that may answer, as a database does */
 	pid_t pid;
 	struct fixed_time_interval *interval;
 	uint64_t length, returned_ns;
+	uint64_t held_by_children; /* that count, when the interval opened */
 	struct ft_socket source; /* where the request came from, as it was then; if known */
 };
 
@@ -75,7 +74,6 @@ void ft_hold_close(int fd);
 void ft_hold_read(int fd);
 void ft_hold_poll(int fd);
 void ft_hold_wait_for_clients(void);
-void ft_hold_wait_for_others(void);
 void ft_hold_exit(void); /* or exec */
 
 /* A hooked function that has replied has read again, and got data. */

@@ -78,7 +78,7 @@ static enum ft_peer examine_stream(struct ft_socket *socket)
 		ft_socket_mark_outbound(socket->fd);
 		return FT_PEER_NONE;
 	}
-	socket->is_counted = tcp.tcpi_state != CLOSED;
+	socket->is_counted = true;
 	socket->written = tcp.tcpi_bytes_sent - tcp.tcpi_bytes_retrans + tcp.tcpi_notsent_bytes;
 	return FT_PEER_CLIENT;
 }
@@ -90,10 +90,7 @@ struct ft_socket ft_socket_examine(int fd)
 	int domain, type;
 
 	if (fd < 0 || ft_syscall(SYS_newfstatat, fd, "", &file, AT_EMPTY_PATH) ||
-	    S_ISREG(file.st_mode) || S_ISCHR(file.st_mode))
-		return socket;
-	socket.peer = FT_PEER_NONE;
-	if (!S_ISSOCK(file.st_mode) || ft_syscall(SYS_fcntl, fd, F_GETSIG) == OUTBOUND)
+	    !S_ISSOCK(file.st_mode) || ft_syscall(SYS_fcntl, fd, F_GETSIG) == OUTBOUND)
 		return socket;
 	socket.inode = file.st_ino;
 	domain = option(fd, SO_DOMAIN);

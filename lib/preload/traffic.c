@@ -6,7 +6,6 @@
 #include "reply.h"
 
 #include <aio.h>
-#include <linux/futex.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/select.h>
@@ -71,24 +70,15 @@ static void on_loop(const uint64_t *argument)
 	ft_hold_wait_for_clients();
 }
 
-static void on_idle(const uint64_t *argument)
-{
-	(void)argument;
-	ft_hold_wait_for_others();
-}
-
 static void on_poll(const uint64_t *argument)
 {
 	const struct pollfd *set = (const void *)argument[0];
 
 	if (argument[1] > MOST_POLLED)
 		ft_hold_wait_for_clients();
-	for (size_t i = 0; set && argument[1] <= MOST_POLLED && i < argument[1]; i++) {
-		if (set[i].events & POLLIN) {
+	for (size_t i = 0; set && argument[1] <= MOST_POLLED && i < argument[1]; i++)
+		if (set[i].events & POLLIN)
 			ft_hold_poll(set[i].fd);
-			ft_hold_wait_for_others();
-		}
-	}
 }
 
 /* Not FD_ISSET(), whose fortified form refuses a set that the program has made larger. */
@@ -105,16 +95,6 @@ static void on_select(const uint64_t *argument)
 	}
 	if (count > MOST_POLLED)
 		ft_hold_wait_for_clients();
-	if (count)
-		ft_hold_wait_for_others();
-}
-
-static void on_futex(const uint64_t *argument)
-{
-	int command = (int)argument[1] & FUTEX_CMD_MASK;
-
-	if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET)
-		ft_hold_wait_for_others();
 }
 
 static void on_exit_now(const uint64_t *argument)
@@ -168,14 +148,6 @@ static const struct place {
 	{ "ppoll", SYS_ppoll, on_poll },
 	{ "select", SYS_select, on_select },
 	{ "pselect", SYS_pselect6, on_select },
-
-	{ "pthread_cond_wait", NO_NUMBER, on_idle },
-	{ "pthread_cond_timedwait", NO_NUMBER, on_idle },
-	{ "pthread_cond_clockwait", NO_NUMBER, on_idle },
-	{ "sem_wait", NO_NUMBER, on_idle },
-	{ "sem_timedwait", NO_NUMBER, on_idle },
-	{ "sem_clockwait", NO_NUMBER, on_idle },
-	{ NULL, SYS_futex, on_futex },
 };
 
 struct watch {

@@ -198,7 +198,7 @@ static PyObject *call_until_reply(const struct span *span, PyObject *arguments)
 		return NULL;
 	was_inside = ft_call_hold(span->interval);
 	result = do_work(work, positional, keywords);
-	ft_call_leave_held(span->interval, was_inside);
+	ft_call_leave_held(was_inside);
 	return result;
 }
 

@@ -35,9 +35,9 @@ bool ft_call_hold(struct fixed_time_interval *interval)
 	return was_inside;
 }
 
-void ft_call_leave_held(const struct fixed_time_interval *interval, bool was_inside)
+void ft_call_leave_held(bool was_inside)
 {
-	PyThreadState *thread = ft_reply_has_fallen_back(interval) ? PyEval_SaveThread() : NULL;
+	PyThreadState *thread = ft_reply_holder()->pads_at_return() ? PyEval_SaveThread() : NULL;
 
 	ft_reply_holder()->leave(was_inside);
 	if (thread)

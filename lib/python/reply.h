@@ -11,6 +11,6 @@ bool ft_call_is_held(const struct fixed_time_interval *interval);
 
 /* Around the function. The second takes what the first has returned. A failure ends the process. */
 bool ft_call_hold(struct fixed_time_interval *interval);
-void ft_call_leave_held(const struct fixed_time_interval *interval, bool was_inside);
+void ft_call_leave_held(bool was_inside);
 
 #endif

@@ -44,12 +44,11 @@ ENDINGS = """
         async def login(text, *, delay=0):
             "Its docstring."
             await asyncio.sleep(delay)
-            return int(text)
+            return asyncio.current_task().cancel() if text == "cancel" else int(text)
 
-        async def cancelled(delay):
-            task = asyncio.ensure_future(login("1", delay=delay))
-            for _ in range(4):
-                await asyncio.sleep(0)
+        async def cancelled_again_and_again():
+            task = asyncio.ensure_future(login("1", delay=60))
+            await asyncio.sleep(0)
             while task.cancel():
                 await asyncio.sleep(0.001)
             await task
@@ -57,7 +56,8 @@ ENDINGS = """
         async def main():
             assert await held(login("7")) == 7
             assert await held(login("x")) is ValueError
-            assert await held(cancelled(60)) is await held(cancelled(0)) is asyncio.CancelledError
+            assert await held(cancelled_again_and_again()) is asyncio.CancelledError
+            assert await held(asyncio.ensure_future(login("cancel"))) is asyncio.CancelledError
             late = asyncio.wait_for(login("1", delay=60), 0.002)
             assert await held(late) is asyncio.TimeoutError
             assert await asyncio.gather(*(held(login(n)) for n in range(50))) == list(range(50))
@@ -74,7 +74,8 @@ ENDINGS = """
 
 def python(folder, source):
     write_files(folder, main=OPENING + WITH_INTERVAL + source)
-    assert not run(PYTHON, "-W", "error", folder / "main.py", env=WITH_BINDING).stderr
+    errors = run(PYTHON, "-W", "error", folder / "main.py", env=WITH_BINDING).stderr
+    assert all("missed its deadline" in line for line in errors.splitlines())
 
 
 def hooked(folder, source, hook="python:main:login", interpreter=PYTHON, **options):
@@ -156,8 +157,8 @@ def test_a_ticket_can_be_awaited_polled_or_waited_for_on_any_thread(tmp_path):
         async def interrupted():
             ticket = interval.ticket()
             signal.signal(signal.SIGALRM, lambda *_: int("x"))
-            signal.setitimer(signal.ITIMER_REAL, 0.001)
             try:
+                signal.setitimer(signal.ITIMER_REAL, 0.001)
                 ticket.wait()
                 time.sleep(60)
             finally:

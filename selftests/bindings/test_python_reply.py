@@ -68,11 +68,11 @@ def test_the_reply_is_held_and_the_callers_handler_is_inside_the_pad(tmp_path, k
     assert (after.calls, after.overtimes, after.unheld) == (5, before.overtimes + 1, 0)
 
 
-def test_a_reply_by_another_thread_is_reported_and_then_held_at_the_return(tmp_path):
+def test_a_reply_by_another_thread_is_held_at_the_return_and_reported(tmp_path):
     with session(tmp_path, "executor") as (server, client):
         # Each of the executor's threads, of which there are at most 32, learns at its second job.
         for _ in range(33):
-            ask(client, "login")
+            assert ask(client, "login") >= BUDGET_NS
             if counters(server).unheld:
                 break
         assert ask(client, "login") >= BUDGET_NS

@@ -270,7 +270,7 @@ static bool do_other(const char *step, long number)
 	else if (IS("yield"))
 		need(swapcontext(&coroutine, &server));
 	else
-		return false;
+		return IS("worker"); /* which has chosen the thread already */
 	return true;
 }
 
@@ -304,6 +304,12 @@ static void answer(void)
 		run(after);
 }
 
+static void *answer_in_thread(void *unused)
+{
+	answer();
+	return unused;
+}
+
 /* While the request's coroutine is suspended, another's call comes between. */
 static void answer_in_coroutine(void)
 {
@@ -321,6 +327,7 @@ static void answer_in_coroutine(void)
 static void *serve(void *unused)
 {
 	for (;;) {
+		pthread_t thread;
 		ssize_t size;
 
 		sender_size = sizeof(sender);
@@ -331,6 +338,9 @@ static void *serve(void *unused)
 		request[size] = '\0';
 		if (strstr(request, "yield"))
 			answer_in_coroutine();
+		else if (strstr(request, "worker"))
+			need(-(pthread_create(&thread, NULL, answer_in_thread, NULL) ||
+			       pthread_join(thread, NULL)));
 		else
 			answer();
 	}

@@ -42,13 +42,12 @@ def policy(tmp_path):
     return reply_policy(tmp_path, BUDGET_NS)
 
 
-@pytest.mark.parametrize("place", ["{}", "| {}", "longjmp | {}"])
 @pytest.mark.parametrize("send", SENDS)
-def test_every_way_to_send_is_held(policy, place, send):
+def test_every_way_to_send_is_held(policy, send):
     with session(policy) as (server, client):
-        assert ask(client, place.format(send)) >= BUDGET_NS
-        assert counters(server).calls == 1
-    assert not server.errors
+        for request in (send, f"| {send}", f"longjmp | {send}", "write"):
+            assert ask(client, request) >= BUDGET_NS, request
+        assert (counters(server).calls, counters(server).unheld) == (4, 0)
 
 
 def test_a_reply_from_inside_is_not_held_until_the_return(tmp_path):
@@ -160,6 +159,14 @@ def test_each_turn_of_a_dialogue_is_held(policy):
         assert counters(server).calls == 2
 
 
+def test_a_worker_that_did_not_read_the_request_pads_at_the_return_until_it_has_replied(policy):
+    with session(policy) as (server, client):
+        assert ask(client, f"worker | {OVERRUN} write") >= 2 * BUDGET_NS
+        before = counters(server).overtimes
+        ask(client, f"worker | {OVERRUN} write")
+        assert (counters(server).overtimes, counters(server).unheld) == (before + 1, 0)
+
+
 def test_a_suspended_coroutine_keeps_its_hold(policy):
     with session(policy) as (server, client):
         assert ask(client, f"yield {OVERRUN} write") >= 2 * BUDGET_NS
@@ -196,10 +203,18 @@ def test_a_reply_that_escapes_is_reported(tmp_path, policy, family, escape):
     assert server.errors.count("[test] may not have held its reply") == 1
 
 
-def test_an_idle_thread_does_not_climb_the_ladder(policy):
+def test_a_late_turn_to_the_event_loop_climbs_the_ladder(policy):
     with session(policy) as (server, client):
-        ask(client, f"| idle {OVERRUN} peek write")
-        assert counters(server).overtimes == 0
+        assert ask(client, f"| idle {OVERRUN} epoll write") >= 2 * BUDGET_NS
+        assert counters(server).overtimes == 1
+
+
+def test_a_thread_that_has_long_been_idle_is_reported_and_not_padded(policy):
+    with session(policy) as (server, client):
+        ask(client, "| sleep:1200000 write")
+        assert (counters(server).overtimes, counters(server).unheld) == (0, 1)
+        assert ask(client, "| raw") >= BUDGET_NS
+    assert "from now on it pads at the return" in server.errors
 
 
 def test_a_tls_reply_is_held(tmp_path):
@@ -218,7 +233,7 @@ def test_a_tls_reply_is_held(tmp_path):
 
 def test_a_profile_measures_up_to_the_reply(tmp_path):
     policy = write_policy(tmp_path, "[test]\nhook = replier:handle\nuntil = reply\n")
-    command = [FIXEDTIME, "profile", "--policy", policy, "--", REPLIER, "inherit"]
+    command = [FIXEDTIME, "profile", "--stress=none", "--policy", policy, "--", REPLIER, "inherit"]
     client, theirs = socket.socketpair()
     with client, theirs, started(None, theirs, *command) as server:
         client.settimeout(PATIENCE)
