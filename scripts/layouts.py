@@ -28,11 +28,12 @@ STRUCTURES = (
     "ft_status",
     "ft_profile",
     "trace",
+    "fixed_time_options",
     "ft_admin_entry",
     "fixedtime_info",
     "fixedtime_colour_query",
 )
-ENUMS = ("fixed_time_level", "fixed_time_abort", "ft_hook_state", "ft_stall_rule")
+ENUMS = ("fixed_time_level", "fixed_time_abort", "ft_hook_state", "ft_stall_rule", "ft_key_step")
 MACROS = (
     r"FT_(STATUS|PROFILE)_MAGIC|FT_MAX_INTERVALS|TRACE_PYTHON_OBJECT"
     r"|FIXEDTIME_FEATURE_\w+|FIXEDTIME_IOC_(INFO|COLOUR_QUERY)"

@@ -59,14 +59,14 @@ static void note_new_rule(void)
 
 /* Everything whose time may vary comes here, before the clock is read. */
 static int prepare(struct ft_thread *thread, struct fixed_time_interval *interval, uint64_t length,
-		   uint64_t extra_ns)
+		   uint64_t extra_ns, const char *kind)
 {
 	struct ft_deadline *deadline = &thread->call.pad.deadline;
 	struct ft_link_page *page;
 	unsigned __int128 scaled_ns, budget_ns;
 	int error;
 
-	if (ft_setting(interval, FT_KEY_BUDGET) > FT_SHORT_BUDGET_NS)
+	if (kind || ft_setting(interval, FT_KEY_BUDGET) > FT_SHORT_BUDGET_NS)
 		thread->call.pad.entry = ft_clock_read();
 	if (interval->section && ft_setting(interval, FT_KEY_RELOAD) && !ft_profile)
 		ft_registry_refresh();
@@ -76,7 +76,7 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 
 	/* Each setting is read once, since another thread may be reloading them. */
 	scaled_ns = (unsigned __int128)length * ft_setting(interval, FT_KEY_PER_UNIT);
-	budget_ns = scaled_ns + ft_setting(interval, FT_KEY_BUDGET);
+	budget_ns = scaled_ns + ft_steps_prepare(&thread->call.steps, interval, kind);
 	if (budget_ns > FT_MAX_TIME_NS)
 		return ft_fail(EOVERFLOW, "[%s] would take over an hour for a length of %" PRIu64,
 			       interval->name, length);
@@ -117,8 +117,10 @@ static void start_trial(struct ft_thread *thread, uint64_t length)
 	bool evicted = ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM &&
 		       ft_status_calls(interval->index) % 2;
 
-	thread->call.trial =
-		(struct ft_trial){ .interval = interval, .length = length, .evicted = evicted };
+	thread->call.trial = (struct ft_trial){ .interval = interval,
+						.length = length,
+						.evicted = evicted,
+						.kind = thread->call.steps.profiled_kind };
 	ft_profile_prepare(&thread->call.trial, &thread->link);
 	if (evicted)
 		ft_regions_evict(interval);
@@ -177,14 +179,18 @@ static int check_not_forgotten(struct ft_thread *thread, const struct fixed_time
 	return 0;
 }
 
-static int nest(struct ft_thread *thread, const struct fixed_time_interval *interval)
+static int nest(struct ft_thread *thread, const struct fixed_time_interval *interval,
+		uint64_t length)
 {
 	int error = check_not_forgotten(thread, interval);
 
-	return error ? error : ft_admit(thread, interval);
+	if (!error)
+		error = ft_admit(thread, interval);
+	return error ? error : ft_steps_enter(thread, interval, length);
 }
 
-int ft_interval_open(struct fixed_time_interval *interval, uint64_t length, uint64_t extra_ns)
+static int open_call(struct fixed_time_interval *interval, uint64_t length, uint64_t extra_ns,
+		     const char *kind)
 {
 	struct ft_thread *thread = &ft_self;
 	int saved_errno = errno, error;
@@ -198,8 +204,8 @@ int ft_interval_open(struct fixed_time_interval *interval, uint64_t length, uint
 			interval->name);
 
 	thread->busy++;
-	error = thread->call.depth ? nest(thread, interval)
-				   : prepare(thread, interval, length, extra_ns);
+	error = thread->call.depth ? nest(thread, interval, length)
+				   : prepare(thread, interval, length, extra_ns, kind);
 	if (error) {
 		ft_counters_of(interval)->refusals++;
 	} else {
@@ -213,6 +219,16 @@ int ft_interval_open(struct fixed_time_interval *interval, uint64_t length, uint
 	thread->busy--;
 	errno = saved_errno;
 	return error;
+}
+
+int ft_interval_open(struct fixed_time_interval *interval, uint64_t length, uint64_t extra_ns)
+{
+	return open_call(interval, length, extra_ns, NULL);
+}
+
+int ft_interval_begin_keyed(struct fixed_time_interval *interval, const char *kind)
+{
+	return open_call(interval, 0, 0, kind);
 }
 
 int ft_interval_begin(struct fixed_time_interval *interval, uint64_t length, uint64_t extra_ns)
@@ -368,6 +384,7 @@ int ft_interval_settle(struct fixed_time_interval *interval, const void *caller)
 		thread->call.pad.caller = (uintptr_t)caller;
 	if (thread->call.depth == 1)
 		return finish(thread);
+	ft_steps_leave(thread);
 	thread->call.depth--;
 	return 0;
 }

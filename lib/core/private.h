@@ -67,7 +67,7 @@ void ft_interval_blocked(void);
  * aligned for a pointer, and leaves the thread with none. Their deadline keeps
  * running. A coroutine parks, which counts as blocking; a signal handler interrupts.
  */
-#define FT_PARKED_SIZE 640
+#define FT_PARKED_SIZE 896
 size_t ft_parked_size(void);
 void ft_interval_park(void *state);
 void ft_interval_interrupt(void *state);
@@ -80,6 +80,20 @@ void ft_interval_resume(const void *state);
  * anywhere in its begin or end. Unless the begin had returned, there is nothing to pad.
  */
 int ft_interval_cut(struct fixed_time_interval *interval, bool has_begun);
+
+/* A kind of private key is named like RSA-2048, in these letters. */
+#define FT_KIND_SIZE 32
+#define FT_KIND_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_."
+
+/* Whether a call that began now would use its kind of key. */
+bool ft_interval_is_keyed(const struct fixed_time_interval *interval);
+
+/* fixed_time_begin(), with the budget that key_budgets gives @kind. */
+int ft_interval_begin_keyed(struct fixed_time_interval *interval, const char *kind);
+
+/* Adds a step's budget to the open call, if that began with a kind. */
+enum ft_key_step { FT_KEY_NO_STEP, FT_KEY_RENEWAL, FT_KEY_FIRST_USE, FT_KEY_STEPS };
+void ft_interval_key_step(enum ft_key_step step);
 
 /* Prints "fixedtime: " and the message with write(2), and aborts. */
 void ft_die(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));

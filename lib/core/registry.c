@@ -196,9 +196,13 @@ static int load_policy(void)
 	snprintf(policy_path + used, sizeof(policy_path) - used, "%s%s", used ? "/" : "", path);
 	memcpy(ft_status->policy, policy_path, sizeof(policy_path));
 	first_of_policy = interval_count;
-	for (size_t i = 0; i < loaded->section_count; i++)
-		publish(draft(loaded->sections[i].name, loaded->sections[i].value))->section =
-			(uint16_t)(i + 1);
+	for (size_t i = 0; i < loaded->section_count; i++) {
+		const struct ft_section *section = &loaded->sections[i];
+		struct fixed_time_interval *interval = draft(section->name, section->value);
+
+		ft_key_budgets_apply(interval, section->text[FT_KEY_KEY_BUDGETS]);
+		publish(interval)->section = (uint16_t)(i + 1);
+	}
 	next_refresh_ns = coarse_now_ns() + FT_NS_PER_S;
 	policy = loaded;
 	return 0;

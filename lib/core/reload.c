@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/policy/key_budgets.h"
 #include "reload.h"
 
 static bool same_file(const struct stat *a, const struct stat *b)
@@ -18,6 +19,14 @@ static bool has_hook(const struct ft_policy *policy, const struct ft_hook *hook)
 		if (!strcmp(policy->hooks[i].text, hook->text))
 			return !strcmp(policy->hooks[i].section, hook->section);
 	return false;
+}
+
+/* Sections may change their order, so a step's is known by its name. */
+static bool differs(const struct ft_section *was, const struct ft_section *now, enum ft_key key)
+{
+	if (ft_keys[key].type == FT_VALUE_SECTION && was->text[key] && now->text[key])
+		return strcmp(was->text[key], now->text[key]) != 0;
+	return was->value[key] != now->value[key];
 }
 
 /* An edit that could only be applied in part would leave the user believing it all holds. */
@@ -41,7 +50,7 @@ static int check_edit(const char *path, const struct ft_policy *running,
 			return ft_fail(EINVAL, "%s:%u: [%s] is new, which needs a restart", path,
 				       now->line, now->name);
 		for (int key = 0; key < FT_KEY_COUNT; key++)
-			if (!ft_keys[key].reloads && now->value[key] != was->value[key])
+			if (!ft_keys[key].reloads && differs(was, now, key))
 				return ft_fail(
 					EINVAL,
 					"%s:%u: %s of [%s] has changed, which needs a restart",
@@ -52,8 +61,10 @@ static int check_edit(const char *path, const struct ft_policy *running,
 
 static void apply(const struct ft_section *section, struct fixed_time_interval *interval)
 {
+	ft_key_budgets_apply(interval, section->text[FT_KEY_KEY_BUDGETS]);
 	for (int key = 0; key < FT_KEY_COUNT; key++)
-		interval->value[key] = section->value[key];
+		if (ft_keys[key].reloads)
+			interval->value[key] = section->value[key];
 	ft_counters_of(interval)->budget_ns = section->value[FT_KEY_BUDGET];
 }
 

@@ -4,6 +4,7 @@
 #define FT_THREAD_H
 
 #include "pad.h"
+#include "steps.h"
 #include "core/report/profile.h"
 #include "core/modes/watchdog.h"
 
@@ -21,6 +22,7 @@ struct ft_open_call {
 	bool work_ended;
 	int work_error; /* what the end will return */
 	struct ft_trial trial; /* only while profiling */
+	struct ft_steps steps;
 	struct ft_pad pad;
 	uint16_t open[FT_CHECKED_DEPTH];
 };

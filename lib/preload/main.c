@@ -128,6 +128,7 @@ static void on_unwatched(const char *refusal)
 static void on_loaded(const struct ft_object *object)
 {
 	struct ft_last_match last = { 0 };
+	bool has_keys = false;
 
 	is_go |= object->is_go;
 	if (!is_unwatched)
@@ -141,14 +142,19 @@ static void on_loaded(const struct ft_object *object)
 		unsigned int before = target->sites;
 
 		ft_target_place(target, object, ft_target_match(target, object, &last));
-		if (target->sites != before)
-			show(target, object->build_id);
+		if (target->sites == before)
+			continue;
+		show(target, object->build_id);
+		has_keys |= target->key_holder;
 	}
+	if (has_keys)
+		ft_openssl_watch(object);
 }
 
 static void on_unloaded(const struct link_map *map)
 {
 	ft_sites_drop(map);
+	ft_openssl_drop(map);
 	for (const struct ft_target *target = ft_targets; target; target = target->next)
 		if (!target->sites && is_listed(target))
 			show(target, "");

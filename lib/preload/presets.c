@@ -4,18 +4,27 @@
 
 /* With a NULL output buffer these calls only report its size. */
 static const struct ft_target openssl_sign[] = {
-	{ .text = "libcrypto.so.3:EVP_DigestSign", .unless_null_arg = 2 },
-	{ .text = "libcrypto.so.3:EVP_DigestSignFinal", .unless_null_arg = 2 },
-	{ .text = "libcrypto.so.3:EVP_PKEY_sign", .unless_null_arg = 2 },
+	{ .text = "libcrypto.so.3:EVP_DigestSign",
+	  .key_holder = FT_IN_DIGEST,
+	  .unless_null_arg = 2 },
+	{ .text = "libcrypto.so.3:EVP_DigestSignFinal",
+	  .key_holder = FT_IN_DIGEST,
+	  .unless_null_arg = 2 },
+	{ .text = "libcrypto.so.3:EVP_PKEY_sign",
+	  .key_holder = FT_IN_CONTEXT,
+	  .unless_null_arg = 2 },
 	{ .text = "libcrypto.so.3:EVP_PKEY_sign_message_final",
+	  .key_holder = FT_IN_CONTEXT,
 	  .unless_null_arg = 2,
 	  .is_optional = true }, /* since OpenSSL 3.4 */
 	{ 0 },
 };
 
 static const struct ft_target openssl_decrypt[] = {
-	{ .text = "libcrypto.so.3:EVP_PKEY_decrypt", .unless_null_arg = 2 },
-	{ .text = "libcrypto.so.3:RSA_private_decrypt" },
+	{ .text = "libcrypto.so.3:EVP_PKEY_decrypt",
+	  .key_holder = FT_IN_CONTEXT,
+	  .unless_null_arg = 2 },
+	{ .text = "libcrypto.so.3:RSA_private_decrypt", .key_holder = FT_IN_RSA },
 	{ 0 },
 };
 

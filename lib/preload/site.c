@@ -69,6 +69,18 @@ static void interrupt(struct ft_frame *frame, const struct site *site)
 	frame->probe = &apart_probe;
 }
 
+/* Not inlined, so that other hooks' calls need no stack for the name. */
+static __attribute__((noinline)) int begin_keyed(const struct site *site,
+						 const struct ft_call *call)
+{
+	char name[FT_KIND_SIZE];
+	const char *kind = NULL;
+
+	if (ft_interval_is_keyed(site->target->interval))
+		kind = ft_openssl_kind(site->map, site->target->key_holder, call, name);
+	return ft_interval_begin_keyed(site->target->interval, kind);
+}
+
 static bool begin(struct ft_frame *frame, struct ft_call *call)
 {
 	const struct site *site = (const struct site *)frame->probe;
@@ -91,7 +103,8 @@ static bool begin(struct ft_frame *frame, struct ft_call *call)
 	frame->cookie |= BEGINNING;
 	if (target->hook->until_reply)
 		frame->cookie |= ft_hold_enter(target->interval, length) ? WAS_INSIDE : 0;
-	else if (fixed_time_begin_length(target->interval, length))
+	else if (target->key_holder ? begin_keyed(site, call)
+				    : fixed_time_begin_length(target->interval, length))
 		ft_die("%s: %s", target->text, fixed_time_error());
 	frame->cookie |= BEGUN;
 	return true;

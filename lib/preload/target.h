@@ -11,6 +11,9 @@
 
 #define FT_EXIT_REFUSED 2
 
+/* Where a function of OpenSSL has its key: its EVP_MD_CTX, its EVP_PKEY_CTX, or its RSA. */
+enum ft_key_holder { FT_NO_KEY, FT_IN_DIGEST, FT_IN_CONTEXT, FT_IN_RSA };
+
 struct ft_target {
 	const struct ft_hook *hook;
 	const char *policy;
@@ -31,6 +34,8 @@ struct ft_target {
 	/* Calls that handle no secret. @symbol is the address that locate() was given. */
 	unsigned int unless_null_arg;
 	bool (*is_public)(const struct ft_call *call, uintptr_t symbol);
+
+	enum ft_key_holder key_holder;
 
 	struct fixed_time_interval *interval;
 	unsigned int sites; /* how many functions are patched for it now */
@@ -104,6 +109,16 @@ void ft_contexts_wrap_handlers(void);
 
 /* The templates of the preset that @line names, ending in one with no text; or refuses. */
 const struct ft_target *ft_preset_find(const struct ft_target *line);
+
+/* openssl.c */
+
+/* Call it once the hooks of a libcrypto are placed. If it fails, no call has a kind of key. */
+void ft_openssl_watch(const struct ft_object *object);
+void ft_openssl_drop(const struct link_map *map);
+
+/* Names the key of a call into @map in @kind, which has FT_KIND_SIZE bytes; or returns NULL. */
+const char *ft_openssl_kind(const struct link_map *map, enum ft_key_holder holder,
+			    const struct ft_call *call, char *kind);
 
 /* nginx.c */
 

@@ -7,6 +7,7 @@
 
 #include "core/base/error.h"
 #include "core/base/os.h"
+#include "key_budgets.h"
 #include "policy.h"
 
 /* Whoever can write the file can shorten a budget. The group bits also show a POSIX ACL. */
@@ -102,7 +103,8 @@ static void walk_section(const struct ft_policy *policy, const struct ft_section
 	}
 	for (int key = 0; key < FT_KEY_COUNT; key++) {
 		const char *text = section->text[key];
-		char formatted[32] = "";
+		char formatted[2 * FT_MAX_LINE] = "";
+		struct ft_key_budgets budgets;
 
 		if (ft_keys[key].type == FT_VALUE_HOOK ||
 		    (ft_keys[key].mode && ft_keys[key].mode != section->value[FT_KEY_MODE]))
@@ -110,7 +112,12 @@ static void walk_section(const struct ft_policy *policy, const struct ft_section
 		if (key == FT_KEY_UNTIL && !section->key_line[FT_KEY_HOOK] &&
 		    !section->key_line[FT_KEY_PRESET])
 			continue;
-		if (ft_keys[key].type != FT_VALUE_TEXT) {
+		if (ft_keys[key].type == FT_VALUE_KEY_BUDGETS) {
+			if (text && !ft_key_budgets_parse(text, &budgets))
+				ft_key_budgets_format(&budgets, formatted, sizeof(formatted));
+			text = formatted;
+		} else if (ft_keys[key].type != FT_VALUE_TEXT &&
+			   ft_keys[key].type != FT_VALUE_SECTION) {
 			if (section->value[key] || ft_keys[key].type == FT_VALUE_CHOICE)
 				ft_value_format(key, section->value[key], formatted,
 						sizeof(formatted));

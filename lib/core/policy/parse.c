@@ -14,6 +14,7 @@
 
 #include "core/base/error.h"
 #include "hook.h"
+#include "key_budgets.h"
 #include "policy.h"
 
 #define BLANKS " \t"
@@ -155,6 +156,15 @@ static int add_hook(struct parser *parser, const char *text, bool is_preset)
 	return 0;
 }
 
+static int count_kinds(const char *text, uint64_t *count)
+{
+	struct ft_key_budgets budgets;
+	int error = ft_key_budgets_parse(text, &budgets);
+
+	*count = budgets.count;
+	return error;
+}
+
 static int set_key(struct parser *parser, const char *name, const char *text)
 {
 	struct ft_section *section = parser->section;
@@ -168,6 +178,8 @@ static int set_key(struct parser *parser, const char *name, const char *text)
 		return ft_fail(EINVAL, "%s is already set on line %u; remove one", name,
 			       section->key_line[key]);
 	if (ft_value_parse(key, text, &section->value[key]))
+		return -EINVAL;
+	if (key == FT_KEY_KEY_BUDGETS && count_kinds(text, &section->value[key]))
 		return -EINVAL;
 	section->key_line[key] = parser->line_number;
 	section->text[key] = text;
@@ -232,8 +244,48 @@ static int check_until_reply(struct parser *parser, const struct ft_section *sec
 	return 0;
 }
 
+static int check_key_budgets(struct parser *parser, const struct ft_section *section)
+{
+	const struct ft_policy *policy = parser->policy;
+
+	parser->line_number = section->key_line[FT_KEY_KEY_BUDGETS];
+	if (section->value[FT_KEY_MODE] || section->value[FT_KEY_UNTIL])
+		return ft_fail(
+			EINVAL,
+			"key_budgets needs mode = pad and until = return; remove it, and profile again");
+	for (const struct ft_hook *hook = policy->hooks; hook < policy->hooks + policy->hook_count;
+	     hook++)
+		if (hook->section == section->name && hook->is_preset &&
+		    !strncmp(hook->text, "openssl-", strlen("openssl-")))
+			return 0;
+	return ft_fail(EINVAL, "only the OpenSSL presets know a call's key; remove key_budgets");
+}
+
+static int link_step(struct parser *parser, struct ft_section *step)
+{
+	const char *name = step->text[FT_KEY_STEP_OF];
+	const struct ft_section *outer = ft_policy_find(parser->policy, name);
+
+	parser->line_number = step->key_line[FT_KEY_STEP_OF];
+	if (!outer)
+		return ft_fail(
+			EINVAL,
+			"there is no section [%.200s]; name the one that this step runs in, without brackets",
+			name);
+	if (outer->key_line[FT_KEY_STEP_OF])
+		return ft_fail(EINVAL,
+			       "[%s] is a step itself; name the section that holds them all", name);
+	if (outer->value[FT_KEY_MODE] || step->value[FT_KEY_MODE] || step->value[FT_KEY_UNTIL])
+		return ft_fail(
+			EINVAL,
+			"a step needs until = return, and mode = pad here and in [%s]; set that, or remove step_of",
+			name);
+	step->value[FT_KEY_STEP_OF] = (uint64_t)(outer - parser->policy->sections) + 1;
+	return 0;
+}
+
 /* Refuses keys that would have no effect, or that lack another. */
-static int check_section(struct parser *parser, const struct ft_section *section)
+static int check_section(struct parser *parser, struct ft_section *section)
 {
 	const unsigned int *line = section->key_line;
 	bool hooked = line[FT_KEY_HOOK] || line[FT_KEY_PRESET];
@@ -252,6 +304,10 @@ static int check_section(struct parser *parser, const struct ft_section *section
 	if (hooked && section->value[FT_KEY_MODE] == FIXED_TIME_MODE_WARM)
 		return ft_fail(EINVAL, "a hook cannot declare tables to warm; use mode = pad");
 	if (section->value[FT_KEY_UNTIL] == FT_UNTIL_REPLY && check_until_reply(parser, section))
+		return -EINVAL;
+	if (section->value[FT_KEY_KEY_BUDGETS] && check_key_budgets(parser, section))
+		return -EINVAL;
+	if (line[FT_KEY_STEP_OF] && link_step(parser, section))
 		return -EINVAL;
 	parser->line_number = line[FT_KEY_SKIP] ? line[FT_KEY_SKIP] : line[FT_KEY_LENGTH];
 	if (parser->line_number && !line[FT_KEY_HOOK])

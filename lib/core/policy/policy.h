@@ -23,7 +23,9 @@ enum ft_key {
 	FT_KEY_PRESET,
 	FT_KEY_SKIP,
 	FT_KEY_LENGTH,
+	FT_KEY_STEP_OF,
 	FT_KEY_BUDGET,
+	FT_KEY_KEY_BUDGETS,
 	FT_KEY_WARM_BUDGET,
 	FT_KEY_PER_UNIT,
 	FT_KEY_PENALTY,
@@ -60,6 +62,8 @@ struct ft_key_info {
 		FT_VALUE_CHOICE, /* an index into @choices */
 		FT_VALUE_ARGUMENT,
 		FT_VALUE_CONDITION,
+		FT_VALUE_SECTION, /* its place in the file, from 1 */
+		FT_VALUE_KEY_BUDGETS, /* the number of kinds */
 	} type;
 	bool reloads; /* an edit takes effect in a running process */
 	enum fixed_time_mode mode; /* the only one that uses the key; PAD if all do */

@@ -42,9 +42,10 @@ struct fixed_time_interval {
 	char name[FT_NAME_SIZE];
 	uint16_t index;
 	uint16_t section; /* its place in the policy file, from 1; 0 if made in code */
-	atomic_bool warned, warned_of_fall;
+	atomic_bool warned, warned_of_fall, warned_of_kind;
 	/* By enum ft_key. A reload stores into it while other threads run. */
 	_Atomic uint64_t value[FT_KEY_COUNT];
+	struct ft_key_budgets *_Atomic key_budgets; /* NULL until the policy has some */
 	struct ft_family *family;
 	_Atomic size_t region_count;
 	struct ft_region regions[FT_MAX_REGIONS];

@@ -2,7 +2,9 @@
 /* Records how long the work takes, for "fixedtime profile". */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -43,6 +45,20 @@ int ft_profile_init(void)
 	ft_status->profiling = true;
 	ft_warn("%s is being profiled, and is NOT protected", program_invocation_short_name);
 	return 0;
+}
+
+uint8_t ft_profile_kind(const char *name)
+{
+	uint64_t place;
+
+	for (place = 0; place < ft_profile->kind_count && place < FT_PROFILE_KINDS; place++)
+		if (!strncmp(ft_profile->kinds[place], name, FT_KIND_SIZE))
+			return (uint8_t)(place + 1);
+	place = ft_profile->kind_count++;
+	if (place >= FT_PROFILE_KINDS)
+		return 0;
+	snprintf(ft_profile->kinds[place], FT_KIND_SIZE, "%s", name);
+	return (uint8_t)(place + 1);
 }
 
 /* Without the module, the scheduler's own counts still identify disturbed samples. */
@@ -103,5 +119,34 @@ void ft_profile_end(const struct ft_trial *trial, const struct ft_link *link)
 	sample->interrupts = (uint16_t)(events.interrupts - base->interrupts);
 	sample->evicted = trial->evicted;
 	sample->preemptions = (uint16_t)(events.preemptions - base->preemptions);
+	sample->kind = trial->kind;
+	sample->key_step = trial->key_step;
+	sample->is_step = trial->is_step;
 	sample->section = trial->interval->section;
+}
+
+void ft_profile_start_step(struct ft_trial *step, struct ft_trial *outer,
+			   const struct ft_link *link)
+{
+	outer->paused_at = ft_clock_read();
+	step->is_step = true;
+	ft_profile_prepare(step, link);
+	ft_profile_start(step);
+}
+
+/* A block in the step stays the enclosing call's too, as it ends that one's credit. */
+void ft_profile_end_step(const struct ft_trial *step, struct ft_trial *outer,
+			 const struct ft_link *link)
+{
+	int saved_errno = errno;
+	struct ft_events events;
+	uint64_t blocks;
+
+	ft_profile_end(step, link);
+	events = read_events(link, &blocks);
+	outer->base.interrupts += events.interrupts - step->base.interrupts;
+	outer->base.preemptions += events.preemptions - step->base.preemptions;
+	outer->base_cpu_ns += ft_clock_ns(CLOCK_THREAD_CPUTIME_ID) - step->base_cpu_ns;
+	outer->start += ft_clock_read() - outer->paused_at;
+	errno = saved_errno;
 }

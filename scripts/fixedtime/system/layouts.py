@@ -15,7 +15,7 @@ FIXEDTIME_FEATURE_SLEEP = 32
 FIXEDTIME_IOC_COLOUR_QUERY = 3221813024
 FIXEDTIME_IOC_INFO = 3221812992
 FT_MAX_INTERVALS = 1024
-FT_PROFILE_MAGIC = 3616503129625883750
+FT_PROFILE_MAGIC = 3688560723663811686
 FT_STATUS_MAGIC = 3544460868654953574
 TRACE_PYTHON_OBJECT = 4294967295
 
@@ -39,6 +39,11 @@ FT_ABSORBS_SHORT = 3
 FT_ABSORBS_FOR_NOW = 4
 FT_ABSORBS_BLOCKED = 5
 FT_ABSORBS_BLIND = 6
+
+FT_KEY_NO_STEP = 0
+FT_KEY_RENEWAL = 1
+FT_KEY_FIRST_USE = 2
+FT_KEY_STEPS = 3
 
 
 class ft_status_interval(ctypes.Structure):
@@ -103,6 +108,10 @@ class ft_sample(ctypes.Structure):
         ("evicted", ctypes.c_uint8),
         ("blocked", ctypes.c_uint8),
         ("preemptions", ctypes.c_uint16),
+        ("kind", ctypes.c_uint8),
+        ("key_step", ctypes.c_uint8),
+        ("is_step", ctypes.c_uint8),
+        ("unused", ctypes.c_uint8 * 5),
         ("section", ctypes.c_uint16),
     )
 
@@ -113,6 +122,8 @@ class ft_profile(ctypes.Structure):
         ("count", ctypes.c_uint64),
         ("counted", ctypes.c_uint64),
         ("blocked", ctypes.c_uint64),
+        ("kind_count", ctypes.c_uint64),
+        ("kinds", ctypes.c_char * 32 * 255),
         ("hooks", ft_hook_table),
         ("samples", ft_sample * 0),
     )
@@ -167,6 +178,26 @@ class trace(ctypes.Structure):
         ("objects", trace_object * 1024),
         ("functions", trace_function * 1048576),
         ("text", ctypes.c_char * 67108864),
+    )
+
+
+class fixed_time_options(ctypes.Structure):
+    _fields_ = (
+        ("size", ctypes.c_uint32),
+        ("flags", ctypes.c_uint32),
+        ("budget_ns", ctypes.c_uint64),
+        ("per_unit_ns", ctypes.c_uint64),
+        ("penalty_ns", ctypes.c_uint64),
+        ("refill_ns", ctypes.c_uint64),
+        ("max_overtimes", ctypes.c_uint64),
+        ("wait", ctypes.c_uint32),
+        ("require", ctypes.c_uint32),
+        ("mode", ctypes.c_uint32),
+        ("attempts", ctypes.c_uint32),
+        ("arena", ctypes.c_uint64),
+        ("warm_budget_ns", ctypes.c_uint64),
+        ("watchdog_ns", ctypes.c_uint64),
+        ("stalls", ctypes.c_uint64),
     )
 
 
