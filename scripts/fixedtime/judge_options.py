@@ -22,10 +22,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def check_options(args: argparse.Namespace) -> float | None:
     """Refuses bad options before any long work, and returns the bound."""
     if args.plot:
-        if Path(args.plot).suffix.lower() not in PLOT_SUFFIXES:
-            raise UserError(f"--plot {args.plot}: unknown format; end it in .png, .svg or .pdf")
-        check_writable("--plot", args.plot)
+        check_plot(args.plot)
     return None if args.bound is None else parse_time(args.bound, "--bound")
+
+
+def check_plot(name: str) -> None:
+    if Path(name).suffix.lower() not in PLOT_SUFFIXES:
+        raise UserError(f"--plot {name}: unknown format; end it in .png, .svg or .pdf")
+    check_writable("--plot", name)
 
 
 def check_writable(option: str, name: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from fixedtime import policy
-from fixedtime.profile import budgets
+from fixedtime.profile import budgets, plans, trade
 from fixedtime.system import pages
 from fixedtime.units import parse_time
 from harness.support import BUILD, FIXEDTIME, fixedtime, run, write_policy
@@ -162,3 +162,36 @@ def test_a_budget_is_fitted_to_the_length():
 def test_neither_noise_nor_the_margin_stretches_the_warm_budget(slow_ns, margin, expected):
     table = samples([200] * 100 + [slow_ns] * 900 + [5000] * 1000, evicted=[0] * 1000 + [1] * 1000)
     assert budgets.fit_warm(table, fit(table), margin) == pytest.approx(expected, abs=1)
+
+
+def test_the_default_leaves_a_long_calls_stalls_out_and_a_short_calls_tail_in():
+    long, short = ([ns] * 9995 + [4 * ns] * 5 for ns in (700_000, 1000))
+    assert fit(samples(long), rate=None).budget_ns == 700_000
+    assert fit(samples(short), rate=None).budget_ns == 4000
+
+
+def test_a_step_is_left_out_of_its_kinds_budget_and_kinds_are_sized_apart():
+    ns = [700_000] * 62 + [1_100_000] * 2 + [40_000] * 10
+    kind, step = [1] * 30 + [3] * 34 + [2] * 10, [0] * 62 + [1] * 2 + [0] * 10
+    work = plans.Work(samples(ns, kind=kind, key_step=step), ["RSA-2048", "ED25519", "RSA-2048"])
+    assert plans.plan(work, None, 0).keys() == {
+        "budget": "1.1ms",
+        "key_budgets": "RSA-2048 700us, RSA-2048/renewal 400us, ED25519 40us",
+    }
+
+
+def test_the_cost_of_a_choice_counts_the_rungs_and_the_pad():
+    work = plans.Work(samples([1000] * 98 + [1500, 3000]))
+    loose, _, strict = trade.choices(work, (0.1, 0.01, 1e-3, 1e-4), 0, pad=50)
+    assert (loose.budget_ns, loose.overruns, loose.mean_ns) == (1000, 0.02, 1090)
+    assert (strict.budget_ns, strict.overruns, strict.mean_ns) == (3000, 0, 3050)
+
+
+def test_the_report_shows_the_trade_and_draws_it_on_request(tmp_path):
+    path, picture = write_policy(tmp_path, "[a$x$]\n"), tmp_path / "trade.png"
+    assert "unknown format" in profile(path, "--plot", "a.bmp", "true", status=2).stderr
+    result = profile(path, "--plot", picture, "--", CALLER, input="a$x$ 500 50000 0\n")
+    (written,) = (line for line in result.stderr.splitlines() if line.endswith("written"))
+    assert float(written.split()[-2].rstrip("×")) >= 1
+    assert "a call will take about" in result.stderr
+    assert picture.read_bytes().startswith(b"\x89PNG")

@@ -7,6 +7,9 @@ slowest that the function will meet. End a server's run with --duration or Ctrl-
 Work that only computes is timed by its thread's CPU clock, so a busy host does
 not inflate its budget. Work that blocks or sleeps is timed by the wall clock,
 and every CPU is kept busy meanwhile, unless --stress says otherwise.
+
+The report shows what each --rate would cost. A lower one costs time, and a higher
+one leaks more: each call that overruns shows that it did.
 """
 
 import argparse
@@ -18,14 +21,15 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fixedtime import launch, policy
+from fixedtime import judge_options, launch, policy
 from fixedtime.errors import UserError
 from fixedtime.profile import stress
 from fixedtime.system import machine, pages
 from fixedtime.units import format_time, parse_time
 
 if TYPE_CHECKING:
-    from fixedtime.profile.budgets import Budget
+    from fixedtime.profile.plans import Plan, Work
+    from fixedtime.profile.trade import Choice
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rate",
         type=float,
-        default=1e-5,
-        help="the share of undisturbed calls that may overrun (default: %(default)g)",
+        help="the share of undisturbed calls that may overrun "
+        "(default: 1e-3, or down to 1e-5 while the budget stays near 10us or less)",
     )
     parser.add_argument(
         "--margin", type=float, default=10, metavar="PERCENT", help="added on top (default: 10)"
@@ -47,6 +51,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"the load to add: all, none, or some of {','.join(stress.KINDS)}",
     )
     parser.add_argument("--duration", metavar="TIME", help="stop the command after this long")
+    parser.add_argument(
+        "--plot", metavar="PNG", help="also draw cost against overruns (.png, .svg or .pdf)"
+    )
     parser.add_argument("command", nargs="+", metavar="CMD", help="write -- before it")
 
 
@@ -86,29 +93,68 @@ def clock_note(by_wall: bool, fell: bool, loaded: bool) -> str:
     )
 
 
-def describe(name: str, calls: int, budget: "Budget", rate: float) -> str:
-    from fixedtime.profile.budgets import CONFIDENCE
+def may_have_key_budgets(section: policy.Section) -> bool:
+    return (
+        section.get("key_budgets") != "none"
+        and section.get("mode") == "pad"
+        and section.get("until") != "reply"
+    )
 
-    scale = f" + {format_time(budget.per_unit_ns)} for each unit" if budget.per_unit_ns else ""
-    lines = [
-        f"[{name}] budget {format_time(budget.budget_ns)}{scale}; "
-        f"the median call took {format_time(budget.median_ns)}",
-        f"  {calls:,} calls, {calls - budget.used:,} left out as disturbed; "
-        f"{budget.overrun_share:.2%} of all took longer than this budget",
-        f"  the samples support an overtime rate of {budget.supported_rate:.1e} "
-        f"({CONFIDENCE:.0%} confidence), for inputs like these",
-    ]
-    if budget.supported_rate > 3 * rate:
+
+def describe(name: str, work: "Work", plan: "Plan", rate: float | None) -> list[str]:
+    from fixedtime.profile.budgets import CONFIDENCE, DEFAULT_RATE
+
+    main, calls = plan.main, len(work.samples)
+    scale = f" + {format_time(plan.per_unit_ns)} for each unit" if plan.per_unit_ns else ""
+    head = f"[{name}] budget {format_time(plan.budget_ns)}{scale}"
+    if plan.parts:
+        width = max(len(part.name) for part in plan.parts)
+        lines = [f"{head} for any key but these; {calls:,} calls"]
+        for part in plan.parts:
+            ns = "+ " * ("/" in part.name) + format_time(part.ns)
+            lines.append(f"    {part.name:{width}}  {ns:>10}  from {part.calls:,}")
+        lines.append(
+            "  a call's time shows its kind of key; if that is secret, set key_budgets = none"
+        )
+    else:
+        lines = [
+            f"{head}; the median call took {format_time(main.median_ns)}",
+            f"  {calls:,} calls, {calls - main.used:,} left out as disturbed; "
+            f"{main.overrun_share:.2%} of all took longer than this budget",
+        ]
+    lines.append(
+        f"  the samples support an overtime rate of {main.supported_rate:.1e} "
+        f"({CONFIDENCE:.0%} confidence), for inputs like these"
+    )
+    if main.supported_rate > 3 * (rate := rate or DEFAULT_RATE):
         needed = math.ceil(-math.log(1 - CONFIDENCE) / rate)
         lines.append(f"  a rate of {rate:g} needs about {float(f'{needed:.1g}'):,.0f} calls")
-    return "\n".join(lines)
+    return lines
+
+
+def describe_cost(others: list["Choice"], chosen: "Choice", calls: int) -> list[str]:
+    from fixedtime.profile import trade
+
+    lines = trade.table(others, chosen)
+    lines.append(
+        f"  a call will take about {format_time(chosen.mean_ns)}, {chosen.ratio:.2f} times "
+        f"its mean of {format_time(chosen.work_ns)} now"
+    )
+    if late := round(chosen.overruns * calls):
+        lines.append(
+            f"  {late:,} of these calls would overrun. If slow inputs and not stalls made them "
+            "long, those inputs will show: lower --rate"
+        )
+    return lines
 
 
 def run(args: argparse.Namespace) -> int:
-    if not 0 < args.rate < 1:
+    if args.rate is not None and not 0 < args.rate < 1:
         raise UserError(f"--rate {args.rate:g} is out of range; write one between 0 and 1, as 1e-4")
     if not 0 <= args.margin <= 10_000:
         raise UserError(f"--margin {args.margin:g} is out of range; write 0 to 10000 percent")
+    if plot := args.plot:
+        judge_options.check_plot(plot)
     kinds, margin = stress_kinds(args.stress or ""), args.margin / 100
     duration_s = parse_time(args.duration, "--duration") / 1e9 if args.duration else None
     sections = policy.load(args.policy, need_budgets=False)
@@ -122,7 +168,7 @@ def run(args: argparse.Namespace) -> int:
     if kinds:
         print(f"adding load: {', '.join(kinds)}", file=sys.stderr)
     with stress.running(kinds) as failed:
-        from fixedtime.profile import budgets, recording
+        from fixedtime.profile import budgets, plans, recording, trade
 
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         end = time.monotonic() + (duration_s or math.inf)
@@ -141,19 +187,26 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("\nfixedtime: ".join(idle) + "; the policy is unchanged")
 
     changes: dict[str, dict[str, str]] = {}
-    report = []
+    report, trades = [], {}
     for name, section in sections.items():
         scaled = bool(section.get("length") or section.get("per_unit"))
         fell = not absorbs(section) and budgets.blocks(samples[name])
+        # A step's time passes on the clock of the call that it is a step of.
+        outer = section.get("step_of")
         by_wall = fell or absorbs(section)
+        by_wall |= outer is not None and (
+            absorbs(sections[outer]) or budgets.blocks(samples[outer])
+        )
         loaded = bool(kinds or chooses_load) and budgets.met_load(samples[name])
         earned_ns = penalty_ns or round(parse_time(section.get("penalty") or ""))
-        budget = budgets.fit(samples[name], args.rate, margin, scaled, by_wall, earned_ns)
-        warm_ns = section.get("mode") == "warm" and budgets.fit_warm(samples[name], budget, margin)
+        keys = recorded.kinds if may_have_key_budgets(section) else ()
+        work = plans.Work(samples[name], keys, scaled, by_wall, earned_ns)
+        plan = plans.plan(work, args.rate, margin)
+        warm = section.get("mode") == "warm"
+        warm_ns = warm and budgets.fit_warm(samples[name], plan.main, margin)
         values = {
-            "budget": budgets.spell(budget.budget_ns),
+            **plan.keys(),
             "warm_budget": warm_ns and budgets.spell(warm_ns),
-            "per_unit": budget.per_unit_ns and budgets.spell(budget.per_unit_ns),
             "penalty": penalty_ns and not by_wall and budgets.spell(penalty_ns),
             "stalls": fell and "absorb",
             "profiled_clock": ("wall under load" if loaded else "wall, idle") if by_wall else "cpu",
@@ -161,10 +214,20 @@ def run(args: argparse.Namespace) -> int:
             "profiled_builds": " ".join(pages.builds(recorded.header.hooks, name.encode())),
         }
         changes[name] = {key: str(value) for key, value in values.items() if value}
-        report.append(describe(name, len(samples[name]), budget, args.rate))
-        report.append(clock_note(by_wall, fell, loaded))
+        report += [*describe(name, work, plan, args.rate), clock_note(by_wall, fell, loaded)]
+        as_step = int(samples[name]["is_step"].sum())
+        if outer:
+            report.append(f"  {as_step:,} calls were steps of [{outer}], which leaves them out")
         if warm_ns:
             report.append(f"  with warm tables, {format_time(warm_ns)}")
+            continue
+        pad_ns = 0 if as_step else trade.pad_ns(plan.main.budget_ns)
+        chosen = trade.choice(work, plan, args.rate, pad_ns)
+        others = trade.choices(work, trade.RATES, margin, pad_ns)
+        report += describe_cost(others, chosen, len(samples[name]))
+        if plot:
+            curve = trade.choices(work, trade.FINE_RATES, margin, pad_ns)
+            trades[name] = curve, chosen, len(samples[name])
 
     penalty = format_time(penalty_ns) if penalty_ns else "unchanged"
     report.append(f"interrupt penalty {penalty}, from {stalls:,} stalls")
@@ -174,4 +237,11 @@ def run(args: argparse.Namespace) -> int:
     print(*report, sep="\n", file=sys.stderr)
     policy.update(args.policy, changes)
     print(f"wrote {args.policy}", file=sys.stderr)
+    if trades:
+        from fixedtime.profile import picture
+
+        picture.draw(plot, trades)
+        print(f"wrote {plot}", file=sys.stderr)
+    elif plot:
+        print(f"did not write {plot}: warm mode's cost follows its cache misses", file=sys.stderr)
     return 0

@@ -15,6 +15,11 @@ from fixedtime.units import NS_PER_UNIT
 
 CONFIDENCE = 0.95
 MIN_BUDGET_NS = 100
+# Beyond this rate a long call's tail is the machine's stalls, which no budget outlasts cheaply.
+DEFAULT_RATE = 1e-3
+# A short call's tail is its own cache misses, so by default a budget grows this far to cover it.
+STRICT_RATE, STRICT_NS = 1e-5, 10_000
+DEFAULT_MARGIN = 0.1
 # A call past the no-miss time is only slower. A loose one would let a single miss through.
 WARM_QUANTILE = 0.95
 # Neither noise nor the margin may stretch it past this multiple of the fastest calls.
@@ -73,9 +78,21 @@ def met_load(samples: NDArray[np.void]) -> bool:
     return int(np.count_nonzero(samples["preemptions"])) >= MIN_PREEMPTED_CALLS
 
 
+def charged(samples: NDArray[np.void], absorbs: bool, penalty_ns: int) -> NDArray[np.float64]:
+    """Each call's time, less what it would have earned."""
+    ns = samples["ns"].astype(float)
+    if not absorbs:
+        ns -= samples["away_ns"] + samples["interrupts"] * float(penalty_ns)
+    return ns
+
+
+def _covering(ordered: NDArray[np.float64], rate: float) -> float:
+    return float(ordered[-1 - int(rate * len(ordered))])
+
+
 def fit(
     samples: NDArray[np.void],
-    rate: float,
+    rate: float | None,
     margin: float,
     scaled: bool,
     absorbs: bool,
@@ -84,14 +101,13 @@ def fit(
     """The least budget that all but `rate` of the calls meet, plus `margin`.
 
     Each call is timed by the clock that will enforce it: the wall's if the interval absorbs
-    stalls, and else the thread's.
+    stalls, and else the thread's. No rate means the default.
     """
-    ns, length = samples["ns"].astype(float), samples["length"].astype(float)
+    ns, length = charged(samples, absorbs, penalty_ns), samples["length"].astype(float)
     kept = np.ones(len(ns), bool)
     if not absorbs:
         # Long calls are the ones that are disturbed. So such a call is left out only if what
         # the disturbance costs explains it; otherwise it counts, less the time that it earned.
-        ns -= samples["away_ns"] + samples["interrupts"] * float(penalty_ns)
         clean = (samples["preemptions"] == 0) & (samples["interrupts"] == 0)
         if clean.any():
             kept = clean | (ns - samples["preemptions"] * float(SWITCH_NS) > ns[clean].max())
@@ -100,9 +116,11 @@ def fit(
     if scaled or length.any():
         per_unit = round_up(max(1, _slope(ns[kept], length[kept]) * (1 + margin)))
     fixed = ns - per_unit / (1 + margin) * length
-    used = int(kept.sum())
-    excluded = int(rate * used)
-    worst = np.partition(fixed[kept], used - 1 - excluded)[used - 1 - excluded]
+    used, ordered = int(kept.sum()), np.sort(fixed[kept])
+    worst = _covering(ordered, rate or DEFAULT_RATE)
+    if not rate:
+        worst = min(_covering(ordered, STRICT_RATE), max(worst, STRICT_NS))
+    excluded = int(np.count_nonzero(ordered > worst))
     budget = round_up(max(MIN_BUDGET_NS, worst * (1 + margin)))
     return Budget(
         budget_ns=budget,

@@ -30,6 +30,11 @@ class Recording:
     header: pages.ProfileHeader
     samples: NDArray[np.void]
 
+    @property
+    def kinds(self) -> list[str]:
+        """Of keys, as samples["kind"] counts them from 1."""
+        return [kind.value.decode() for kind in self.header.kinds[: self.header.kind_count]]
+
 
 @contextlib.contextmanager
 def _progress() -> Iterator[Callable[[int], None]]:
