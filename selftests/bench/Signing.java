@@ -27,9 +27,12 @@ import org.bouncycastle.crypto.signers.RSADigestSigner;
 
 public final class Signing {
     private static final long TURN_NS = 4_000_000;
-    private static final int MIN_TURN_CALLS = 4;
+    private static final int MIN_TURN_CALLS = 12;
     private static final int ROW_BYTES = 8;
-    private static final byte[] MESSAGE = new byte[100];
+    private static final int MESSAGE_BYTES = 100;
+    private static final int RSA_LONGER = 4096;
+    private static final int ECDSA_LONGER = 512;
+    private static final byte[] MESSAGE = new byte[MESSAGE_BYTES + RSA_LONGER];
     private static final SecureRandom SECURE = new SecureRandom();
     private static final Random RANDOM = new Random();
 
@@ -63,20 +66,20 @@ public final class Signing {
         return signer;
     }
 
-    private static void sign(Signer signer) throws CryptoException {
-        signer.update(MESSAGE, 0, MESSAGE.length);
+    private static void sign(Signer signer, int size) throws CryptoException {
+        signer.update(MESSAGE, 0, size);
         signer.generateSignature();
     }
 
-    private void run(Signer signer) throws CryptoException {
+    private void run(Signer signer, int size) throws CryptoException {
         if (interval != null) {
             try (Interval.Scope scope = interval.begin()) {
-                sign(signer);
+                sign(signer, size);
             }
             return;
         }
         long deadline = System.nanoTime() + budgetNanos;
-        sign(signer);
+        sign(signer, size);
         if (name.equals("none")) {
             return;
         }
@@ -96,14 +99,14 @@ public final class Signing {
         return interval == null ? overtimes : interval.stats().overtimes;
     }
 
-    private void takeTurn(Signer[] signers) throws CryptoException, IOException {
+    private void takeTurn(Signer[] signers, int[] sizes) throws CryptoException, IOException {
         ByteBuffer row = ByteBuffer.allocate(ROW_BYTES).order(ByteOrder.nativeOrder());
         long end = System.nanoTime() + TURN_NS;
         for (int call = 0; call < MIN_TURN_CALLS || System.nanoTime() < end; call++) {
             int key = RANDOM.nextInt(2);
             long before = overtimes();
             long start = System.nanoTime();
-            run(signers[key]);
+            run(signers[key], sizes[key]);
             row.putFloat(4, System.nanoTime() - start);
             row.put(0, (byte) index).put(1, (byte) key).put(2, (byte) (overtimes() - before));
             if (call > 0) {
@@ -116,18 +119,21 @@ public final class Signing {
     public static void main(String[] arguments) throws CryptoException, IOException {
         boolean rsa = arguments[0].equals("rsa");
         Signer[] signers = {rsa ? rsa() : ecdsa(), rsa ? rsa() : ecdsa()};
+        // The second class has a longer message too, which a test must detect.
+        int[] sizes = {MESSAGE_BYTES, MESSAGE_BYTES + (rsa ? RSA_LONGER : ECDSA_LONGER)};
         List<Signing> methods = new ArrayList<>();
         for (int i = 3; i < arguments.length; i++) {
             methods.add(new Signing(i - 3, arguments[i], Long.parseLong(arguments[2])));
         }
         for (long end = after(System.getProperty("warmUp", "0")); System.nanoTime() < end;) {
-            sign(signers[RANDOM.nextInt(2)]);
+            int key = RANDOM.nextInt(2);
+            sign(signers[key], sizes[key]);
         }
         long end = after(arguments[1]);
         do {
             Collections.shuffle(methods, RANDOM);
             for (Signing method : methods) {
-                method.takeTurn(signers);
+                method.takeTurn(signers, sizes);
             }
         } while (System.nanoTime() < end);
         System.out.flush();

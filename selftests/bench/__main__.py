@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from bench import latency, modes, plots, resources, stages, tls
+from bench import latency, modes, plots, resources, stages, startup, tls
 from bench.results import Line, table
-from bench.sampling import Setting, console, make
+from bench.sampling import LOADS, Setting, console, make
 from fixedtime.errors import UserError
 from fixedtime.system import machine
 from harness.support import BUILD, ROOT
@@ -24,9 +24,11 @@ ROWS = {
     "empty": latency.empty,
     "syscalls": resources.system_calls,
     "hook": resources.hook,
+    "startup": startup.startup,
     "map": latency.hash_map,
     "powm": latency.powm,
     "rsa": latency.rsa,
+    "rsa-unblinded": latency.rsa_unblinded,
     "ecdsa": latency.ecdsa,
     "java-rsa": latency.java_rsa,
     "java-ecdsa": latency.java_ecdsa,
@@ -45,7 +47,7 @@ ROWS = {
     "stages": stages.stages,
 }
 DESCRIPTION = """Installs what it needs, builds, and runs the benchmarks beside their baselines.
-All the rows take about 7 minutes, and need an idle machine. A figure is the median of
+All the rows take about 10 minutes, and need an idle machine. A figure is the median of
 several fresh processes, with their range. A missed target is reported, but is no failure."""
 
 
@@ -59,13 +61,14 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="default: all")
     add("--smoke", action="store_true", help="a moment of each row; its figures mean nothing")
-    add("--rate", type=float, default=1e-3, help="the profiler's overrun rate (default: 1e-3)")
+    add("--rate", type=float, help="the profiler's overrun rate (default: its own)")
+    add("--load", choices=LOADS, help="time the rows under this neighbour only (default: both)")
     add("--output", type=Path, default=BUILD / "bench", metavar="DIR", help="default: build/bench")
     add("--add", action="store_true", help="keep the other rows of the record in DIR")
     args = parser.parse_args()
     if unknown := [name for name in args.rows if name not in ROWS]:
         parser.error(f'there is no row "{unknown[0]}"; choose from {", ".join(ROWS)}')
-    if not 0 < args.rate < 1:
+    if args.rate is not None and not 0 < args.rate < 1:
         parser.error(f"--rate {args.rate:g} is out of range; write one between 0 and 1, as 1e-3")
     return args
 
@@ -99,7 +102,8 @@ def run(args: argparse.Namespace) -> int:
         started = time.monotonic()
         try:
             with tempfile.TemporaryDirectory() as folder:
-                result = ROWS[name](Setting(args.smoke, args.rate, Path(folder)))
+                loads = [args.load] if args.load else LOADS
+                result = ROWS[name](Setting(args.smoke, args.rate, Path(folder), loads))
         # The tests' helpers report by assertion. One broken row must not cost the others.
         except (UserError, AssertionError, subprocess.SubprocessError) as error:
             print(f"bench: {name} failed: {error}", file=sys.stderr)

@@ -7,7 +7,7 @@
 #include "methods.h"
 #include "subjects.h"
 
-#define USAGE "usage: calls empty|map|powm|rsa|ecdsa SECONDS BUDGET_NS METHOD..."
+#define USAGE "usage: calls empty|map|powm|rsa|unblinded|ecdsa [SECONDS BUDGET_NS METHOD...]"
 
 static uintptr_t draw_turns(int kind)
 {
@@ -24,14 +24,15 @@ static const struct subject empty_subject = { "empty", NULL, draw_turns, turn, N
 
 int main(int argc, char **argv)
 {
-	static const struct subject *const subjects[] = { &empty_subject, &map_subject,
-							  &powm_subject,  &rsa_subject,
-							  &ecdsa_subject, NULL };
+	static const struct subject *const subjects[] = {
+		&empty_subject,	    &map_subject,   &powm_subject, &rsa_subject,
+		&unblinded_subject, &ecdsa_subject, NULL
+	};
 	const struct subject *const *subject = subjects;
 	struct method methods[MAX_METHODS];
 	int count = argc - 4;
 
-	if (count < 1 || count > MAX_METHODS)
+	if ((count < 1 && argc != 2) || count > MAX_METHODS)
 		errx(2, USAGE);
 	while (*subject && strcmp((*subject)->name, argv[1]) != 0)
 		subject++;
@@ -40,6 +41,11 @@ int main(int argc, char **argv)
 
 	if ((*subject)->set_up)
 		(*subject)->set_up();
+	if (argc == 2) {
+		methods[0] = method_hooked(*subject);
+		serve_turns(methods, (*subject)->draw);
+		return 0;
+	}
 	for (int i = 0; i < count; i++)
 		methods[i] = method_named(argv[4 + i], *subject, strtod(argv[3], NULL));
 	interleave(methods, count, (*subject)->draw, strtod(argv[2], NULL));

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Times full TLS 1.2 handshakes, from connect() on, with several servers on loopback. */
+/*
+ * Times full TLS 1.2 handshakes, from connect() on, with several servers on loopback.
+ * The classes ask for two names, to which a server may give two keys.
+ */
 #include <arpa/inet.h>
 #include <err.h>
 #include <netinet/tcp.h>
@@ -9,7 +12,9 @@
 
 #include "interleave.h"
 
+static const char *const names[] = { "a.test", "b.test" };
 static SSL_CTX *context;
+static int classes;
 
 static int connect_to(uint16_t port)
 {
@@ -34,27 +39,27 @@ static void shake_hands(struct method *server, const struct call *call)
 	int fd = connect_to(server->port);
 	SSL *session = SSL_new(context);
 
-	(void)call;
-	if (!session || !SSL_set_fd(session, fd) || SSL_connect(session) != 1)
+	if (!session || !SSL_set_fd(session, fd) ||
+	    !SSL_set_tlsext_host_name(session, names[call->input]) || SSL_connect(session) != 1)
 		errx(1, "the handshake with 127.0.0.1:%u failed", server->port);
 	SSL_shutdown(session);
 	SSL_free(session);
 	close(fd);
 }
 
-static uintptr_t no_input(int kind)
+static uintptr_t draw_name(int kind)
 {
-	(void)kind;
-	return 0;
+	return kind % classes;
 }
 
 int main(int argc, char **argv)
 {
 	struct method servers[MAX_METHODS];
-	int count = argc - 2;
+	int count = argc - 3;
 
 	if (count < 1 || count > MAX_METHODS)
-		errx(2, "usage: handshakes SECONDS PORT...");
+		errx(2, "usage: handshakes SECONDS CLASSES PORT...");
+	classes = argv[2][0] == '2' ? 2 : 1;
 	/* The group is named: a slow one from the system's settings would dilute the overhead. */
 	context = SSL_CTX_new(TLS_client_method());
 	if (!context || !SSL_CTX_set_max_proto_version(context, TLS1_2_VERSION) ||
@@ -63,7 +68,7 @@ int main(int argc, char **argv)
 		errx(1, "OpenSSL offers no TLS 1.2 with ECDHE");
 	for (int i = 0; i < count; i++)
 		servers[i] = (struct method){ .run = shake_hands,
-					      .port = strtoul(argv[2 + i], NULL, 10) };
-	interleave(servers, count, no_input, strtod(argv[1], NULL));
+					      .port = strtoul(argv[3 + i], NULL, 10) };
+	interleave(servers, count, draw_name, strtod(argv[1], NULL));
 	return 0;
 }

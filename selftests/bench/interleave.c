@@ -2,16 +2,24 @@
 /* Gives each method short turns in random order, and times every call from one site. */
 #include "interleave.h"
 
+#include <unistd.h>
+
 #include "../leakage/rows.h"
 
 #define TURN_NS 4000000
-#define MIN_TURN_CALLS 4
+#define MIN_TURN_CALLS 12
 #define CALIBRATION_NS 20000000
 
 struct row {
-	uint8_t method, class, late, unused;
+	uint8_t method, class, late, step;
 	float ns;
 };
+
+struct turn {
+	uint8_t index, record;
+};
+
+bool took_public_step;
 
 double ticks_per_ns(void)
 {
@@ -58,11 +66,35 @@ static void take_turn(struct method *method, int index, uintptr_t (*draw_input)(
 		rows[count].ns = (float)((double)(ft_x86_tsc() - start) / rate);
 		after = overtimes_of(method);
 		rows[count].late = after != before;
+		rows[count].step = took_public_step;
 		before = after;
 	}
 	/* The first call pays for what the previous method left in the caches. */
-	if (record && !fwrite(rows + 1, (count - 1) * sizeof(*rows), 1, stdout))
+	if (record && (!fwrite(rows + 1, (count - 1) * sizeof(*rows), 1, stdout) || fflush(stdout)))
 		err(1, "write");
+}
+
+void serve_turns(struct method *method, uintptr_t (*draw_input)(int kind))
+{
+	struct turn turn;
+
+	while (read(STDIN_FILENO, &turn, sizeof(turn)) == sizeof(turn)) {
+		take_turn(method, turn.index, draw_input, turn.record);
+		if (write(STDIN_FILENO, &turn, sizeof(turn)) != sizeof(turn))
+			err(1, "write");
+	}
+}
+
+static void give_turn(struct method *method, int index, uintptr_t (*draw_input)(int kind),
+		      bool record)
+{
+	struct turn turn = { index, record };
+
+	if (!method->peer)
+		take_turn(method, index, draw_input, record);
+	else if (write(method->peer, &turn, sizeof(turn)) != sizeof(turn) ||
+		 read(method->peer, &turn, sizeof(turn)) != sizeof(turn))
+		errx(1, "the process of method %d has ended", index);
 }
 
 void interleave(struct method *methods, int count, uintptr_t (*draw_input)(int kind),
@@ -72,7 +104,7 @@ void interleave(struct method *methods, int count, uintptr_t (*draw_input)(int k
 	uint64_t end;
 
 	for (int i = 0; i < count; i++)
-		take_turn(&methods[i], i, draw_input, false);
+		give_turn(&methods[i], i, draw_input, false);
 	end = ft_clock_monotonic() + (uint64_t)(seconds * FT_NS_PER_S);
 	do {
 		for (int i = 0; i < count; i++) {
@@ -82,6 +114,6 @@ void interleave(struct method *methods, int count, uintptr_t (*draw_input)(int k
 			order[other] = i;
 		}
 		for (int i = 0; i < count; i++)
-			take_turn(&methods[order[i]], order[i], draw_input, true);
+			give_turn(&methods[order[i]], order[i], draw_input, true);
 	} while (ft_clock_monotonic() < end);
 }

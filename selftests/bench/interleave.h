@@ -33,7 +33,11 @@ struct method {
 	uint64_t ticks; /* a baseline's budget */
 	uint64_t overtimes;
 	uint16_t port;
+	int peer; /* a socket to the process that takes this method's turns; or 0 */
 };
+
+/* A subject sets it in each call: whether that call ran a public step. */
+extern bool took_public_step;
 
 double ticks_per_ns(void);
 uint64_t overtimes_of(const struct method *method);
@@ -41,5 +45,8 @@ uint64_t overtimes_of(const struct method *method);
 /* Writes a row for each call to standard output, as sampling.py reads them. */
 void interleave(struct method *methods, int count, uintptr_t (*draw_input)(int kind),
 		double seconds);
+
+/* The other end of a method's @peer, which is standard input: takes each turn that it is given. */
+void serve_turns(struct method *method, uintptr_t (*draw_input)(int kind));
 
 #endif

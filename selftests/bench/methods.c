@@ -4,7 +4,10 @@
 
 #include <err.h>
 #include <fixedtime.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "../leakage/baselines.h"
 #include "core/base/clock.h"
@@ -78,13 +81,43 @@ static uint64_t library_overtimes(const struct method *method)
 	return stats.overtimes;
 }
 
+static int start_peer(const char *policy, const struct subject *subject)
+{
+	const char *helper = getenv("BENCH_HELPER");
+	int ends[2];
+	pid_t child;
+
+	if (!helper)
+		errx(2, "set BENCH_HELPER to the path of libfixedtime-preload.so");
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) || (child = fork()) < 0)
+		err(1, "cannot start a process for %s", policy);
+	if (!child) {
+		if (dup2(ends[1], STDIN_FILENO) >= 0 && !setenv("FIXEDTIME_POLICY", policy, 1) &&
+		    !setenv("LD_PRELOAD", helper, 1))
+			execl("/proc/self/exe", "calls", subject->name, NULL);
+		err(1, "cannot start a process for %s", policy);
+	}
+	close(ends[1]);
+	return ends[0];
+}
+
+struct method method_hooked(const struct subject *subject)
+{
+	struct method method = method_named("fixedtime", subject, 0);
+
+	method.run = unprotected;
+	return method;
+}
+
 struct method method_named(const char *name, const struct subject *subject, double budget_ns)
 {
 	struct method method = { .run = unprotected,
 				 .work = subject->work,
 				 .ticks = (uint64_t)(budget_ns * ticks_per_ns()) };
 
-	if (!strcmp(name, "twin") && subject->twin) {
+	if (name[0] == '/') {
+		method.peer = start_peer(name, subject);
+	} else if (!strcmp(name, "twin") && subject->twin) {
 		method.work = subject->twin;
 	} else if (!strcmp(name, "spin")) {
 		method.run = spin;

@@ -18,10 +18,8 @@ CURVES = {
     "rsa": "OpenSSL RSA-2048",
     "ecdsa": "OpenSSL ECDSA P-256",
     "powm": "GMP mpz_powm",
-    "java-rsa": "Bouncy Castle RSA-2048",
-    "java-ecdsa": "Bouncy Castle ECDSA P-256",
 }
-COLUMNS = 3
+COLUMNS = 4
 LEAST_RATE = 1e-4  # where a run with no overtime is drawn
 
 
@@ -32,23 +30,25 @@ def _mark(axes: Any, x: float, y: float, verdict: str, **style: object) -> None:
 
 
 def _cost(rows: Record) -> Figure | None:
-    names = [name for name in CURVES if name in rows]
+    names = [name for name in CURVES if "methods" in rows.get(name, {}).get("tables", {})]
     if not names:
         return None
     columns = min(COLUMNS, len(names))
     height = -(-len(names) // columns)
-    figure = Figure(figsize=(max(3.3 * columns, 7), 2.6 * height + 0.8), layout="constrained")
+    figure = Figure(figsize=(max(2.7 * columns, 7), 2.6 * height + 0.8), layout="constrained")
     for place, name in enumerate(names, 1):
         axes = figure.add_subplot(height, columns, place, title=CURVES[name], xscale="log")
         ours = {line["split of"] for line in rows[name]["tables"]["split"]}
         lines = [line for line in rows[name]["tables"]["methods"] if line["method"] in ours]
+        lines = [line for line in lines if line["method"] != "one-budget"]
+        lines.sort(key=lambda line: line["overtimes"]["value"])
         rates = [max(line["overtimes"]["value"], LEAST_RATE) for line in lines]
         middle, low, high = ([x["ratio"][key] for x in lines] for key in ("value", "low", "high"))
         axes.plot(rates, middle, **STYLES[0])
         axes.vlines(rates, low, high, color=STYLES[0]["color"], alpha=0.4)
         for rate, ratio, line in zip(rates, middle, lines, strict=True):
             _mark(axes, rate, ratio, line["verdict"])
-        for target in rows[name]["targets"]:
+        for target in rows[name]["targets"][:1]:
             axes.axhline(target["limit"], linewidth=1, **STYLES[1])
         axes.set(xlim=(LEAST_RATE / 1.5, 1), ylim=(1, None))
         axes.xaxis.set_major_formatter(ticker.FuncFormatter(lambda x, _: f"{100 * x:g}%"))

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Builds and runs the benchmarks' programs, and gets budgets from the profiler."""
 
+import contextlib
 import functools
 import os
 import subprocess
@@ -14,15 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.console import Console
 
+import evidence.sampling
 from fixedtime import launch
 from fixedtime.errors import UserError
-from fixedtime.profile import budgets, recording
+from fixedtime.profile import budgets, plans, recording
 from harness.support import PROGRAMS, ROOT, write_policy
 
 # As interleave.c and Signing.java write it.
-ROW = np.dtype([("method", "u1"), ("class", "u1"), ("late", "u1"), ("unused", "u1"), ("ns", "f4")])
+ROW = np.dtype([("method", "u1"), ("class", "u1"), ("late", "u1"), ("step", "u1"), ("ns", "f4")])
 SMOKE_SHARE = 0.02
 TIMEOUT_S = 900
+LOADS = ("idle", "light")  # what else runs on the timed CPU
 
 Rows = NDArray[np.void]
 Command = Sequence[object]
@@ -32,8 +35,13 @@ console = Console(stderr=True, highlight=False, markup=False)
 @dataclass(frozen=True)
 class Setting:
     smoke: bool
-    rate: float  # of overruns, for the profiler
+    asked_rate: float | None  # of overruns, for the profiler; None is its default
     folder: Path  # for policies and keys
+    loads: Sequence[str] = LOADS
+
+    @property
+    def rate(self) -> float:
+        return self.asked_rate or budgets.DEFAULT_RATE
 
     def seconds(self, full: float) -> float:
         return full * SMOKE_SHARE if self.smoke else full
@@ -96,13 +104,39 @@ def built(name: str) -> Path:
     return path
 
 
+def timed_cpu() -> int:
+    return max(os.sched_getaffinity(0))
+
+
+def on_timed_cpu(command: Command) -> Command:
+    return ["taskset", "-c", timed_cpu(), *command]
+
+
+@contextlib.contextmanager
+def pinned() -> Iterator[None]:
+    """The same for this process, and so for all that it starts."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {timed_cpu()})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def neighbour(load: str) -> contextlib.AbstractContextManager[None]:
+    built("leakage-neighbour")
+    return evidence.sampling.neighbour("none" if load == "idle" else load, timed_cpu())
+
+
 def muffled(command: Command, log: Path | None = None) -> list[str]:
     """Drops the output of a command that inherits our streams. Its errors may go to a log."""
     script = 'exec "$@" >/dev/null' + (' 2>"$0"' if log else "")
     return ["sh", "-c", script, *map(str, (log or "sh", *command))]
 
 
-def profile(command: Command, policy: Path, is_over: Callable[[], bool] = lambda: False) -> Rows:
+def profile_work(
+    command: Command, policy: Path, is_over: Callable[[], bool] = lambda: False
+) -> plans.Work:
     """The samples that `fixedtime profile` would take. A server runs until `is_over`."""
     words = list(map(str, command))
     environment = launch.environment(policy, words, need_budgets=False)
@@ -113,12 +147,20 @@ def profile(command: Command, policy: Path, is_over: Callable[[], bool] = lambda
         recorded = recording.record(muffled([*preload, *words], log), environment, is_over)
     except UserError:
         raise UserError(f"{words[0]} failed while profiled:\n{log.read_text()}") from None
-    return recorded.samples.copy()
+    return plans.Work(recorded.samples.copy(), recorded.kinds)
 
 
-def budget_ns(samples: Rows, rate: float, margin: float = 0) -> int:
-    """What `fixedtime profile` would write; `margin` is a share, not a percentage."""
-    return budgets.fit(samples, rate, margin, scaled=False, absorbs=False, penalty_ns=0).budget_ns
+def profile(command: Command, policy: Path) -> Rows:
+    return profile_work(command, policy).samples
+
+
+def plan(work: plans.Work, rate: float | None) -> plans.Plan:
+    """What `fixedtime profile` would write, with its default margin."""
+    return plans.plan(work, rate, budgets.DEFAULT_MARGIN)
+
+
+def spelled(plan: plans.Plan) -> str:
+    return "".join(f"{key} = {value}\n" for key, value in plan.keys().items())
 
 
 @functools.cache

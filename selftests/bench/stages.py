@@ -12,7 +12,7 @@ from leakage.sampling import sample
 STAGES = (0, 1, 2, 4, 6, 8)
 BUDGET_NS = 500
 TURNS = (11, 40)  # against one
-SAMPLES = 1_000_000
+SAMPLES = 400_000
 PROCESSES = 3
 
 

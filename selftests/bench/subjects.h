@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-extern const struct subject map_subject, powm_subject, rsa_subject, ecdsa_subject;
+extern const struct subject map_subject, powm_subject, rsa_subject, unblinded_subject,
+	ecdsa_subject;
 
 #ifdef __cplusplus
 }

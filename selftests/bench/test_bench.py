@@ -13,7 +13,7 @@ from fixedtime.judge import Verdict
 from harness.support import ROOT, run
 
 BENCH = ROOT / "scripts/bench"
-QUICK = ["empty", "syscalls", "hook", "ecdsa", "java-ecdsa", "nginx-ecdsa", "sleep", "memory"]
+QUICK = "empty syscalls hook startup ecdsa java-ecdsa nginx-ecdsa sleep memory".split()
 
 
 def smoke(folder, *arguments):
@@ -69,6 +69,18 @@ def test_the_split_gives_each_part_its_share():
 def test_only_a_pad_that_was_found_not_to_leak_meets_its_target(verdict):
     target = Target("cheap", Figure.of([1.0], "×"), "at most", 2, verdict)
     assert target.met == (verdict == Verdict.NO_LEAK)
+
+
+def test_the_floor_leaves_public_steps_out():
+    rows = np.zeros(102, ROW)
+    rows["ns"], rows["step"] = [90] * 50 + [110] * 50 + [500] * 2, [0] * 100 + [1] * 2
+    assert Comparison(["none"], [rows]).floor().value == pytest.approx(1.1)
+
+
+def test_a_target_is_void_unless_its_control_was_detected():
+    for control, met in (Verdict.LEAK, True), (Verdict.NO_LEAK, False):
+        comparison = Comparison([], [], verdicts={"none": control, "fixedtime": Verdict.NO_LEAK})
+        assert comparison.target("cheap", Figure.of([1.0], "×"), 2).met == met
 
 
 def test_help_lists_the_rows_and_an_unknown_one_is_refused():

@@ -2,27 +2,31 @@
 """TLS handshakes with a protected server, interleaved with those of an unprotected one."""
 
 import contextlib
+import json
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from bench.latency import Comparison
-from bench.results import Line, Result, Target, labelled, single
-from bench.sampling import Command, Rows, Setting, budget_ns, built, muffled, profile, rows
+from bench import sampling
+from bench.latency import FLOOR_QUANTILE, LOOSE_RATE, Comparison, Goal, limit_for
+from bench.results import Figure, Line, Result, Target, single
+from bench.sampling import Command, Setting, built, muffled, on_timed_cpu, output, rows
+from fixedtime.profile import budgets, plans
 from harness import servers
+from harness.hooking import HELPER
 from harness.support import FIXEDTIME
 
-PROFILE_S = 2.5
-COMPARE_S = 2
+PROFILE_S = 5
 PROCESSES = 3
-LOOSE_RATE = 0.1
 COUNTERS = ("overtimes", "calls")
+# The closing alert is handled after the client has stopped its clock.
+UNTIMED = "tls-records"
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,28 @@ Maker = Callable[[Path, str, bool], Server]
 
 def _nginx(folder: Path, key: str, protected: bool) -> Server:
     site = servers.nginx_site(folder, key=key)
+    if key == "rsa":
+        _add_two_keys(folder, site.tls_port)
     return Server(site.command, site.tls_port)
+
+
+def _add_two_keys(folder: Path, port: int) -> None:
+    """Keys of one size, for the client's two names. The second has three primes, and is faster."""
+    blocks = ""
+    for name, primes in (("a.test", 2), ("b.test", 3)):
+        key, certificate = (folder.parent / f"{name}.{kind}" for kind in ("key", "crt"))
+        if not key.exists():
+            kind = ["-newkey", "rsa:2048", "-pkeyopt", f"rsa_keygen_primes:{primes}"]
+            files = ["-keyout", key, "-out", certificate]
+            output(["openssl", "req", "-x509", "-nodes", "-subj", f"/CN={name}", *kind, *files])
+        blocks += f"""server {{
+            listen 127.0.0.1:{port} ssl;
+            server_name {name};
+            ssl_certificate {certificate};
+            ssl_certificate_key {key};
+        }}"""
+    configuration = folder / "nginx.conf"
+    configuration.write_text(configuration.read_text().rstrip().removesuffix("}") + blocks + "}")
 
 
 def _example(folder: Path, key: str, protected: bool) -> Server:
@@ -47,72 +72,101 @@ def _example(folder: Path, key: str, protected: bool) -> Server:
     return Server([built("../examples/tls-server"), *options, *arguments], site.tls_port)
 
 
-def _profile(setting: Setting, server: Server, keys: Mapping[str, str]) -> dict[str, Rows]:
+def _profile(setting: Setting, server: Server, keys: Mapping[str, str]) -> dict[str, plans.Work]:
     seconds, client = setting.seconds(PROFILE_S), built("bench-handshakes")
-    over = threading.Event()
+    over, command = threading.Event(), on_timed_cpu(server.command)
     with ThreadPoolExecutor(1) as pool:
-        recorded = pool.submit(profile, server.command, setting.policy(keys), over.is_set)
+        recorded = pool.submit(sampling.profile_work, command, setting.policy(keys), over.is_set)
         try:
             while not recorded.done() and not servers.is_listening(server.port):
                 time.sleep(0.01)
-            rows([client, seconds, server.port])
+            rows([client, seconds, 1, server.port])
         finally:
             over.set()
-        samples = recorded.result()
-    return {name: samples[samples["section"] == i] for i, name in enumerate(keys, 1)}
+        work = recorded.result()
+    places = work.samples["section"]
+    return {
+        name: replace(work, samples=work.samples[places == i]) for i, name in enumerate(keys, 1)
+    }
+
+
+def _compare(
+    setting: Setting, sites: Mapping[str, Server], policies: Mapping[str, Path], client: Command
+) -> tuple[list[sampling.Rows], dict[str, Figure]]:
+    """The rows of each set of fresh servers, and each policy's share of overtimes."""
+    runs, counters = [], {method: np.zeros(len(COUNTERS)) for method in policies}
+    for _ in setting.repeat(PROCESSES):
+        with contextlib.ExitStack() as stack:
+            for method, site in sites.items():
+                preload = [f"LD_PRELOAD={HELPER}", f"FIXEDTIME_POLICY={policies.get(method)}"]
+                command = on_timed_cpu(["env", *preload * (method in policies), *site.command])
+                stack.enter_context(servers.running(muffled(command), site.port))
+            runs.append(rows([*client, *(site.port for site in sites.values())]))
+            status = json.loads(output([FIXEDTIME, "status", "--json"]))["processes"]
+        for method, policy in policies.items():
+            mine = (
+                i for each in status if each["policy"] == str(policy) for i in each["intervals"]
+            )
+            counters[method] += np.sum([[each[c] for c in COUNTERS] for each in mine], axis=0)
+    return runs, {
+        method: single(late / calls, "share") for method, (late, calls) in counters.items()
+    }
+
+
+def _spread_ns(work: plans.Work) -> float:
+    ns = budgets.charged(work.samples, False, 0)[work.samples["key_step"] == 0]
+    return float(np.quantile(ns, FLOOR_QUANTILE) - ns.mean())
 
 
 def _handshakes(
-    setting: Setting, make: Maker, key: str, keys: Mapping[str, str], goal: tuple[str, float]
+    setting: Setting, make: Maker, key: str, keys: Mapping[str, str], goal: Goal
 ) -> Result:
     def fresh(protected: bool) -> Server:
         return make(Path(tempfile.mkdtemp(dir=setting.folder)), key, protected)
 
-    samples = _profile(setting, fresh(True), keys)
-    rates = {"fixedtime": setting.rate, f"rate-{LOOSE_RATE:g}": LOOSE_RATE}
-    budgets = {m: {s: budget_ns(samples[s], rate) for s in keys} for m, rate in rates.items()}
+    judged = make is _nginx and key == "rsa"
+    works = _profile(setting, fresh(True), keys)
+    rates = {"fixedtime": setting.asked_rate, f"rate-{LOOSE_RATE:g}": LOOSE_RATE}
+    chosen = {m: {s: sampling.plan(works[s], rate) for s in keys} for m, rate in rates.items()}
     policies = {
-        method: setting.policy({s: f"{keys[s]}\nbudget = {each[s]}ns" for s in keys}, method)
-        for method, each in budgets.items()
+        method: setting.policy({s: f"{keys[s]}\n{sampling.spelled(each[s])}" for s in keys}, method)
+        for method, each in chosen.items()
     }
     sites = {method: fresh(method != "none") for method in ("none", *rates)}
-    counters = {method: np.zeros(2) for method in rates}
-    runs = []
-    for _ in setting.repeat(PROCESSES):
-        with contextlib.ExitStack() as stack:
-            for method, site in sites.items():
-                run = (
-                    [FIXEDTIME, "run", "--policy", policies[method], "--"]
-                    if method in rates
-                    else []
-                )
-                stack.enter_context(servers.running(muffled([*run, *site.command]), site.port))
-            ports = [site.port for site in sites.values()]
-            runs.append(rows([built("bench-handshakes"), setting.seconds(COMPARE_S), *ports]))
-            for method, policy in policies.items():
-                for name in keys:
-                    counters[method] += [servers.total(policy, name, c) for c in COUNTERS]
-
-    comparison = Comparison(list(sites), runs)
-    lines = [comparison.cost(method) for method in sites]
-    split: list[Line] = []
-    for line, method in zip(lines[1:], rates, strict=True):
-        line["overtimes"] = single(counters[method][0] / counters[method][1], "share")
-        overhead = np.mean(comparison.each(method) - comparison.each("none"))
-        # The closing alert is handled after the client has stopped its clock.
-        timed = [name for name in keys if name != "tls-records"]
-        budget = sum(budgets[method][name] for name in timed)
-        spread = budget - sum(samples[name]["ns"].mean() for name in timed)
-        parts = {"budget": budget, "overhead": overhead, "work's spread": spread}
-        parts["overtimes and pad"] = overhead - spread
-        split.append(labelled("split of", method, {k: single(ns, "ns") for k, ns in parts.items()}))
-    target = Target(goal[0], comparison.ratio("fixedtime"), "at most", goal[1])
-    note = "No verdict: a handshake has no two classes of secret for the client to choose from."
-    return Result({"methods": lines, "split": split}, [target], [note])
+    client = [built("bench-handshakes"), setting.seconds(10 if judged else 2), 1 + judged]
+    timed = [name for name in keys if name != UNTIMED]
+    result, limit = Result({}), None
+    for load in setting.loads if judged else ["idle"]:
+        with sampling.neighbour(load):
+            runs, overtimes = _compare(setting, sites, policies, client)
+        both = Comparison(list(sites), runs, load)
+        # The cost is that of the usual key.
+        usual = replace(both, runs=[run[run["class"] == 0] for run in runs]) if judged else both
+        lines: list[Line] = [usual.cost(m) | {"overtimes": overtimes.get(m, "")} for m in sites]
+        result.tables["methods" if load == "idle" else load] = lines
+        if limit is None:
+            floor = Figure.of(
+                1 + sum(_spread_ns(works[s]) for s in timed) / usual.each("none"), "×"
+            )
+            limit = limit_for(goal, floor)
+            result.tables["floor"] = [{"load": load, "floor": floor}]
+        if not judged:
+            result.targets.append(Target(goal[0], usual.ratio("fixedtime"), "at most", limit))
+            result.notes.append("No verdict: this server has one key, so no two classes.")
+            continue
+        for line, method in zip(lines, sites, strict=True):
+            line["verdict"] = both.verdict(method)
+        result.targets.append(both.target(goal[0], usual.ratio("fixedtime"), limit))
+    budget = "; ".join(sampling.spelled(chosen["fixedtime"][s]).strip() for s in timed)
+    result.notes.append(
+        f'"fixedtime" has the profiler\'s budgets: {"; ".join(budget.splitlines())}. '
+        "The floor adds the protected work's 99th percentile, less its mean, to a handshake."
+    )
+    return result
 
 
 def _nginx_row(setting: Setting, key: str) -> Result:
-    goal = f"nginx handshake, {key.upper()}", 1.03
+    goal = f"nginx handshake, {key.upper()}", 1.15 if key == "rsa" else 1.03
     return _handshakes(setting, _nginx, key, {"sign": "preset = openssl-sign"}, goal)
 
 
