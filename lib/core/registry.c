@@ -164,31 +164,18 @@ static uint64_t coarse_now_ns(void)
 }
 
 /* The path is made absolute because a reload may come after a chdir(). */
-static int load_policy(void)
+static int adopt(struct ft_policy *loaded, const char *path)
 {
-	const char *path = secure_getenv("FIXEDTIME_POLICY");
-	struct ft_policy *loaded = NULL;
 	size_t used = 0;
-	int error;
 
-	if (policy)
-		return 0;
-	if (!path || !*path)
-		path = FT_SYSTEM_POLICY;
-	error = ft_policy_read(path, 0, false, &loaded);
-	if (!loaded)
-		return error;
 	for (size_t i = 0; i < loaded->section_count; i++) {
 		const struct ft_section *section = &loaded->sections[i];
 
-		if (find(section->name)) {
-			error = ft_fail(
+		if (find(section->name))
+			return ft_fail(
 				EEXIST,
 				"%s:%u: the program has created an interval \"%s\" too; rename one",
 				path, section->line, section->name);
-			ft_policy_free(loaded);
-			return error;
-		}
 	}
 
 	if (*path != '/' && getcwd(policy_path, sizeof(policy_path)))
@@ -206,6 +193,32 @@ static int load_policy(void)
 	next_refresh_ns = coarse_now_ns() + FT_NS_PER_S;
 	policy = loaded;
 	return 0;
+}
+
+static int load_policy(void)
+{
+	const char *path = secure_getenv("FIXEDTIME_POLICY");
+	struct ft_policy *loaded = NULL;
+	int error;
+
+	if (policy)
+		return 0;
+	if (!path || !*path)
+		path = FT_SYSTEM_POLICY;
+	error = ft_policy_read(path, 0, false, &loaded);
+	if (!loaded)
+		return error;
+	error = adopt(loaded, path);
+	if (error)
+		ft_policy_free(loaded);
+	return error;
+}
+
+int ft_registry_adopt(struct ft_policy *loaded, const char *path)
+{
+	struct guard guard = enter();
+
+	return leave(guard, policy ? 0 : adopt(loaded, path));
 }
 
 void ft_registry_refresh(void)

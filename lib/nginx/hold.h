@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* Where nginx hands a request and its reply to the module. */
+#ifndef FT_HOLD_H
+#define FT_HOLD_H
+
+#include "module.h"
+
+/* A handler of the rewrite phase, since "return" and "if" answer from there. */
+ngx_int_t ft_hold_phase(ngx_http_request_t *r);
+
+ngx_int_t ft_hold_header_filter(ngx_http_request_t *r);
+ngx_int_t ft_hold_body_filter(ngx_http_request_t *r, ngx_chain_t *in);
+
+#endif

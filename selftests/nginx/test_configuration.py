@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: MIT
+"""The module's directives, its policy, and the commands that work with it."""
+
+import json
+import os
+import re
+import signal
+import time
+
+import pytest
+
+from fixedtime.units import parse_time
+from harness.support import FIXEDTIME, fixedtime, run, write_policy
+from nginx.front import Front, eventually, fetch
+
+POLICY = "[login]\nbudget = 50ms\n"
+LOGIN = "location /login { fixedtime login; return 200; }"
+
+
+@pytest.mark.parametrize(
+    ("policy", "text", "complaint"),
+    [
+        (POLICY, "fixedtime other;", r"has no section \[other\].* in .*nginx.conf:\d+"),
+        ("[login]\nwait = spin\n", "fixedtime login;", r"policy.ini:1: \[login\] has no budget"),
+        ("[login]\nbudget = 12\n", "fixedtime login;", "policy.ini:2: .*has no unit"),
+        (POLICY + "require = isolation\n", "fixedtime login;", "has require = isolation"),
+        (POLICY + "stalls = credit\n", "fixedtime login;", "has stalls = credit"),
+        (POLICY, "fixedtime login admit=0;", '"admit=0" is out of range'),
+        (POLICY, "fixedtime login queue=many;", '"queue=many" is out of range'),
+        (POLICY, "fixedtime login buffer=0;", '"buffer=0" is not a size'),
+        (POLICY, "fixedtime login places=2;", '"places=2" is unknown'),
+        (POLICY, "fixedtime login; fixedtime login;", "is duplicate"),
+        (POLICY, "fixedtime login admit=2; location /a { fixedtime login admit=3; }", "differs"),
+        (POLICY, "fixedtime login; post_action /after;", "post_action would overwrite"),
+    ],
+)
+def test_a_bad_configuration_fails_the_check(tmp_path, sanitized, policy, text, complaint):
+    front = Front(tmp_path, policy, f"location / {{ {text} }}", sanitized)
+    assert re.search(complaint, run(*front.command, "-t", status=1).stderr)
+
+
+def test_the_policy_must_be_named_present_and_safe(tmp_path):
+    front = Front(tmp_path, POLICY, LOGIN)
+    run(*front.command, "-t")
+    front.policy.chmod(0o666)
+    assert "writable by other users" in run(*front.command, "-t", status=1).stderr
+    front.policy.unlink()
+    assert "cannot read the policy" in run(*front.command, "-t", status=1).stderr
+    conf = tmp_path / "nginx.conf"
+    conf.write_text(re.sub("fixedtime_policy .*", "", conf.read_text()))
+    assert "there is no policy" in run(*front.command, "-t", status=1).stderr
+
+
+def test_status_counts_held_replies_and_no_others(tmp_path):
+    locations = "location / { fixedtime login; location /off { fixedtime off; return 204; } }"
+    with Front(tmp_path, POLICY, locations).serving() as front:
+        assert [fetch(front.port, path)[0].status for path in ("/a", "/off", "/b")] == [
+            404,
+            204,
+            404,
+        ]
+        processes = json.loads(fixedtime("status", "--json").stdout)["processes"]
+        (worker,) = [each for each in processes if each["pid"] in front.worker_pids()]
+    (login,) = worker["intervals"]
+    assert worker["policy"] == str(front.policy)
+    assert (login["name"], login["calls"], login["level"]) == ("login", 2, "padding")
+
+
+def test_an_edited_budget_needs_no_reload_and_a_bad_edit_changes_nothing(tmp_path):
+    with Front(tmp_path, POLICY, LOGIN).serving() as front:
+        front.policy.write_text("[login]\nbudget = 300ms\n")
+        time.sleep(1.1)
+        assert fetch(front.port, "/login")[1] >= 0.3
+        front.policy.write_text("[login]\n")
+        front.master.send_signal(signal.SIGHUP)
+        eventually(lambda: "has no budget" in front.log)
+        assert fetch(front.port, "/login")[1] >= 0.3
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root's workers change their user")
+def test_workers_need_not_be_able_to_read_the_policy(tmp_path):
+    front = Front(tmp_path, POLICY, LOGIN, main="user nobody nogroup;")
+    front.policy.chmod(0o600)
+    with front.serving():
+        reply, seconds = fetch(front.port, "/login")
+    assert (reply.status, seconds >= 0.05) == (200, True)
+
+
+def test_profile_writes_a_budget_that_holds_the_upstream(tmp_path, upstream):
+    locations = f"location /login {{ fixedtime login; proxy_pass http://{upstream.address}; }}"
+    user = "user nobody nogroup;" if os.geteuid() == 0 else ""
+    front = Front(tmp_path, "[login]\n", locations, main=user)
+    with front.serving([FIXEDTIME, "profile", "--stress", "none", "--policy", front.policy, "--"]):
+        for work in 0, 0.02, 0, 0.02:
+            assert fetch(front.port, f"/login?work={work}")[0].status == 200
+    assert front.master.returncode == 0
+    written = dict(re.findall(r"(\w+) = (.*)", front.policy.read_text()))
+    assert parse_time(written["budget"]) > 20e6
+    assert written["stalls"] == "absorb"
+    with front.serving():
+        assert fetch(front.port, "/login")[1] > 0.02
+
+
+def test_the_helper_and_the_module_share_one_policy(tmp_path):
+    policy = POLICY + "[basic]\npreset = nginx-auth-basic\nbudget = 20ms\n"
+    front = Front(tmp_path, policy, LOGIN)
+    with front.serving([FIXEDTIME, "run", "--policy", front.policy, "--"]):
+        assert fetch(front.port, "/login")[1] >= 0.05
+    other = write_policy(tmp_path, policy, "other.ini")
+    refusal = fixedtime("run", "--policy", other, "--", *front.command, "-t", status=1)
+    assert "use one file for both" in refusal.stderr

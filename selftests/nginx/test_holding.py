@@ -1,0 +1,312 @@
+# SPDX-License-Identifier: MIT
+"""Nothing of a protected location's reply comes before the deadline, and all of it comes then."""
+
+import base64
+import contextlib
+import gzip
+import socket
+import struct
+import time
+
+import h2.connection
+import h2.events
+import pytest
+
+from harness.servers import free_port
+from nginx.front import Front, Replies, connect, eventually, fetch, receive, request, send
+
+BUDGET = 0.06
+PAGE = b"a line of a page\n" * 10_000
+
+
+def basic(user):
+    return {"headers": [f"Authorization: Basic {base64.b64encode(user.encode()).decode()}"]}
+
+
+@pytest.fixture(scope="module")
+def front(tmp_path_factory, upstream, sanitized):
+    folder = tmp_path_factory.mktemp("holding")
+    (folder / "page.html").write_bytes(PAGE)
+    (folder / "include.html").write_text('<!--# include virtual="/open?size=9" --> and the rest')
+    proxy = f"proxy_pass http://{upstream.address};"
+    protected = {
+        "/proxy": proxy,
+        "/unbuffered": f"{proxy} proxy_buffering off; proxy_request_buffering off;",
+        "/cached": f"{proxy} proxy_cache pages; proxy_cache_valid 1h;",
+        "/gzip": f"{proxy} gzip on;",
+        "/down": f"proxy_pass http://127.0.0.1:{free_port()};",
+        "/timeout": f"{proxy} proxy_read_timeout 10ms;",
+        "/fastcgi": f"fastcgi_pass {upstream.address};",
+        "/uwsgi": f"uwsgi_pass {upstream.address};",
+        "/basic": "auth_basic test; auth_basic_user_file users; empty_gif;",
+        "/delegated": "auth_request /ask; empty_gif;",
+        "/mirrored": "mirror /open; empty_gif;",
+        "/return": "if ($arg_token = right) { return 200 yes; } return 403;",
+        "/drop": "return 444;",
+        "/denied": "deny all;",
+        "/rewrite": "rewrite ^ /open last;",
+        "/tried": "try_files /absent @named;",
+        "/intercepted": f"{proxy} proxy_intercept_errors on; error_page 401 = /open?$args&;",
+        "/page.html": "sendfile on;",
+        "/threaded": f"aio threads; alias {folder}/page.html;",
+        "/include.html": "ssi on;",
+        "/outer": "location /outer/inner { return 200 inner; }",
+        "@later": proxy,
+    }
+    locations = "".join(
+        f"location {path} {{ fixedtime login admit=100; {text} }}\n"
+        for path, text in protected.items()
+    )
+    locations += f"""
+        location /small {{ fixedtime login buffer=4k; {proxy} }}
+        location /limited {{ limit_req zone=rate; try_files /absent @later; }}
+        location /misplaced {{ auth_request /proxy; empty_gif; }}
+        location /ask {{ proxy_pass http://{upstream.address}/?status=401; }}
+        location /open {{ {proxy} }}
+        location @named {{ {proxy} }}"""
+    http = """proxy_cache_path cache keys_zone=pages:1m; proxy_cache_key $server_port$request_uri;
+        limit_req_zone $server_port zone=rate:1m rate=1r/m;"""
+    policy = f"[login]\nbudget = {BUDGET}s\n"
+    with Front(folder, policy, locations, sanitized, http=http).serving() as front:
+        yield front
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "status"),
+    [
+        ("/proxy", {}, 200),
+        ("/proxy?size=0", {}, 200),
+        ("/proxy?size=900000", {}, 200),
+        ("/proxy?then=eof", {}, 200),
+        ("/proxy?status=204&size=0", {}, 204),
+        ("/proxy?status=500", {}, 500),
+        ("/proxy?then=close", {}, 502),
+        ("/proxy?then=cut", {}, 200),
+        ("/proxy?accel=/open", {}, 200),
+        ("/proxy", {"method": "HEAD"}, 200),
+        ("/proxy", {"method": "POST", "body": PAGE}, 200),
+        ("/unbuffered", {"method": "POST", "body": PAGE}, 200),
+        ("/unbuffered?then=cut", {}, 200),
+        ("/cached", {}, 200),
+        ("/cached", {"method": "HEAD"}, 200),
+        ("/down", {}, 502),
+        ("/timeout?work=2", {}, 504),
+        ("/fastcgi", {}, 401),
+        ("/uwsgi", {}, 401),
+        ("/basic", basic("alice:correct horse"), 200),
+        ("/basic", basic("alice:wrong"), 401),
+        ("/basic", basic("bobby:wrong"), 401),
+        ("/delegated", {}, 401),
+        ("/mirrored", {}, 200),
+        ("/return?token=right", {}, 200),
+        ("/return", {"method": "POST", "body": b"unread"}, 403),
+        ("/drop", {}, None),
+        ("/denied", {}, 403),
+        ("/rewrite", {}, 200),
+        ("/tried", {}, 200),
+        ("/intercepted?status=401", {}, 401),
+        ("/page.html", {}, 200),
+        ("/page.html", {"headers": ["Range: bytes=5-9"]}, 206),
+        ("/page.html", {"headers": ["Range: bytes=999999-"]}, 416),
+        ("/page.html", {"headers": ["If-None-Match: *"]}, 304),
+        ("/page.html", {"headers": ['If-Match: "other"']}, 412),
+        ("/threaded", {}, 200),
+        ("/include.html", {}, 200),
+        ("/outer/inner", {}, 200),
+    ],
+)
+def test_a_reply_is_held_and_unchanged(front, path, options, status):
+    held, seconds = fetch(front.port, path, **options)
+    bare, _ = fetch(front.bare_port, path, **options)
+    assert seconds >= BUDGET
+    assert held.status == bare.status == status
+    if status and not bare.whole:
+        bare.headers["Connection"] = "close"  # nginx knows by the deadline that it will close
+    assert (held.headers, held.body, held.whole) == (bare.headers, bare.body, bare.whole)
+
+
+def test_a_compressed_reply_is_held(front):
+    reply, seconds = fetch(
+        front.port, "/gzip", "POST", headers=["Accept-Encoding: gzip"], body=PAGE
+    )
+    assert seconds >= BUDGET
+    assert gzip.decompress(reply.body) == PAGE
+
+
+def test_tls_sends_no_record_early(front):
+    client = front.connect(tls=True)
+    start = time.monotonic()
+    client.sendall(request("/proxy", "POST", body=PAGE))
+    reply = receive(client)
+    assert reply.first_byte - start >= BUDGET
+    assert reply.body == PAGE
+
+
+def test_the_clock_starts_at_the_last_byte(front):
+    text = request("/proxy", "POST", body=b"user=alice")
+    client = front.connect()
+    for part in text[:20], text[20:-1]:
+        client.sendall(part)
+        time.sleep(0.7 * BUDGET)
+    start = time.monotonic()
+    client.sendall(text[-1:])
+    reply = receive(client)
+    assert reply.first_byte - start >= BUDGET
+    assert reply.body == b"user=alice"
+
+
+def test_pipelined_requests_are_each_held_in_turn(front):
+    with front.connect() as client:
+        start = time.monotonic()
+        client.sendall(request("/proxy?size=1") + request("/open?size=2"))
+        time.sleep(BUDGET / 4)
+        client.sendall(request("/proxy?size=3"))
+        replies = Replies(client)
+        for size, budgets in (1, 1), (2, 1), (3, 2):
+            reply = replies.next()
+            assert len(reply.body) == size
+            assert reply.first_byte - start >= budgets * BUDGET
+
+
+def test_late_work_waits_for_the_next_rung_and_is_logged(front):
+    assert fetch(front.port, f"/proxy?work={1.1 * BUDGET}")[1] >= 2 * BUDGET
+    eventually(lambda: "[login] missed its deadline" in front.log or not fetch(front.port, "/drop"))
+
+
+@pytest.mark.parametrize("path", ["/proxy?work=0", "/proxy?work=.03", "/intercepted?status=401"])
+def test_a_half_close_does_not_show_whether_the_work_has_ended(front, path):
+    start = time.monotonic()
+    client = send(front.port, path)
+    time.sleep(0.01)
+    client.shutdown(socket.SHUT_WR)
+    reply = receive(client)
+    assert reply.first_byte - start >= BUDGET
+    assert reply.body == b"01234"
+
+
+def test_without_the_module_a_half_close_does_show_it(front, upstream):
+    gate = upstream.gate("half")
+    client = send(front.bare_port, "/proxy?gate=half")
+    client.shutdown(socket.SHUT_WR)
+    assert receive(client).status is None
+    gate.set()
+
+
+def test_clients_that_reset_leave_the_worker_sound(front):
+    for path in "/proxy", "/proxy?work=.03", "/drop", "/include.html", "/small?then=stream":
+        with send(front.port, path) as client:
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            time.sleep(0.005)
+    assert fetch(front.port, "/proxy?work=.03")[0].status == 200
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "cause"),
+    [
+        ("/small?size=4096", 200, ""),
+        ("/small?size=4097", 503, "larger than its buffer"),
+        ("/small?size=4000&then=stream", 503, "larger than its buffer"),
+        ("/small?status=101", 502, "upgraded connection"),
+    ],
+)
+def test_a_reply_that_cannot_be_kept_is_replaced_at_the_deadline(front, path, status, cause):
+    reply, seconds = fetch(front.port, path, headers=["Upgrade: websocket"])
+    assert (reply.status, reply.whole) == (status, True)
+    assert seconds >= BUDGET
+    assert cause in front.log
+
+
+def test_a_subrequest_cannot_run_a_protected_location_unheld(front):
+    assert fetch(front.port, "/misplaced")[0].status == 500
+    assert "a subrequest has no reply to hold" in front.log
+
+
+def test_a_rate_limit_can_come_before_the_queue(front):
+    reply, seconds = fetch(front.port, "/limited")
+    assert (reply.status, seconds >= BUDGET) == (200, True)
+    assert fetch(front.port, "/limited")[0].status == 503
+
+
+class Streams:
+    """An HTTP/2 connection."""
+
+    def __init__(self, client):
+        self.client, self.state = client, h2.connection.H2Connection()
+        self.state.initiate_connection()
+
+    def open(self, path, body=b""):
+        number = self.state.get_next_available_stream_id()
+        method = "POST" if body else "GET"
+        headers = {":method": method, ":path": path, ":scheme": "https", ":authority": "localhost"}
+        self.state.send_headers(number, list(headers.items()), end_stream=not body)
+        if body:
+            self.state.send_data(number, body, end_stream=True)
+        self.flush()
+        return number
+
+    def flush(self):
+        self.client.sendall(self.state.data_to_send())
+
+    def collect(self, number):
+        """The time of the stream's first frame, its status and its body."""
+        first, status, body = None, None, b""
+        while data := self.client.recv(1 << 16):
+            for event in self.state.receive_data(data):
+                is_credit = isinstance(event, h2.events.WindowUpdated)
+                if is_credit or getattr(event, "stream_id", 0) != number:
+                    continue
+                first = first or time.monotonic()
+                if isinstance(event, h2.events.ResponseReceived):
+                    status = int(dict(event.headers)[b":status"])
+                elif isinstance(event, h2.events.DataReceived):
+                    body += event.data
+                    self.state.acknowledge_received_data(event.flow_controlled_length, number)
+                else:
+                    return first, status, body
+            self.flush()
+        raise ConnectionError("closed before the stream ended")
+
+
+@pytest.mark.parametrize(
+    ("path", "sent", "status", "body"),
+    [
+        ("/proxy", b"user=alice", 200, b"user=alice"),
+        ("/proxy?status=204&size=0", b"", 204, b""),
+        ("/proxy?then=cut", b"", 200, b"0123"),
+        ("/page.html", b"", 200, PAGE),
+        ("/fastcgi", b"", 401, b"from FastCGI"),
+        ("/small?size=5000", b"", 503, b""),
+        ("/drop", b"", None, b""),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_http2_sends_no_frame_early(front, path, sent, status, body):
+    with front.connect(tls=True, alpn="h2") as client:
+        streams, start = Streams(client), time.monotonic()
+        first, *reply = streams.collect(streams.open(path, sent))
+    assert first - start >= BUDGET
+    assert reply == [status, body]
+
+
+def test_a_held_stream_does_not_hold_its_neighbours(front, upstream):
+    gate = upstream.gate("neighbour")
+    with connect(front.h2_port) as client:
+        streams = Streams(client)
+        held = streams.open("/proxy?gate=neighbour")
+        assert streams.collect(streams.open("/open"))[1] == 200
+        gate.set()
+        assert streams.collect(held)[1] == 200
+
+
+@pytest.mark.parametrize("closes", [False, True])
+def test_http2_clients_that_give_up_leave_the_worker_sound(front, closes):
+    with contextlib.closing(connect(front.h2_port)) as client:
+        streams = Streams(client)
+        paths = "/proxy", "/proxy?work=.03", "/drop", "/small?size=5000", "/include.html"
+        numbers = [streams.open(path) for path in paths]
+        time.sleep(0.01)
+        if not closes:
+            for number in numbers:
+                streams.state.reset_stream(number)
+            assert streams.collect(streams.open("/proxy?work=.03"))[1] == 200
+    assert fetch(front.port, "/proxy?work=.03")[0].status == 200
