@@ -98,7 +98,9 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 		page->named = interval;
 		memcpy((void *)page->control->name, interval->name, FIXEDTIME_NAME_SIZE - 1);
 	}
-	error = ft_link_random(&thread->link, thread->call.pad.noise, FT_NOISE_BYTES);
+	if (!page->noise_unspent)
+		error = ft_link_random(&thread->link, thread->call.pad.noise, FT_NOISE_BYTES);
+	page->noise_unspent = false;
 	if (error) {
 		give_back_core(thread);
 	} else if (!ft_profiles(interval)) {
@@ -304,8 +306,10 @@ static void pad_out(struct ft_thread *thread)
 	if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM) {
 		if (ft_profiles(interval)
 			    ? !thread->call.trial.evicted
-			    : ft_pad_try_early(&thread->call.pad, thread->call.warm_budget_ns))
+			    : ft_pad_try_early(&thread->call.pad, thread->call.warm_budget_ns)) {
+			thread->link.page->noise_unspent = true;
 			goto out;
+		}
 		ft_counters_of(interval)->slow_exits++;
 		ft_regions_load(interval);
 	}

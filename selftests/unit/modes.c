@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "calls.h"
+#include "filter.h"
 
 #define WARM(...) CREATE("warm", .mode = FIXED_TIME_MODE_WARM, __VA_ARGS__)
 
@@ -39,6 +40,25 @@ TEST(a_brief_warm_budget_is_waited_for)
 
 		EXPECT(ns >= (stats(interval).slow_exits > slow ? 20000 : 500));
 	}
+}
+
+/* The thread's pool of random bytes serves under 500 calls. */
+TEST(only_a_slow_exit_spends_randomness)
+{
+	static const int denied[] = { SYS_getrandom, SYS_ioctl };
+	struct fixed_time_interval *interval = WARM(.warm_budget_ns = 50000, .budget_ns = 99000);
+	int error = 0;
+
+	EXPECT(!fixed_time_declare(interval, table, sizeof(table)));
+	timed_call(interval, 0);
+	filter(denied, 2, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
+	for (int i = 0; i < 1000; i++)
+		timed_call(interval, 0);
+	for (int i = 0; i < 500 && !(error = fixed_time_begin(interval)); i++) {
+		spin(60000);
+		EXPECT(!fixed_time_end(interval));
+	}
+	EXPECT(error == -EIO);
 }
 
 static void note_frame(void *frame)

@@ -28,6 +28,7 @@ struct ft_link_page {
 	struct ft_sched sched;
 	bool tlb_prepared;
 	uint64_t tlb_sweep_ns;
+	bool noise_unspent; /* the last call ran no stages, so the next takes its random bytes */
 	size_t random_left;
 	uint8_t random[3584];
 };
