@@ -118,9 +118,35 @@ static int take_core(struct ft_thread *thread, const struct fixed_time_interval 
 	return explain(interval, need, error);
 }
 
-int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interval)
+int ft_admit_overtimes(const struct fixed_time_interval *interval)
 {
 	uint64_t limit = ft_setting(interval, FT_KEY_MAX_OVERTIMES);
+
+	if (limit && interval->family->overtimes >= limit)
+		return ft_fail(
+			ETIME,
+			"[%s] is refused after %" PRIu64
+			" overtimes; raise its budget and max_overtimes, and consider new keys",
+			interval->name, limit);
+	return 0;
+}
+
+int ft_refuse_reentry(const struct fixed_time_interval *interval)
+{
+	return ft_fail(
+		EDEADLK,
+		"[%s] was entered from inside libfixedtime, by a signal handler or a hook on a function that it calls; block the signal or move the hook",
+		interval->name);
+}
+
+int ft_refuse_length(const struct fixed_time_interval *interval, uint64_t length)
+{
+	return ft_fail(EOVERFLOW, "[%s] would take over an hour for a length of %" PRIu64,
+		       interval->name, length);
+}
+
+int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interval)
+{
 	int error = meet_level(thread, interval);
 
 	if (!error && thread->call.depth)
@@ -132,12 +158,8 @@ int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interva
 			EIO,
 			"[%s] is refused: the module can no longer protect this thread; see \"fixedtime events\"",
 			interval->name);
-	if (limit && interval->family->overtimes >= limit)
-		return ft_fail(
-			ETIME,
-			"[%s] is refused after %" PRIu64
-			" overtimes; raise its budget and max_overtimes, and consider new keys",
-			interval->name, limit);
-	error = set_up_mode(thread, interval);
+	error = ft_admit_overtimes(interval);
+	if (!error)
+		error = set_up_mode(thread, interval);
 	return error ? error : take_core(thread, interval);
 }

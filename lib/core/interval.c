@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Opens and closes an interval: the path of every protected call. */
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "core/base/clock.h"
@@ -66,7 +65,9 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	unsigned __int128 scaled_ns, budget_ns;
 	int error;
 
-	if (kind || ft_setting(interval, FT_KEY_BUDGET) > FT_SHORT_BUDGET_NS)
+	if (kind ||
+	    ft_setting(interval, FT_KEY_BUDGET) + length * ft_setting(interval, FT_KEY_PER_UNIT) >
+		    FT_SHORT_BUDGET_NS)
 		thread->call.pad.entry = ft_clock_read();
 	if (interval->section && ft_setting(interval, FT_KEY_RELOAD) && !ft_profile)
 		ft_registry_refresh();
@@ -78,8 +79,7 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	scaled_ns = (unsigned __int128)length * ft_setting(interval, FT_KEY_PER_UNIT);
 	budget_ns = scaled_ns + ft_steps_prepare(&thread->call.steps, interval, kind);
 	if (budget_ns > FT_MAX_TIME_NS)
-		return ft_fail(EOVERFLOW, "[%s] would take over an hour for a length of %" PRIu64,
-			       interval->name, length);
+		return ft_refuse_length(interval, length);
 	deadline->budget_ns = (uint64_t)budget_ns + extra_ns;
 	deadline->penalty_ns = ft_setting(interval, FT_KEY_PENALTY);
 	deadline->refill_ns = ft_setting(interval, FT_KEY_REFILL);
@@ -200,10 +200,7 @@ static int open_call(struct fixed_time_interval *interval, uint64_t length, uint
 	if (!interval)
 		return ft_fail(EINVAL, "fixed_time_begin: the interval is NULL");
 	if (thread->busy)
-		return ft_fail(
-			EDEADLK,
-			"[%s] was entered from inside libfixedtime, by a signal handler or a hook on a function that it calls; block the signal or move the hook",
-			interval->name);
+		return ft_refuse_reentry(interval);
 
 	thread->busy++;
 	error = thread->call.depth ? nest(thread, interval, length)

@@ -51,6 +51,11 @@ int ft_admit_check(const struct fixed_time_interval *interval);
 /* On each call: the same, and sets up what is needed. */
 int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interval);
 
+/* The refusals that calls and tickets share. Only the first can return 0. */
+int ft_admit_overtimes(const struct fixed_time_interval *interval);
+int ft_refuse_reentry(const struct fixed_time_interval *interval);
+int ft_refuse_length(const struct fixed_time_interval *interval, uint64_t length);
+
 /* Both add @extra_ns to the budget. The second refuses the modes that must call the work. */
 int ft_interval_open(struct fixed_time_interval *interval, uint64_t length, uint64_t extra_ns);
 int ft_interval_begin(struct fixed_time_interval *interval, uint64_t length, uint64_t extra_ns);

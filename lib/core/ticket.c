@@ -8,7 +8,6 @@
  * unless it is seen between then and the deadline, wherever the time went.
  */
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/param.h>
 
 #include "core/base/clock.h"
@@ -70,16 +69,9 @@ static int admit(const struct fixed_time_interval *interval)
 	for (int key = 0; key < FT_KEY_COUNT; key++)
 		value[key] = ft_setting(interval, key);
 	error = ft_ticket_check(interval->name, value);
-	if (error)
-		return error;
-	if (value[FT_KEY_MAX_OVERTIMES] &&
-	    interval->family->overtimes >= value[FT_KEY_MAX_OVERTIMES])
-		return ft_fail(
-			ETIME,
-			"[%s] is refused after %" PRIu64
-			" overtimes; raise its budget and max_overtimes, and consider new keys",
-			interval->name, value[FT_KEY_MAX_OVERTIMES]);
-	return ft_thread_connect(&ft_self);
+	if (!error)
+		error = ft_admit_overtimes(interval);
+	return error ? error : ft_thread_connect(&ft_self);
 }
 
 /* Everything whose time may vary comes here, before the clock is read. */
@@ -95,8 +87,7 @@ static int prepare(struct ticket *ticket, uint64_t length)
 	budget_ns = (unsigned __int128)length * ft_setting(interval, FT_KEY_PER_UNIT) +
 		    ft_setting(interval, FT_KEY_BUDGET);
 	if (budget_ns > FT_MAX_TIME_NS)
-		return ft_fail(EOVERFLOW, "[%s] would take over an hour for a length of %" PRIu64,
-			       interval->name, length);
+		return ft_refuse_length(interval, length);
 	ticket->deadline.budget_ns = (uint64_t)budget_ns;
 	error = admit(interval);
 	return error ? error : ft_link_random(&ft_self.link, ticket->noise, FT_NOISE_BYTES);
@@ -137,10 +128,7 @@ int fixed_time_ticket_take(struct fixed_time_interval *interval, uint64_t length
 	if (!interval || !ticket)
 		return ft_fail(EINVAL, "fixed_time_ticket_take: an argument is NULL");
 	if (ft_self.busy)
-		return ft_fail(
-			EDEADLK,
-			"[%s] was entered from inside libfixedtime, by a signal handler or a hook on a function that it calls; block the signal or move the hook",
-			interval->name);
+		return ft_refuse_reentry(interval);
 
 	ft_self.busy++;
 	error = prepare(ticket, length);
