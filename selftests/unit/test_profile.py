@@ -195,3 +195,9 @@ def test_the_report_shows_the_trade_and_draws_it_on_request(tmp_path):
     assert float(written.split()[-2].rstrip("×")) >= 1
     assert "a call will take about" in result.stderr
     assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_long_profile_is_replayed_by_a_fair_sample(monkeypatch):
+    monkeypatch.setattr(trade, "MAX_REPLAYED", 20_000)
+    (loose,) = trade.choices(plans.Work(samples(([1000] * 31 + [1500]) * 20_000)), [0.1], 0, 0)
+    assert loose.overruns == pytest.approx(1 / 32, rel=0.2)

@@ -26,8 +26,9 @@ class Work:
     penalty_ns: int = 0
 
     def fit(self, calls: NDArray[np.bool_], rate: float | None, margin: float) -> budgets.Budget:
-        scaled = self.scaled and not (self.kinds and self.samples["kind"][calls].all())
-        return budgets.fit(self.samples[calls], rate, margin, scaled, self.absorbs, self.penalty_ns)
+        samples = self.samples if calls.all() else self.samples[calls]
+        scaled = self.scaled and not (self.kinds and samples["kind"].all())
+        return budgets.fit(samples, rate, margin, scaled, self.absorbs, self.penalty_ns)
 
     def by_kind(self) -> dict[str, NDArray[np.bool_]]:
         """The commonest first. Two processes may have listed one kind twice."""

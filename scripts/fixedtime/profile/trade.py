@@ -5,7 +5,7 @@ import ctypes
 import functools
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fixedtime.units import format_time
 
 RATES = (0.1, 0.01, 1e-3, 1e-4, 1e-5)
 FINE_RATES = tuple(10 ** (-step / 4) for step in range(2, 21))
+MAX_REPLAYED = 1_000_000  # calls, for the choices that are not written
 # What the pad adds changes little outside these budgets.
 SHORTEST_NS, LONGEST_NS = 2000, 2_000_000
 PAD_TRIALS = 3  # too few for the library to warn of overtimes
@@ -69,6 +70,9 @@ def choice(work: plans.Work, plan: plans.Plan, rate: float | None, pad: float) -
 def choices(work: plans.Work, rates: Iterable[float], margin: float, pad: float) -> list[Choice]:
     """Loosest first, and only as far as the number of calls can tell the rates apart."""
     found = []
+    if len(work.samples) > MAX_REPLAYED:
+        drawn = np.random.default_rng(0).integers(len(work.samples), size=MAX_REPLAYED)
+        work = replace(work, samples=work.samples[drawn])
     for rate in rates:
         found.append(choice(work, plans.plan(work, rate, margin), rate, pad))
         if rate * len(work.samples) < 1:
