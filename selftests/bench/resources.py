@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.latency import EMPTY_BUDGET_NS, NO_REAL_TIME
+from bench.latency import EMPTY_BUDGET_NS
 from bench.results import Figure, Line, Result, Target, labelled, single
-from bench.sampling import Command, Setting, built, has_real_time, output
+from bench.sampling import Command, Setting, built, output
 from fixedtime import timings
 from harness.hooking import HELPER
 from harness.support import FIXEDTIME, ROOT
@@ -45,10 +45,9 @@ def system_calls(setting: Setting) -> Result:
 
     ours = for_each("fixedtime", max(setting.count(1_000_000), 50_000))
     lines: list[Line] = [{"method": "fixedtime", "system calls": ours}]
-    for method in ("sleep", "paper") if has_real_time() else ("sleep",):
-        lines.append({"method": method, "system calls": for_each(method, 500)})
+    lines.append({"method": "sleep", "system calls": for_each("sleep", 500)})
     target = Target("system calls for each call", ours, "at most", 1 / 200)
-    return Result({"methods": lines}, [target], [] if has_real_time() else [NO_REAL_TIME])
+    return Result({"methods": lines}, [target])
 
 
 def hook(setting: Setting) -> Result:
