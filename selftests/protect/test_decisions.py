@@ -57,7 +57,7 @@ def world(monkeypatch, tmp_path):
             raise world.gap
         yield
 
-    def collect(self, samples, label):
+    def collect(self, samples, label, in_pairs):
         world.taken.append((label, self.name, samples))
         order = random.permutation(np.arange(2 * samples) % 2).astype(np.uint8)
         for index in (0, 1):
@@ -115,7 +115,7 @@ def test_a_closed_leak_gets_a_policy_and_its_cost(world):
     world.gaps = [(LEAK, LEAK), (0, 0)]
     record = protect(*SERVER, status=0)
     assert "hook = app:check" in Path("fixedtime.ini").read_text()
-    assert record["required_bound_ns"] == LEAK / 10
+    assert record["required_bound_ns"] == LEAK / 2
     assert record["per_second"] == {"before": 1000, "after": 250}
     assert "-75%" in read_page().text
     assert world.taken[-2:] == [("After", "requester", 1000), ("After", "bystander", 300)]

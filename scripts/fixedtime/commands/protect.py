@@ -69,11 +69,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--bound",
         metavar="TIME",
-        help="the smallest leak that must be ruled out (default: a tenth of the one found)",
+        help="the smallest leak that must be ruled out (default: half of the one found, "
+        "with samples enough for a tenth if they fit)",
     )
     group.add_argument(
         "--max-time",
-        default="180s",
+        default="100s",
         metavar="TIME",
         help="without --samples, take no more in one measurement than fit (default %(default)s)",
     )
@@ -89,6 +90,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--until", choices=options.ENDS, help="what ends a request's time (default first-byte)"
+    )
+    group.add_argument(
+        "--no-pin", action="store_true", help="let a command use every CPU, which adds noise"
     )
     choice = group.add_mutually_exclusive_group()
     choice.add_argument(

@@ -9,7 +9,7 @@ import numpy as np
 
 from fixedtime.measure.answers import Answers
 from fixedtime.measure.client import Client
-from fixedtime.measure.loop import Sample, random_order, with_progress
+from fixedtime.measure.loop import Sample, paired_order, random_order, with_progress
 from fixedtime.measure.request import Request
 from fixedtime.report import printable
 from fixedtime.timings import Timings
@@ -38,8 +38,8 @@ class Observer:
             times[index].append(sample.ns)
         self.slower_ns = float(max(np.median(each) for each in times))
 
-    def collect(self, samples: int, label: str) -> Timings:
-        order = random_order(samples)
+    def collect(self, samples: int, label: str, in_pairs: bool = False) -> Timings:
+        order = paired_order(samples) if in_pairs else random_order(samples)
         ns = np.fromiter(map(self.take, with_progress(order, label)), float, len(order))
         return Timings(tuple(self.answers.names), order, ns)
 

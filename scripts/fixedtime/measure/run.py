@@ -81,13 +81,13 @@ class Measurement:
                 stack.enter_context(serving(command, launch.inherited(), self.requests[0], extra))
             yield
 
-    def observe(self, samples: Mapping[str, int], label: str) -> Run:
+    def observe(self, samples: Mapping[str, int], label: str, in_pairs: bool = False) -> Run:
         """`samples` names the observers, and says how many each takes of each class."""
         protection, notes = Protection(), []
         with contextlib.closing(Client()) as client:
             observers = self._ready(client, samples)
             watch = self.requests and Watch(self.requests[0].address, bool(self.args.command))
-            timings = [each.collect(samples[each.name], label) for each in observers]
+            timings = [each.collect(samples[each.name], label, in_pairs) for each in observers]
             if watch:
                 protection, notes = watch.finish(), list(self._request_notes(client))
         for observer in observers:

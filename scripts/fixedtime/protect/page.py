@@ -61,7 +61,7 @@ def render(
     _add(body, "p", _method(outcome), "aside")
     if outcome.after:
         _table(body, "Cost", summary.cost(outcome, bool(args.url)))
-        _add(body, "p", _cost_method(bool(args.url)), "aside")
+        _add(body, "p", _cost_method(args), "aside")
     if policy:
         _add(body, "h2", "Policy")
         SubElement(body, "pre").text = "\n".join(map(printable, policy.splitlines()))
@@ -107,9 +107,10 @@ def _method(outcome: Outcome) -> str:
     )
 
 
-def _cost_method(is_server: bool) -> str:
-    how = "Runs follow one another, and include the start of the process."
-    if is_server:
+def _cost_method(args: argparse.Namespace) -> str:
+    where = "" if args.no_pin else " on one CPU"
+    how = f"Runs follow one another{where}, and include the start of the process and its hooks."
+    if args.url:
         how = (
             f"The clients send both classes in turn for {throughput.SECONDS:g} s, from the "
             "same machine, on a new connection each time. They may be the limit for a fast server."

@@ -3,6 +3,7 @@
 
 import argparse
 import itertools
+import os
 import sys
 import tempfile
 import time
@@ -22,8 +23,9 @@ from fixedtime.protect.candidates import Candidate, candidates
 from fixedtime.protect.outcome import Attempt, Measured, Outcome
 from fixedtime.units import format_time
 
-# Without --bound, a leak counts as closed at this share of what it was.
-CLOSED_SHARE = 0.1
+# Without --bound, the count aims at the first share of the leak. --max-time may cut it short, but
+# samples that cannot rule out the second share are inconclusive.
+AIMED_SHARE, REQUIRED_SHARE = 0.1, 0.5
 
 
 class Steps:
@@ -35,10 +37,21 @@ class Steps:
             first, second = requests
             self.measurement.get = first.get("/", "--bystander") if first.is_http else second
         self.observers = [Observer.name, *[Bystander.name] * bool(self.measurement.get)]
+        self.aim_ns = bound_ns
         self.started = time.monotonic()
         self.seconds_each = 0.0  # for one sample of each class, in the latest measurement
 
     def take(self) -> Outcome:
+        cpus = os.sched_getaffinity(0)
+        # Which CPU a new process gets, and how long that takes to wake, is most of the noise.
+        if not self.args.url and not self.args.no_pin:
+            os.sched_setaffinity(0, {max(cpus)})
+        try:
+            return self._take()
+        finally:
+            os.sched_setaffinity(0, cpus)
+
+    def _take(self) -> Outcome:
         before = self._before()
         outcome = Outcome(before, self.measurement.bound_ns)
         if not before.leaking:
@@ -46,7 +59,8 @@ class Steps:
         shift = before.leaking.judgement.shift
         # A leak in the shape alone has no size of which to take a share.
         if not outcome.bound_ns and shift and shift.low_ns * shift.high_ns > 0:
-            outcome.bound_ns = float(f"{CLOSED_SHARE * before.leak_ns:.2g}")
+            outcome.bound_ns = float(f"{REQUIRED_SHARE * before.leak_ns:.2g}")
+            self.aim_ns = float(f"{AIMED_SHARE * before.leak_ns:.2g}")
             self.measurement.bound_ns = outcome.bound_ns
         try:
             ranking = self._find(counts.traced(before.leaking.judgement, before.leak_ns), before)
@@ -79,7 +93,10 @@ class Steps:
         expected = total * self.seconds_each
         wait = f", in about {expected:,.0f} s" if expected >= 2 else ""
         self._say(f"  samples of each class: {shares}{wait}")
-        run = self.measurement.observe(samples, label)
+        # Neighbours share the machine's speed of the moment, on which unpadded work depends. A
+        # server's samples are not paired, since one may leave something behind for the next.
+        in_pairs = not self.measurement.requests and not self.measurement.policy
+        run = self.measurement.observe(samples, label, in_pairs)
         self.seconds_each = (time.monotonic() - start) / total
         return run
 
@@ -144,10 +161,9 @@ class Steps:
             # one rests on the samples that follow alone.
             run = self._observe(counts.TRIAL, "Trial")
             if not _leaks(run):
-                bound_ns = self.measurement.bound_ns
-                planned = counts.final(run, bound_ns, self.seconds / self.seconds_each)
-                if bound_ns:
-                    self._say(f"  no leak in that trial; ruling out {format_time(bound_ns)}")
+                planned = counts.final(run, self.aim_ns, self.seconds / self.seconds_each)
+                aim = f"; aiming at a bound of {format_time(self.aim_ns)}" if self.aim_ns else ""
+                self._say(f"  no leak in that trial{aim}")
                 run = self._observe(self.args.samples or planned, "After")
             return self._with_cost(run)
 
