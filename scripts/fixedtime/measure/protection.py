@@ -25,6 +25,7 @@ class Protection:
     policy: str | None = None
     level: str | None = None
     counters: dict[str, Counter[str]] | None = None  # by interval; None if none could be read
+    warnings: tuple[str, ...] = ()  # those of "status"
 
     def as_record(self) -> dict[str, Any]:
         described = None
@@ -74,7 +75,9 @@ class Watch:
                 counters.setdefault(interval.name, Counter()).update(gained)
         levels = {process.level for process in found}
         level = next((each for each in WEAKEST_FIRST if each in levels), None)
-        return Protection(next((p.policy for p in found if p.policy), None), level, counters)
+        warnings = tuple(dict.fromkeys(text for process in found for text in process.warnings))
+        path = next((process.policy for process in found if process.policy), None)
+        return Protection(path, level, counters, warnings)
 
     def _read(self) -> list[processes.Process]:
         pids = _descendants(os.getpid()) if self.started_here else _listeners(*self.address)

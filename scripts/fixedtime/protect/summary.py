@@ -117,6 +117,7 @@ def advice(outcome: Outcome, args: argparse.Namespace) -> Iterator[str]:
 def warnings(outcome: Outcome) -> Iterator[str]:
     """What this run showed, and the verdict does not."""
     yield from outcome.last.run.notes
+    yield from outcome.last.run.protection.warnings
     if not (outcome.chosen and outcome.after):
         return
     yield from outcome.chosen.candidate.warnings
