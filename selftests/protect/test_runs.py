@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from fixedtime.policy import load
+from fixedtime.units import parse_time
 from harness.servers import free_port, is_listening
-from harness.support import BUILD, PROGRAMS, fixedtime
+from harness.support import BUILD, PROGRAMS, fixedtime, write_policy
 from protect.protecting import protect, verdicts
 
 PLANTED = PROGRAMS / "planted"
@@ -34,6 +36,15 @@ def test_a_leak_in_the_caller_is_closed_by_the_next_candidate(tmp_path):
     record = protect(tmp_path, "0000", "2400", "--samples=300", "--", PLANTED, "tail", "{}")
     tried = [(attempt["protects"], attempt["verdict"]) for attempt in record["attempts"]]
     assert tried == [("planted:check_secret", "leak"), ("planted:tail", "no leak")]
+
+
+def test_a_command_is_profiled_with_its_words_as_they_were_given(tmp_path):
+    policy = write_policy(tmp_path, "[check]\nhook = planted:check_secret\n")
+    classes = "0 '", "3000; touch ran $(touch ran)"
+    options = "--samples=3", "--policy", policy, "--profile", "--classes", *classes
+    fixedtime("measure", *options, "--", PLANTED, "narrow", "{}", status=3, cwd=tmp_path)
+    assert parse_time(load(policy)["check"].get("budget")) > 100_000
+    assert not (tmp_path / "ran").exists()
 
 
 def test_go_keeps_its_leak_and_is_pointed_to_the_nginx_module(tmp_path):
