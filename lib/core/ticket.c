@@ -53,6 +53,10 @@ int ft_ticket_check(const char *name, const uint64_t *value)
 {
 	enum ft_key key = first_unmet_key(value);
 
+	if (value[FT_KEY_STEP_OF])
+		return ft_fail(ENOTSUP,
+			       "[%s] is a step, which a deferred pad cannot be; remove step_of",
+			       name);
 	if (key == FT_KEY_COUNT)
 		return 0;
 	return ft_fail(

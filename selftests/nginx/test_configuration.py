@@ -25,6 +25,7 @@ LOGIN = "location /login { fixedtime login; return 200; }"
         ("[login]\nbudget = 12\n", "fixedtime login;", "policy.ini:2: .*has no unit"),
         (POLICY + "require = isolation\n", "fixedtime login;", "has require = isolation"),
         (POLICY + "stalls = credit\n", "fixedtime login;", "has stalls = credit"),
+        (POLICY + "[a]\nbudget = 1ms\nstep_of = login\n", "fixedtime a;", "is a step"),
         (POLICY, "fixedtime login admit=0;", '"admit=0" is out of range'),
         (POLICY, "fixedtime login queue=many;", '"queue=many" is out of range'),
         (POLICY, "fixedtime login buffer=0;", '"buffer=0" is not a size'),
