@@ -15,29 +15,33 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import h2.connection
+import h2.events
+
 from harness.servers import ALICE, KEYS, free_port, nginx_root, running
 from harness.support import BUILD, PROGRAMS, run, write_policy
 
 MODULE = BUILD / "lib/fixedtime/ngx_http_fixedtime_module.so"
 SANITIZED = PROGRAMS / "ngx_http_fixedtime_module-asan.so"
 PATIENCE = 120
+FORM = "application/x-www-form-urlencoded"
 
 
 class Front:
-    """Serves the locations on `port`, `tls_port` and `h2_port`, and unprotected on `bare_port`."""
+    """Serves the locations on `port`, `tls_port` and `h2_port`, and unprotected on `bare_*`."""
 
     def __init__(self, folder, policy, locations, sanitized=False, workers=1, main="", http=""):
         self.folder, self.sanitized, self.workers = folder, sanitized, workers
         self.main, self.http = main or ("user root;" if os.geteuid() == 0 else ""), http
         self.policy = write_policy(folder, policy)
-        self.port, self.tls_port, self.h2_port, self.bare_port = (free_port() for _ in range(4))
+        self.port, self.tls_port, self.h2_port, self.bare_port, self.bare_tls_port = free_ports(5)
         nginx = os.environ.get("FIXEDTIME_NGINX") or nginx_root() / "usr/sbin/nginx"
         self.command = [nginx, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]
         if sanitized:
             asan = run("gcc", "-print-file-name=libasan.so").stdout.strip()
-            # nginx frees little of its configuration before it exits.
-            preload = [] if "FIXEDTIME_NGINX" in os.environ else [f"LD_PRELOAD={asan}"]
-            self.command[:0] = ["env", *preload, "ASAN_OPTIONS=detect_leaks=0"]
+            # nginx frees little before it exits, and has a list of modules of the same name.
+            options = "ASAN_OPTIONS=detect_leaks=0:detect_odr_violation=0"
+            self.command[:0] = ["env", f"LD_PRELOAD={asan}", options]
         run(
             *("openssl", "req", "-x509", "-nodes", "-subj", "/CN=localhost"),
             *("-newkey", *KEYS["ecdsa"], "-addext", "subjectAltName=IP:127.0.0.1"),
@@ -58,6 +62,8 @@ class Front:
                 access_log off;
                 keepalive_requests 1000000;
                 {" ".join(f"{name}_temp_path temp;" for name in temporary)}
+                ssl_certificate cert.pem;
+                ssl_certificate_key key.pem;
                 root {self.folder};
                 fixedtime_policy {self.policy.name};
                 {self.http}
@@ -65,12 +71,11 @@ class Front:
                     listen 127.0.0.1:{self.port} reuseport backlog=2048;
                     listen 127.0.0.1:{self.tls_port} ssl http2;
                     listen 127.0.0.1:{self.h2_port} http2;
-                    ssl_certificate cert.pem;
-                    ssl_certificate_key key.pem;
                     {locations}
                 }}
                 server {{
                     listen 127.0.0.1:{self.bare_port};
+                    listen 127.0.0.1:{self.bare_tls_port} ssl http2;
                     {re.sub("fixedtime [^;]*;", "", locations)}
                 }}
             }}""")
@@ -94,12 +99,19 @@ class Front:
         pid = self.master.pid
         return {int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()}
 
-    def connect(self, tls=False, alpn="http/1.1"):
-        if not tls:
+    def connect(self, tls_port=None, alpn="http/1.1"):
+        if not tls_port:
             return connect(self.port)
         context = ssl.create_default_context(cafile=self.folder / "cert.pem")
         context.set_alpn_protocols([alpn])
-        return context.wrap_socket(connect(self.tls_port), server_hostname="127.0.0.1")
+        return context.wrap_socket(connect(tls_port), server_hostname="127.0.0.1")
+
+
+def free_ports(count):
+    ports = set()
+    while len(ports) < count:
+        ports.add(free_port())
+    return ports
 
 
 def eventually(condition):
@@ -118,7 +130,7 @@ def connect(port):
 
 def request(path, method="GET", headers=(), body=b""):
     lines = [f"{method} {path} HTTP/1.1", "Host: localhost", *headers]
-    lines += [f"Content-Length: {len(body)}"] if body else []
+    lines += [f"Content-Type: {FORM}", f"Content-Length: {len(body)}"] if body else []
     return "\r\n".join([*lines, "", ""]).encode() + body
 
 
@@ -180,3 +192,44 @@ def fetch(port, path, method="GET", **options):
     start = time.monotonic()
     reply = receive(send(port, path, method=method, **options), method)
     return reply, reply.first_byte - start
+
+
+class Streams:
+    """An HTTP/2 connection."""
+
+    def __init__(self, client):
+        self.client, self.state = client, h2.connection.H2Connection()
+        self.state.initiate_connection()
+
+    def open(self, path, body=b""):
+        number = self.state.get_next_available_stream_id()
+        method = "POST" if body else "GET"
+        headers = {":method": method, ":path": path, ":scheme": "https", ":authority": "localhost"}
+        headers["content-type"] = FORM
+        self.state.send_headers(number, list(headers.items()), end_stream=not body)
+        if body:
+            self.state.send_data(number, body, end_stream=True)
+        self.flush()
+        return number
+
+    def flush(self):
+        self.client.sendall(self.state.data_to_send())
+
+    def collect(self, number):
+        """The time of the stream's first frame, its status and its body."""
+        first, status, body = None, None, b""
+        while data := self.client.recv(1 << 16):
+            for event in self.state.receive_data(data):
+                is_credit = isinstance(event, h2.events.WindowUpdated)
+                if is_credit or getattr(event, "stream_id", 0) != number:
+                    continue
+                first = first or time.monotonic()
+                if isinstance(event, h2.events.ResponseReceived):
+                    status = int(dict(event.headers)[b":status"])
+                elif isinstance(event, h2.events.DataReceived):
+                    body += event.data
+                    self.state.acknowledge_received_data(event.flow_controlled_length, number)
+                else:
+                    return first, status, body
+            self.flush()
+        raise ConnectionError("closed before the stream ended")

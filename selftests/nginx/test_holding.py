@@ -8,12 +8,10 @@ import socket
 import struct
 import time
 
-import h2.connection
-import h2.events
 import pytest
 
 from harness.servers import free_port
-from nginx.front import Front, Replies, connect, eventually, fetch, receive, request, send
+from nginx.front import Front, Replies, Streams, connect, eventually, fetch, receive, request, send
 
 BUDGET = 0.06
 PAGE = b"a line of a page\n" * 10_000
@@ -44,6 +42,7 @@ def front(tmp_path_factory, upstream, sanitized):
         "/return": "if ($arg_token = right) { return 200 yes; } return 403;",
         "/drop": "return 444;",
         "/denied": "deny all;",
+        "/methods": "limit_except GET { deny all; } empty_gif;",
         "/rewrite": "rewrite ^ /open last;",
         "/tried": "try_files /absent @named;",
         "/intercepted": f"{proxy} proxy_intercept_errors on; error_page 401 = /open?$args&;",
@@ -59,6 +58,8 @@ def front(tmp_path_factory, upstream, sanitized):
     )
     locations += f"""
         location /small {{ fixedtime login buffer=4k; {proxy} }}
+        location /large {{ fixedtime login buffer=8m; {proxy} }}
+        location /tiny {{ client_max_body_size 1; error_page 413 /return; }}
         location /limited {{ limit_req zone=rate; try_files /absent @later; }}
         location /misplaced {{ auth_request /proxy; empty_gif; }}
         location /ask {{ proxy_pass http://{upstream.address}/?status=401; }}
@@ -102,6 +103,7 @@ def front(tmp_path_factory, upstream, sanitized):
         ("/return", {"method": "POST", "body": b"unread"}, 403),
         ("/drop", {}, None),
         ("/denied", {}, 403),
+        ("/methods", {"method": "POST"}, 403),
         ("/rewrite", {}, 200),
         ("/tried", {}, 200),
         ("/intercepted?status=401", {}, 401),
@@ -134,7 +136,7 @@ def test_a_compressed_reply_is_held(front):
 
 
 def test_tls_sends_no_record_early(front):
-    client = front.connect(tls=True)
+    client = front.connect(front.tls_port)
     start = time.monotonic()
     client.sendall(request("/proxy", "POST", body=PAGE))
     reply = receive(client)
@@ -153,6 +155,40 @@ def test_the_clock_starts_at_the_last_byte(front):
     reply = receive(client)
     assert reply.first_byte - start >= BUDGET
     assert reply.body == b"user=alice"
+
+
+def test_a_chunked_body_and_an_expectation_are_met_before_the_clock_starts(front):
+    headers = ["Expect: 100-continue", "Transfer-Encoding: chunked"]
+    client = send(front.port, "/proxy", method="POST", headers=headers)
+    assert client.recv(100).startswith(b"HTTP/1.1 100")
+    client.sendall(b"2\r\nab\r\n")
+    time.sleep(BUDGET / 2)
+    start = time.monotonic()
+    client.sendall(b"0\r\n\r\n")
+    reply = receive(client)
+    assert (reply.body, reply.first_byte - start >= BUDGET) == (b"ab", True)
+
+
+def test_a_reply_reaches_a_client_that_reads_slowly(front):
+    with socket.socket() as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        client.connect(("127.0.0.1", front.port))
+        client.sendall(request("/large?size=6000000") + request("/proxy"))
+        client.recv(1, socket.MSG_PEEK)
+        assert fetch(front.port, "/proxy")[0].status == 200
+        replies = Replies(client)
+        assert [len(replies.next().body) for _ in range(2)] == [6_000_000, 5]
+
+
+def test_an_error_page_is_held_while_the_body_is_discarded(front):
+    with front.connect() as client:
+        start, replies = time.monotonic(), Replies(client)
+        text = request("/tiny", "POST", body=b"too long")
+        client.sendall(text[:-1])
+        time.sleep(BUDGET / 4)
+        client.sendall(text[-1:])
+        reply = replies.next()
+    assert (reply.status, reply.first_byte - start >= BUDGET) == (403, True)
 
 
 def test_pipelined_requests_are_each_held_in_turn(front):
@@ -227,46 +263,6 @@ def test_a_rate_limit_can_come_before_the_queue(front):
     assert fetch(front.port, "/limited")[0].status == 503
 
 
-class Streams:
-    """An HTTP/2 connection."""
-
-    def __init__(self, client):
-        self.client, self.state = client, h2.connection.H2Connection()
-        self.state.initiate_connection()
-
-    def open(self, path, body=b""):
-        number = self.state.get_next_available_stream_id()
-        method = "POST" if body else "GET"
-        headers = {":method": method, ":path": path, ":scheme": "https", ":authority": "localhost"}
-        self.state.send_headers(number, list(headers.items()), end_stream=not body)
-        if body:
-            self.state.send_data(number, body, end_stream=True)
-        self.flush()
-        return number
-
-    def flush(self):
-        self.client.sendall(self.state.data_to_send())
-
-    def collect(self, number):
-        """The time of the stream's first frame, its status and its body."""
-        first, status, body = None, None, b""
-        while data := self.client.recv(1 << 16):
-            for event in self.state.receive_data(data):
-                is_credit = isinstance(event, h2.events.WindowUpdated)
-                if is_credit or getattr(event, "stream_id", 0) != number:
-                    continue
-                first = first or time.monotonic()
-                if isinstance(event, h2.events.ResponseReceived):
-                    status = int(dict(event.headers)[b":status"])
-                elif isinstance(event, h2.events.DataReceived):
-                    body += event.data
-                    self.state.acknowledge_received_data(event.flow_controlled_length, number)
-                else:
-                    return first, status, body
-            self.flush()
-        raise ConnectionError("closed before the stream ended")
-
-
 @pytest.mark.parametrize(
     ("path", "sent", "status", "body"),
     [
@@ -281,7 +277,7 @@ class Streams:
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_http2_sends_no_frame_early(front, path, sent, status, body):
-    with front.connect(tls=True, alpn="h2") as client:
+    with front.connect(front.tls_port, alpn="h2") as client:
         streams, start = Streams(client), time.monotonic()
         first, *reply = streams.collect(streams.open(path, sent))
     assert first - start >= BUDGET
