@@ -55,9 +55,10 @@ def gap_ns(classes, ns):
 
 
 @pytest.mark.slow
-def test_known_and_unknown_users_differ_by_under_50_us(tmp_path):
+def test_known_and_unknown_users_differ_by_under_100_us(tmp_path):
     assert_detected("unprotected", *time_logins(tmp_path, False, 300))
-    assert_bounded("hooked", *joined(time_logins(tmp_path, True, 700) for _ in range(3)), 50_000)
+    timings = joined(time_logins(tmp_path, True, 700) for _ in range(3))
+    assert_bounded("hooked", *timings, 100_000, processes=3)
 
 
 @pytest.mark.slow

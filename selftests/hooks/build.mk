@@ -35,6 +35,10 @@ $(HOOKS)/replier: $(call hooks_objects,replier.c)
 	@mkdir -p $(@D)
 	$(CC) $(FT_LDFLAGS) $< -o $@
 
+$(HOOKS)/pam_reply: $(call hooks_objects,pam_reply.c)
+	@mkdir -p $(@D)
+	$(CC) $(FT_LDFLAGS) $< -lpam -o $@
+
 $(HOOKS)/native_leaks: $(call objects,selftests/apps/native_leaks.c)
 	@mkdir -p $(@D)
 	$(CC) $(FT_LDFLAGS) $< -lcrypt -lcrypto -o $@
@@ -51,4 +55,4 @@ $(HOOKS)/relocate_fuzz: selftests/hooks/relocate_fuzz.c selftests/hooks/relocate
 		$(filter %.c,$^) -lZydis -o $@
 
 SELFTESTS += $(addprefix $(HOOKS)/,libplugin.so caller caller-no-pie cost confined \
-	native_leaks replier relocate_exports relocate_fuzz)
+	native_leaks pam_reply replier relocate_exports relocate_fuzz)

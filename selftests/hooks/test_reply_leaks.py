@@ -7,6 +7,7 @@ import pytest
 
 from evidence import sampling, subjects
 from harness import servers
+from harness.hooking import HOOKS
 from harness.leakcheck import assert_bounded, assert_detected
 from harness.support import FIXEDTIME, ROOT, run
 from hooks.replying import PATIENCE, ask, joined, reply_policy, sample, session
@@ -33,7 +34,8 @@ def test_a_handler_that_replies_itself_shows_no_gap(tmp_path, processes, count, 
     at_return = reply_policy(tmp_path, 2 * MS, "", until="return")
     assert_detected("until = return", *time_handler(at_return, 1, 600))
     at_reply = reply_policy(tmp_path, 2 * MS, "")
-    assert_bounded("until = reply", *time_handler(at_reply, processes, count), bound_ns)
+    timings = time_handler(at_reply, processes, count)
+    assert_bounded("until = reply", *timings, bound_ns, processes=processes)
 
 
 def slapd_command(folder):
@@ -87,18 +89,19 @@ def test_openldaps_known_and_unknown_entries_differ_by_under_50_us(tmp_path):
     slapd = slapd_command(tmp_path)
     assert_detected("unprotected", *time_binds(slapd, None, 1, 300))
     policy = reply_policy(tmp_path, 8 * MS, "stalls = absorb", hook="slapd:fe_op_bind")
-    assert_bounded("until = reply", *time_binds(slapd, policy, 3, 1000), 50_000)
+    assert_bounded("until = reply", *time_binds(slapd, policy, 3, 1000), 50_000, processes=3)
 
 
 def time_pam(folder, until):
     subject = subjects.pam(subjects.PAM_MODULE, "pam_sm_authenticate")
     policy = reply_policy(folder, 8 * MS, "", until=until, hook=subject.hook)
-    program, *arguments = subject.command(True, folder)
-    command = [FIXEDTIME, "run", "--policy", policy, "--", program, "reply", *arguments, 1000]
+    subject.command(True, folder)  # writes the users and the service
+    command = [FIXEDTIME, "run", "--policy", policy, "--", HOOKS / "pam_reply", folder, 1000]
     return joined(sampling.parse(*sampling.run(command, 0, policy)) for _ in range(3))
 
 
 @pytest.mark.slow
-def test_pams_tail_after_the_module_is_gone(tmp_path):
-    tail = assert_detected("until = return", *time_pam(tmp_path, "return"))
-    assert_bounded("until = reply", *time_pam(tmp_path, "reply"), abs(tail.shift.ns) / 2)
+def test_pams_tail_after_the_module_is_inside_the_pad(tmp_path):
+    """What is left is in the kernel's own path from the write to the wire."""
+    assert_detected("until = return", *time_pam(tmp_path, "return"))
+    assert_bounded("until = reply", *time_pam(tmp_path, "reply"), 5000, processes=3)
