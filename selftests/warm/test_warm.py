@@ -31,12 +31,11 @@ def encrypt(tmp_path_factory):
     def environment(bits):
         folder = tmp_path_factory.mktemp("warm")
         path = write_policy(folder, "[warm]\nmode = warm\n")
-        # The margin is for a machine that runs slower later: some calls must still exit fast.
-        profile = ["profile", "--policy", path, "--rate", 0.01, "--margin", 30]
+        profile = ["profile", "--policy", path, "--rate", 0.01]
         print(fixedtime(*profile, "--", PROGRAM, "warm", bits, 0, 200_000, errors="replace").stderr)
         times = dict(re.findall(r"^(\w*budget) = (.*)", path.read_text(), re.M))
         # At a lower rate it would hold an interrupt, and each sample take ten times as long.
-        budget = f"budget = {round(2 * parse_time(times['budget']))}ns"
+        budget = f"budget = {round(2.5 * parse_time(times['budget']))}ns"
         warm = f"mode = warm\nwarm_budget = {times['warm_budget']}"
         write_policy(folder, f"[warm]\n{warm}\n{budget}\n[padded]\n{budget}\n")
         return {**os.environ, "FIXEDTIME_POLICY": str(path)}
@@ -93,7 +92,7 @@ def test_warm_mode_hides_how_many_lines_missed(encrypt, bits):
 def test_with_one_line_evicted_only_the_choice_of_exit_tells(encrypt, bits):
     """Needs a quiet machine: noise stretches the profiled fast exit until it covers one miss."""
     assert_detected("unprotected", *encrypt("none", bits, 1))
-    classes, ns = encrypt("warm", bits, 1)
+    classes, ns = encrypt("warm", bits, 1, 5 * SAMPLES)
     assert_detected("warm", classes, ns)
 
     slow = slow_exits(encrypt, bits, ns)
