@@ -18,6 +18,7 @@ ON_CARRY = "jc 1f; nop; 1:"
 ON_EAX = f"test eax, eax; {BRANCH}"
 ON_SLOT = f"mov eax, [rsp-8]; {ON_EAX}"
 FILL = "xor eax, eax; 2: mov [rsp + rax - 16], sil; inc rax; cmp rax, rdx; jb 2b"
+SHIFTED_STORE = "mov eax, 7; shr eax, cl; mov [rsp + rax - 16], sil"
 ON_XMM0 = f"ptest xmm0, xmm0; {BRANCH}"
 
 CASES = [
@@ -75,6 +76,9 @@ CASES = [
     (LEAK, "vmovdqu ymm1, [rdi]; vpmaskmovd [rdx], ymm1, ymm2"),
     (PASS, f"and edx, 7; {FILL}; {ON_SLOT}"),
     (LEAK, f"and edx, 15; {FILL}; {ON_SLOT}"),
+    (PASS, f"mov ecx, edx; {SHIFTED_STORE}; {ON_SLOT}"),
+    (LEAK, f"mov ecx, edx; {SHIFTED_STORE}; mov al, [rsp-9]; test al, al; {BRANCH}"),
+    (LEAK, f"mov ecx, esi; {SHIFTED_STORE}"),
     (INCONCLUSIVE, f"mov [rsp + rdx - 64], esi; mov eax, [rsp-8]; {ON_EAX}"),
     (INCONCLUSIVE, f"mov rax, [rdx]; mov [rax], esi; mov rax, [rdx+8]; mov eax, [rax]; {ON_EAX}"),
     (INCONCLUSIVE, "vpxord zmm0, zmm1, zmm2"),

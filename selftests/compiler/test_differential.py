@@ -24,7 +24,7 @@ CALLS = 200
 # Valgrind emulates this instruction through memory, so it sees a secret address there.
 REGISTER_BT = re.compile(r"bt +%\w+,%\w+")
 # These reach a local array by a public index whose range the audit cannot see.
-BEYOND_THE_AUDIT = {"f310", "f1254", "f1293"}
+BEYOND_THE_AUDIT = {"f310", "f1157", "f1254", "f1293"}
 
 
 def behaviour(library, name):

@@ -238,7 +238,10 @@ def _logic(cpu: Machine, target: Operand, source: Operand) -> None:
 
 def _shifted(kind: str, value: Value, count: Value, size: int) -> Value:
     if not count.is_constant:
-        return blend((value, count))
+        mixed = blend((value, count))
+        if kind != "shr" or mixed.taint:
+            return mixed
+        return values.number(0, values.bounds(value, size)[1], size, mixed.regions)
     places = count.low & (63 if size == 8 else 31)
     if kind in ("shr", "sar"):
         return values.shift_right(value, places, size, signed=kind == "sar")
