@@ -100,8 +100,8 @@ def _warm_costs(setting: Setting, path: Path, rate: float) -> dict[int, Line]:
     found: dict[int, dict[str, list[float]]] = {size: {} for size in WARM_SIZES}
     for _ in setting.repeat(PROCESSES):
         text = run([*program, setting.count(100), *WARM_SIZES], _cpu(), path)[0].decode()
-        for size, way, value in map(str.split, text.splitlines()):
-            found[int(size)].setdefault(way, []).append(float(value))
+        for digits, way, value in map(str.split, text.splitlines()):
+            found[int(digits)].setdefault(way, []).append(float(value))
 
     sections, lines = policy.load(path), {}
     for size, ways in found.items():
