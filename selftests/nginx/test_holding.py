@@ -135,6 +135,13 @@ def test_a_compressed_reply_is_held(front):
     assert gzip.decompress(reply.body) == PAGE
 
 
+def test_a_reply_with_no_header_is_held(front):
+    start = time.monotonic()
+    with send(front.port, "/proxy?then=garble") as client:
+        assert client.recv(8) == b"nonsense"
+    assert time.monotonic() - start >= BUDGET
+
+
 def test_tls_sends_no_record_early(front):
     client = front.connect(front.tls_port)
     start = time.monotonic()
