@@ -19,7 +19,8 @@ SOURCES = Path(__file__).parent / "logins"
 NODE_MODULES = Path("/usr/share/nodejs")
 USERS = ("alice", "bobby")
 HASH_S = 0.010
-POLICY = "[login]\nbudget = 20ms\n[crowded]\nbudget = 20ms\n"
+# On a shared host the same hash can take twice as long.
+POLICY = "[login]\nbudget = 25ms\n[crowded]\nbudget = 25ms\n"
 
 
 def form(user):
