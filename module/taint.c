@@ -128,6 +128,7 @@ bool ft_taint_admit(const struct task_struct *task)
 void ft_taint_start(struct ft_thread *thread)
 {
 	thread->taint.viewer = ft_viewer_of(current);
+	thread->taint.attached_at = ktime_get();
 }
 
 void ft_taint_settle(struct ft_thread *thread)
@@ -144,6 +145,29 @@ void ft_taint_settle(struct ft_thread *thread)
 	/* The thread may have left the traces before it changed its user or its cgroup, or after. */
 	if (!ft_viewer_equal(taint->viewer, now))
 		ft_taint_mark(taint->viewer, thread->payer, NULL);
+}
+
+/* What an interval is charged while it works follows the length of that work. */
+static void ft_taint_note_debt(struct ft_thread *thread)
+{
+	u64 entry = READ_ONCE(thread->control->entries);
+
+	if (thread->taint.noted_entry == entry)
+		return;
+	thread->taint.noted_entry = entry;
+	thread->taint.noted_paid_at = ft_quota_paid_at(FT_METER_CLEANSE, thread->payer);
+}
+
+/* A note serves once, or a thread that never raised its entries would never pay. */
+static ktime_t ft_taint_debt_at_entry(struct ft_thread *thread)
+{
+	u64 entry = READ_ONCE(thread->control->entries);
+	bool noted = entry && thread->taint.noted_entry == entry;
+
+	thread->taint.noted_entry = 0;
+	if (noted)
+		return thread->taint.noted_paid_at;
+	return ft_quota_paid_at(FT_METER_CLEANSE, thread->payer);
 }
 
 bool ft_taint_leave(struct ft_thread *thread, bool preempted)
@@ -166,6 +190,7 @@ bool ft_taint_leave(struct ft_thread *thread, bool preempted)
 	if (!phase || (!preempted && phase == FIXEDTIME_PHASE_PAD))
 		return false;
 	ft_taint_clear(FT_CAUSE_IMMEDIATE);
+	ft_taint_note_debt(thread);
 	ft_taint_charge(thread->payer);
 	return true;
 }
@@ -215,12 +240,17 @@ static int ft_taint_pay(struct ft_thread *thread)
  */
 static void ft_taint_cleanse_now(struct ft_thread *thread, bool attached)
 {
+	bool inside = attached && ft_thread_phase(thread);
 	ktime_t began = ktime_get(), paid_at;
+	u64 longest = began - thread->taint.attached_at;
 
-	if (attached && ft_thread_phase(thread))
-		began -= min_t(u64, ft_thread_elapsed_ns(thread), began);
+	if (inside)
+		began -= min_t(u64, ft_thread_elapsed_ns(thread), longest);
 	local_irq_disable();
-	paid_at = ft_quota_paid_at(FT_METER_CLEANSE, thread->payer);
+	if (inside)
+		paid_at = ft_taint_debt_at_entry(thread);
+	else
+		paid_at = ft_quota_paid_at(FT_METER_CLEANSE, thread->payer);
 	ft_taint_charge(thread->payer);
 	ft_taint_clear(FT_CAUSE_REQUESTED);
 	ft_cleanse();

@@ -26,12 +26,18 @@ struct ft_viewer {
  * @entries: control->entries then
  * @inside: it was inside an interval then
  * @waker: the task that woke it, which writes this; only compared, so it holds no reference
+ * @attached_at: no interval of its own began before this
+ * @noted_entry: the interval in which it has been switched out, or 0
+ * @noted_paid_at: its domain's account as it stood before that
  */
 struct ft_taint {
 	struct ft_viewer viewer;
 	u64 entries;
 	bool inside;
 	const struct task_struct *waker;
+	ktime_t attached_at;
+	u64 noted_entry;
+	ktime_t noted_paid_at;
 };
 
 /* This CPU can reach traces of an interval. Apart from the rest, as every switch reads it. */

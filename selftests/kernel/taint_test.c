@@ -209,13 +209,40 @@ TEST(a_cleanse_runs_after_the_switch_and_before_the_next_users_code)
 	EXPECT_EQ(0, status("cleanse.under_lock"));
 }
 
-static int64_t time_cleanse(void)
+static int64_t time_cleanse_through(int fd)
 {
-	int fd = open_device();
 	int64_t start = now_ns();
 
 	call_bare(fd, FIXEDTIME_IOC_CLEANSE);
 	return now_ns() - start;
+}
+
+static int64_t time_cleanse(void)
+{
+	return time_cleanse_through(open_device());
+}
+
+/* Neither a charge late in a long work nor a false start is a debt to be slept off. */
+TEST(a_domain_with_no_debt_never_waits_after_a_cleanse)
+{
+	int64_t pad = info().cleanse_ns;
+	struct link link;
+
+	run_first(99);
+	become(new_user());
+	link = attach();
+	enter(&link, 10 * SECOND);
+	nap_ns(2 * SECOND);
+	nap_ns(MS);
+	EXPECT_LT(time_cleanse_through(link.fd), 2 * pad);
+	leave(&link);
+	detach(&link);
+
+	link = attach();
+	enter(&link, MS);
+	link.control->start = 0;
+	EXPECT_LT(time_cleanse_through(link.fd), 2 * pad);
+	leave(&link);
 }
 
 TEST(a_cleanse_takes_its_padded_time)
