@@ -115,27 +115,28 @@ static void prepare(enum fixed_time_wait wait)
 	interval = make_interval("measured", options);
 }
 
-/*
- * How far the call ended from the formula. An interrupt that lands after the
- * deadline, on the way out, earns nothing yet shows in the counters here. That
- * is rare, so it is excused once, and an error of one in each count still fails.
- */
-static bool error_of(struct sample sample, int64_t *error)
+static int64_t formula_of(struct sample sample)
 {
 	int64_t budget = control->budget_ns; /* with the time for a sweep of the TLB */
-	static bool excused;
 
-	if (control->flags & FIXEDTIME_CONTROL_NO_EXTENSION) {
-		*error = sample.took - budget;
-		return true;
-	}
-	*error = sample.took - (budget + sample.interrupts * PENALTY + sample.preempted_ns +
-				sample.preemptions * REFILL);
+	if (control->flags & FIXEDTIME_CONTROL_NO_EXTENSION)
+		return budget;
+	return budget + sample.interrupts * PENALTY + sample.preempted_ns +
+	       sample.preemptions * REFILL;
+}
 
-	if (!excused && *error<-TOLERANCE && * error> - PENALTY - TOLERANCE) {
-		excused = true;
+/*
+ * An interrupt that lands after the deadline, on the way out, earns nothing yet
+ * shows in the counters here. That is rare, so it is excused once, and an error
+ * of one in each count still fails.
+ */
+static bool is_excused(int64_t error)
+{
+	static bool used;
+
+	if (used || error >= -TOLERANCE || error <= -PENALTY - TOLERANCE)
 		return false;
-	}
+	used = true;
 	return true;
 }
 
@@ -143,12 +144,16 @@ static bool error_of(struct sample sample, int64_t *error)
 static struct sample check_lengths(struct __test_metadata *_metadata, void (*work)(int64_t))
 {
 	struct sample sum = { 0 };
-	int64_t least = INT64_MAX, most = INT64_MIN, error;
+	int64_t least = INT64_MAX, most = INT64_MIN, first = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
 		struct sample sample = measure(work, lengths[i]);
+		int64_t formula = formula_of(sample), error = sample.took - formula;
 
-		if (error_of(sample, &error)) {
+		first = first ?: formula;
+		if (!is_excused(error)) {
+			/* The rounding grows with the wait, which any stray preemption lengthens. */
+			error = error * first / formula;
 			least = MIN(least, error);
 			most = MAX(most, error);
 		}

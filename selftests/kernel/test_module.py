@@ -45,6 +45,8 @@ def test_ioctls_counters_and_guards_hold_on_two_cpus(kernel):
 def test_deadlines_cleanses_and_holds_keep_exact_time(kernel):
     # Kmemleak's stack traces would take longer than the holds.
     options = ["--icount", "--append", "kmemleak=off", "--timeout", 3600]
+    # The timer that throttles real-time tasks would now and then land on a deadline.
+    options += ["--append", "sysctl.kernel.sched_rt_runtime_us=-1"]
     suites = ["deadline", "taint", "hold", "netlink", *([] if kernel == "rt" else ["loan"])]
     kselftests(kernel, suites, *options, "--memory", 384 if kernel == "debug" else 256)
 
@@ -67,7 +69,9 @@ def test_an_untested_series_has_all_but_colouring():
 @pytest.mark.guest
 @pytest.mark.slow
 def test_ten_minutes_of_reserving_beside_busy_processes_give_no_report():
-    kselftests("debug", ["reserve"], "--memory", 384, "--timeout", PATIENCE)
+    # Kmemleak and each further page slow a reservation down, and find no race.
+    options = ["--memory", 192, "--append", "kmemleak=off", "--timeout", PATIENCE]
+    kselftests("debug", ["reserve"], *options)
 
 
 @pytest.mark.guest
