@@ -90,6 +90,8 @@ static void daemonise_under_pressure(volatile long *locked_kib)
 		nap_ns(MS);
 	*locked_kib = read_field("/proc/self/status", "VmLck:");
 	for (int round = 0; round < 4; round++) {
+		/* Time for the module's rounds, which take back what the parent had. */
+		nap_ns(500 * MS);
 		write_text(CGROUPS "swapped/memory.reclaim", "4M");
 		/* The program's own mistake must not expose the region either. */
 		if (round == 1)

@@ -17,7 +17,7 @@ TEST(info_reports_the_abi_and_every_feature)
 	EXPECT_EQ(SECOND, answer.signal_hold_cap_ns);
 	EXPECT_EQ(20 * MS, answer.exit_hold_cap_ns);
 	EXPECT_GT(answer.cleanse_ns, 0);
-	EXPECT_STREQ(has_colouring() ? "" : "page_colouring", status_text("missing_hooks"));
+	EXPECT_STREQ(colouring_lacks(), status_text("missing_hooks"));
 }
 
 TEST(info_writes_nothing_past_a_shorter_structure)

@@ -29,10 +29,8 @@ TEST_F(unloaded, a_missing_hook_costs_only_its_feature)
 			  FIXEDTIME_FEATURE_EXCLUSIVE,
 		  info().features & 0xffff);
 	EXPECT_EQ(0, info().signal_hold_cap_ns);
-	snprintf(missing, sizeof(missing), "page_fault_user get_signal chacha20%s",
-		 has_colouring()	      ? ""
-		 : knob("UNTESTED_SERIES", 0) ? " untested_series"
-					      : " page_colouring");
+	snprintf(missing, sizeof(missing), "page_fault_user get_signal chacha20%s%s",
+		 has_colouring() ? "" : " ", colouring_lacks());
 	EXPECT_STREQ(missing, status_text("missing_hooks"));
 	EXPECT_EQ(0, join(spawn(attach())));
 }

@@ -102,7 +102,6 @@ TEST(memory_that_is_added_later_is_gathered_and_counted)
 	glob_t blocks;
 
 	reserve_colours(4);
-	await_audit();
 	known = pages_known();
 	held = status("colours.pages_held");
 	/* It lies above 4 GiB. */

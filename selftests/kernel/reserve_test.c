@@ -2,41 +2,106 @@
 /* Reserves and releases colours for STRESS_SECONDS. The kernel's own checkers judge the most. */
 #include "colours.h"
 
-#define SPAN (4 * MIB)
+#define PARTS 4
+#define PART (COLOURS * PAGE)
+#define SPAN (PARTS * PART)
+#define HOLDERS 3
+#define CHURNERS 2
 
-/* Pages that were held in place during a reservation are evicted while this goes on. */
-static void fork_unmap_and_exit(unsigned int seed)
+struct tally {
+	_Atomic long processes, coloured, races;
+};
+
+static struct tally *tally;
+
+/* The children outlive the parent's mapping, or not. */
+static void fork_and_unmap(char *memory)
+{
+	for (char *part = memory; part < memory + SPAN; part += PART) {
+		if (random() % 2) {
+			spawn(memset(part, 1, PART / 2); nap_ns(random() % (50 * MS)));
+			tally->processes++;
+		}
+		for (size_t at = 0; at < PART; at += PAGE)
+			if (part[at] != 1)
+				errx(1, "a page has changed");
+		must(munmap(part, PART));
+	}
+	tally->processes++;
+}
+
+/* Keeps reserved pages through a reservation, and lets go of its memory as their eviction begins. */
+static void race_with_eviction(int order)
+{
+	char *memory = touch(SPAN);
+	int holder = hold_in_place(memory, SPAN);
+	size_t strays;
+
+	srandom(getpid());
+	open_pagemap();
+	raise(SIGSTOP);
+	nap_ns(order * 300 * MS);
+	strays = census_of(memory, SPAN).reserved;
+	close(holder);
+	for (int64_t end = now_ns() + 5 * SECOND; strays && now_ns() < end; nap_ns(2 * MS)) {
+		if (census_of(memory, SPAN).reserved < strays) {
+			tally->races++;
+			break;
+		}
+	}
+	if (random() % 4)
+		fork_and_unmap(memory);
+}
+
+static void live_briefly(void)
 {
 	struct fixedtime_colour_remap remap = { .size = sizeof(remap) };
 	char *memory = touch(SPAN);
-	int holder = hold_in_place(memory, SPAN);
 
-	nap_ns(rand_r(&seed) % 3000 * MS);
-	close(holder);
-	for (int i = 0; i < 8; i++) {
-		char *part = memory + i * SPAN / 8;
-
-		spawn(memset(part, 1, SPAN / 16); nap_ns(rand_r(&seed) % 200 * MS));
-		nap_ns(rand_r(&seed) % 100 * MS);
-		if (part[SPAN / 8 - PAGE] != 1)
-			errx(1, "a page has changed");
-		must(munmap(part, SPAN / 8));
-		/* Refused while no colour is reserved. */
-		if (i == 6 && seed % 8 == 0)
-			call(attach().fd, FIXEDTIME_IOC_COLOUR_REMAP, &remap);
-	}
+	srandom(getpid());
+	/* Refused while no colour is reserved. */
+	if (random() % 16 == 0)
+		tally->coloured += !call(attach().fd, FIXEDTIME_IOC_COLOUR_REMAP, &remap);
+	fork_and_unmap(memory);
 }
 
-static void keep_churning(unsigned int seed, volatile int *processes)
+static void keep_churning(void)
 {
-	for (;; ++*processes)
-		if (join(spawn(fork_unmap_and_exit(seed + *processes))))
+	for (;; nap_ns(300 * MS))
+		if (join(spawn(live_briefly())))
 			errx(1, "a process failed");
+}
+
+/* Coloured processes come and go, and nothing can be released while one lives. */
+static void reserve(struct ft_admin *admin, int colours)
+{
+	int error;
+
+	while ((error = ft_admin_set(admin, "reserve_colours", colours)) == -EBUSY)
+		nap_ns(100 * MS);
+	if (error)
+		errx(1, "reserve_colours=%d: %s", colours, strerror(-error));
+}
+
+static void reserve_and_release(struct ft_admin *admin)
+{
+	pid_t holders[HOLDERS];
+
+	for (int i = 0; i < HOLDERS; i++)
+		join(holders[i] = spawn(race_with_eviction(i)));
+	reserve(admin, 4);
+	for (int i = 0; i < HOLDERS; i++)
+		must(kill(holders[i], SIGCONT));
+	for (int i = 0; i < HOLDERS; i++)
+		if (join(holders[i]))
+			errx(1, "a process failed during its eviction");
+	reserve(admin, 0);
 }
 
 FIXTURE(busy){};
 FIXTURE_SETUP(busy)
 {
+	tally = shared_memory(sizeof(*tally));
 }
 FIXTURE_TEARDOWN(busy)
 {
@@ -45,27 +110,22 @@ FIXTURE_TEARDOWN(busy)
 TEST_F_TIMEOUT(busy, reserving_and_releasing_harms_no_process, 7200)
 {
 	int64_t end = now_ns() + knob("STRESS_SECONDS", 600) * SECOND;
-	volatile int *processes = shared_memory(sizeof(*processes));
 	struct ft_admin *admin = connect_admin();
-	int changes = 0;
-	pid_t churners[3];
+	pid_t churners[CHURNERS];
+	int cycles = 0;
 
-	for (int i = 0; i < 3; i++)
-		churners[i] = spawn(setsid(); keep_churning(i * 1000000, processes));
-	while (now_ns() < end) {
-		int error = ft_admin_set(admin, "reserve_colours", changes % 2 * 4);
-
-		ASSERT_TRUE(!error || error == -EBUSY);
-		changes += !error;
-		nap_ns(changes % 2 ? 100 * MS : 2 * SECOND);
-	}
-	for (int i = 0; i < 3; i++) {
+	for (int i = 0; i < CHURNERS; i++)
+		churners[i] = spawn(setsid(); keep_churning());
+	for (; now_ns() < end; cycles++)
+		reserve_and_release(admin);
+	for (int i = 0; i < CHURNERS; i++) {
 		EXPECT_EQ(0, waitpid(churners[i], NULL, WNOHANG));
 		kill(-churners[i], SIGKILL);
 		stop(churners[i]);
 	}
-	TH_LOG("%d reservations and releases beside %d processes", changes, *processes);
-	EXPECT_GE(changes, 2);
+	TH_LOG("%d reservations beside %ld processes: %ld coloured, %ld ended as their eviction began",
+	       cycles, tally->processes, tally->coloured, tally->races);
+	EXPECT_GE(tally->races, cycles);
 }
 
 TEST_HARNESS_MAIN

@@ -327,10 +327,16 @@ bool debug_kernel(void)
 	return !access("/sys/kernel/debug/failslab", F_OK);
 }
 
-/* PREEMPT_RT rules it out, and so does a series that was not tested. */
+const char *colouring_lacks(void)
+{
+	if (knob("UNTESTED_SERIES", 0))
+		return "untested_series";
+	return access("/sys/kernel/realtime", F_OK) ? "" : "page_colouring";
+}
+
 bool has_colouring(void)
 {
-	return access("/sys/kernel/realtime", F_OK) && !knob("UNTESTED_SERIES", 0);
+	return !*colouring_lacks();
 }
 
 long read_field(const char *path, const char *label)

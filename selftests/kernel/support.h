@@ -126,7 +126,11 @@ void stop(pid_t pid);
 long knob(const char *name, long otherwise);
 
 bool debug_kernel(void);
+
+/* What missing_hooks should say: PREEMPT_RT rules colouring out, as does an untested series. */
+const char *colouring_lacks(void);
 bool has_colouring(void);
+
 long read_number(const char *path);
 long read_field(const char *path, const char *label);
 int write_text(const char *path, const char *text);
