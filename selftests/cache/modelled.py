@@ -12,7 +12,8 @@ from fixedtime.judge import ALPHA
 from harness.support import PROGRAMS, ROOT, run
 
 ROUNDS = 450
-TRAINING = 130
+# The share of the rounds whose answers the observer is told.
+TRAINING = 130 / ROUNDS
 # Long enough to build the debug kernel first.
 PATIENCE = 7200
 PRELUDE = """
@@ -32,14 +33,15 @@ class Pair:
     interval: str
     observer: str
     placement: str
+    rounds: int = ROUNDS
 
     @property
     def sets(self):
         return 512 if self.placement == "other-core" else 16
 
     def __str__(self):
-        words = [PROGRAMS / "cache-pair", self.interval, self.observer, self.placement, ROUNDS]
-        return shlex.join(map(str, words))
+        words = [self.interval, self.observer, self.placement, self.rounds]
+        return shlex.join(map(str, [PROGRAMS / "cache-pair", *words]))
 
 
 class Observation:
@@ -47,8 +49,9 @@ class Observation:
 
     def __init__(self, name, choices, ns):
         """`ns` has a row for each round and a column for each set."""
-        known, unknown = np.split(choices, [TRAINING])
-        seen, unseen = np.split(ns, [TRAINING])
+        told = round(TRAINING * len(choices))
+        known, unknown = np.split(choices, [told])
+        seen, unseen = np.split(ns, [told])
 
         def skill(rule):
             column, threshold, slower = rule
@@ -98,10 +101,10 @@ def run_guest(folder, *steps, options):
     geometry, *rows = times.read_text().splitlines()
     check_geometry(json.loads(geometry), cpuid, json.loads(status)["module"])
     pairs = [step for step in steps if isinstance(step, Pair)]
-    ends = np.cumsum([ROUNDS * pair.sets for pair in pairs])
+    ends = np.cumsum([pair.rounds * pair.sets for pair in pairs])
     assert len(rows) == ends[-1]
     blocks = np.split(np.array(rows, float), ends[:-1])
     return {
-        pair.name: Observation(pair.name, np.array(list(digits), int), ns.reshape(ROUNDS, -1))
+        pair.name: Observation(pair.name, np.array(list(digits), int), ns.reshape(-1, pair.sets))
         for pair, digits, ns in zip(pairs, choices, blocks, strict=True)
     }

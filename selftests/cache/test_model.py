@@ -3,24 +3,26 @@
 
 import pytest
 
-from cache.modelled import Pair, run_guest
+from cache.modelled import ROUNDS, Pair, run_guest
 from harness.support import PROGRAMS, run
 
 pytestmark = pytest.mark.guest
 
 
-def test_cleansing_closes_the_channel_between_users_of_one_core(tmp_path):
+@pytest.mark.parametrize("rounds", [120, pytest.param(ROUNDS, marks=pytest.mark.slow)])
+def test_cleansing_closes_the_channel_between_users_of_one_core(tmp_path, rounds):
+    """Modelling a cleanse is what costs, so the controls always get every round."""
     seen = run_guest(
         tmp_path,
-        Pair("module", "plain", "bob", "after"),
-        Pair("module, preempted", "plain", "bob", "preempting"),
+        Pair("module", "plain", "bob", "after", rounds),
+        Pair("module, preempted", "plain", "bob", "preempting", rounds),
         Pair("module, same user", "plain", "alice", "after"),
-        Pair("module, same user, eager", "eager", "alice", "after"),
+        Pair("module, same user, eager", "eager", "alice", "after", rounds),
         "rmmod fixedtime",
         Pair("no module", "plain", "bob", "after"),
         Pair("no module, preempted", "plain", "bob", "preempting"),
-        Pair("no module, same user, eager", "eager", "alice", "after"),
-        options=["--icount"],
+        Pair("no module, same user, eager", "eager", "alice", "after", rounds),
+        options=["--icount", "--memory", 256],
     )
     seen["no module"].assert_told_apart()
     seen["module"].assert_chance()

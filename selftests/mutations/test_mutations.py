@@ -32,7 +32,7 @@ MUTATIONS = {
         "module/cleanse.c",
         "\tft_cleanse_unpadded();\n\tsteps =",
         "\tsteps =",
-        MODEL + "test_cleansing_closes_the_channel_between_users_of_one_core",
+        MODEL + "test_cleansing_closes_the_channel_between_users_of_one_core[120]",
         "AssertionError: module (modelled)",
     ),
     "extension": Mutation(
