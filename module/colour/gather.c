@@ -51,8 +51,14 @@ static struct page *ft_gather_allocate(struct zone *zone, gfp_t mobility, unsign
 {
 	gfp_t flags = mobility | __GFP_THISNODE | __GFP_NOWARN | __GFP_NOMEMALLOC;
 
+	/*
+	 * This zone has only movable pages. Two mobilities at once would name no list: the
+	 * allocator does not check, and would use that of the next order, corrupting it.
+	 */
+	if (zone_idx(zone) == ZONE_MOVABLE && mobility != __GFP_MOVABLE)
+		return NULL;
 	if (zone_idx(zone) == ZONE_MOVABLE)
-		flags |= __GFP_HIGHMEM | __GFP_MOVABLE;
+		flags |= __GFP_HIGHMEM;
 	else if (zone_idx(zone) == gfp_zone(__GFP_DMA32))
 		flags |= __GFP_DMA32;
 	else if (zone_idx(zone) != ZONE_NORMAL)
@@ -110,7 +116,8 @@ void ft_gather_freed(struct page *page, unsigned int order, unsigned int depth)
 void ft_gather_large_blocks(void)
 {
 	for (struct zone *zone = ft_next_zone(NULL); zone; zone = ft_next_zone(zone))
-		ft_gather_search(zone, 0, ilog2(ft_colour_total), 1, NULL);
+		ft_gather_search(zone, zone_idx(zone) == ZONE_MOVABLE ? __GFP_MOVABLE : 0,
+				 ilog2(ft_colour_total), 1, NULL);
 }
 
 static void ft_gather_small_blocks(struct zone *zone)

@@ -5,8 +5,10 @@
 #include <sys/syscall.h>
 
 #include "colours.h"
+#include "trace.h"
 
 #define BALANCING "/sys/kernel/debug/sched/numa_balancing/"
+#define ALLOCATIONS TRACING "events/kmem/mm_page_alloc/"
 
 static void map_the_zero_page(void)
 {
@@ -94,19 +96,25 @@ static int64_t pages_known(void)
 	       status("colours.pages_lent");
 }
 
+/* The file that brings it online. It lies above 4 GiB. */
+static const char *spare_memory(void)
+{
+	glob_t blocks;
+
+	if (glob("/sys/devices/system/memory/memory[3-9][0-9]/state", 0, NULL, &blocks))
+		errx(1, "the guest has no spare memory");
+	return blocks.gl_pathv[0];
+}
+
 TEST(memory_that_is_added_later_is_gathered_and_counted)
 {
 	long before = read_field("/proc/meminfo", "MemTotal:"), share;
 	int64_t known, held;
-	const char *added;
-	glob_t blocks;
+	const char *added = spare_memory();
 
 	reserve_colours(4);
 	known = pages_known();
 	held = status("colours.pages_held");
-	/* It lies above 4 GiB. */
-	ASSERT_EQ(0, glob("/sys/devices/system/memory/memory[3-9][0-9]/state", 0, NULL, &blocks));
-	added = blocks.gl_pathv[0];
 	ASSERT_EQ(0, write_text(added, "online_movable"));
 	share = (read_field("/proc/meminfo", "MemTotal:") - before) * 1024 / PAGE / 8;
 	ASSERT_GT(share, 0);
@@ -115,6 +123,19 @@ TEST(memory_that_is_added_later_is_gathered_and_counted)
 	EXPECT_EQ(0, census_of(touch(8 * MIB), 8 * MIB).reserved);
 	alarm(30);
 	EXPECT_EQ(-EBUSY, write_text(added, "offline"));
+}
+
+/* The allocator has lists for three types, 0 to 2. */
+TEST(reserving_beside_a_movable_zone_asks_only_for_lists_that_exist)
+{
+	change_setting("reserve_colours", 0);
+	/* This fails if it is online already. */
+	write_text(spare_memory(), "online_movable");
+	ASSERT_EQ(0, write_text(ALLOCATIONS "filter", "migratetype > 2"));
+	ASSERT_EQ(0, write_text(ALLOCATIONS "enable", "1"));
+	reserve_colours(4);
+	ASSERT_EQ(0, write_text(ALLOCATIONS "enable", "0"));
+	EXPECT_EQ(0, read_field(TRACING "trace", "entries-written: "));
 }
 
 TEST_HARNESS_MAIN
