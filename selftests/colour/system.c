@@ -93,13 +93,14 @@ static size_t unused(void)
 TEST(an_ordinary_process_that_fills_memory_ends_with_no_reserved_page)
 {
 	struct census early;
-	char *first = touch(8 * MIB);
+	char *first = touch(SPAN);
 	int file = memfd_create("filled", 0);
 	size_t size, transient, settled;
 	char *shared;
 
-	early = census_of(first, 8 * MIB);
-	EXPECT(early.reserved > 0 && !reserve(4));
+	early = census_of(first, SPAN);
+	EXPECT(early.reserved > 0);
+	EXPECT(!reserve(4));
 	size = available() * 85 / 100 & ~(PAGE - 1);
 	EXPECT(!ftruncate(file, (off_t)(size / 4)));
 	shared = mmap(NULL, size / 4 & ~(PAGE - 1), PROT_READ | PROT_WRITE,
@@ -112,7 +113,7 @@ TEST(an_ordinary_process_that_fills_memory_ends_with_no_reserved_page)
 	       transient, settled);
 	EXPECT(census_of_private().pages >= size / 4 * 3 / PAGE && settled == 0);
 	EXPECT(shared != MAP_FAILED && census_of(shared, size / 4 & ~(PAGE - 1)).reserved == 0);
-	for (size_t at = 0; at < 8 * MIB; at += PAGE)
+	for (size_t at = 0; at < SPAN; at += PAGE)
 		EXPECT(first[at] == 1);
 	EXPECT(!reserve(0));
 }
