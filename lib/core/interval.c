@@ -14,9 +14,6 @@
 /* An interval that is open for this many budgets and a second may have lost its end. */
 #define FORGOTTEN_BUDGETS 4
 
-/* The calls in a row that a profile of warm mode gives warm tables, or cold ones. */
-#define TRIAL_RUN 128ULL
-
 static void abandon(void);
 
 static void count_call(const struct ft_thread *thread, const struct fixed_time_interval *interval)
@@ -115,21 +112,16 @@ static int prepare(struct ft_thread *thread, struct fixed_time_interval *interva
 	return error;
 }
 
-/*
- * Warm mode has two times, so its calls take turns at meeting warm and cold tables.
- * After the first few they do so in runs, as a cold trial slows the next call too.
- */
+/* Warm mode has two times, so its calls take turns at meeting warm and cold tables. */
 static void start_trial(struct ft_thread *thread, uint64_t length)
 {
 	const struct fixed_time_interval *interval = thread->call.outermost;
-	bool has_two = ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM;
-	uint64_t calls = has_two ? ft_status_calls(interval->index) : 0;
-	bool evicted = (calls < 2 * TRIAL_RUN ? calls : calls / TRIAL_RUN) % 2;
+	bool evicted = ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM &&
+		       ft_status_calls(interval->index) % 2;
 
 	thread->call.trial = (struct ft_trial){ .interval = interval,
 						.length = length,
 						.evicted = evicted,
-						.is_warm = has_two && !evicted,
 						.kind = thread->call.steps.profiled_kind };
 	ft_profile_prepare(&thread->call.trial, &thread->link);
 	if (evicted)

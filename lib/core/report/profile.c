@@ -15,14 +15,6 @@
 struct ft_profile *ft_profile;
 static size_t capacity;
 
-/*
- * Our system calls would slow brief work by as much as a cache miss, which warm mode's
- * early exit would then let through. So its trials on warm tables go without them while
- * they are this brief. The others still show whether the work blocks.
- */
-#define BRIEF_NS 2000
-static FT_THREAD_LOCAL const struct fixed_time_interval *brief;
-
 int ft_profile_init(void)
 {
 	const char *path = secure_getenv("FIXEDTIME_PROFILE");
@@ -87,9 +79,6 @@ static struct ft_events read_events(const struct ft_link *link, uint64_t *blocks
 
 void ft_profile_prepare(struct ft_trial *trial, const struct ft_link *link)
 {
-	trial->unwatched = trial->is_warm && brief == trial->interval;
-	if (trial->unwatched)
-		return;
 	if (link->page->counters && !ft_profile->counted)
 		ft_profile->counted = true;
 	trial->base = read_events(link, &trial->base_blocks);
@@ -104,20 +93,16 @@ void ft_profile_start(struct ft_trial *trial)
 void ft_profile_end(const struct ft_trial *trial, const struct ft_link *link)
 {
 	const struct ft_events *base = &trial->base;
-	struct ft_events events = *base;
+	struct ft_events events;
 	struct ft_sample *sample;
-	uint64_t ns, ran_ns = 0, blocks = 0, slot;
+	uint64_t ns, ran_ns, blocks, slot;
 	int saved_errno = errno;
 	bool blocked;
 
 	ft_x86_drain();
 	ns = ft_ns(ft_clock_read() - trial->start, ft_clock.rate);
-	if (trial->is_warm)
-		brief = ns < BRIEF_NS ? trial->interval : NULL;
-	if (!trial->unwatched) {
-		ran_ns = ft_clock_ns(CLOCK_THREAD_CPUTIME_ID) - trial->base_cpu_ns;
-		events = read_events(link, &blocks);
-	}
+	ran_ns = ft_clock_ns(CLOCK_THREAD_CPUTIME_ID) - trial->base_cpu_ns;
+	events = read_events(link, &blocks);
 	errno = saved_errno;
 	/* A child that was forked in the interval counts from zero again. */
 	blocked = trial->blocked || blocks > trial->base_blocks;

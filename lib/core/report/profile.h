@@ -56,7 +56,6 @@ struct ft_trial {
 	struct ft_events base;
 	uint64_t base_blocks, base_cpu_ns, start;
 	uint64_t paused_at; /* ticks; by its latest step */
-	bool is_warm, unwatched; /* on warm mode's warm tables; and with no counters read */
 };
 
 int ft_profile_init(void);
