@@ -30,8 +30,8 @@ public final class Signing {
     private static final int MIN_TURN_CALLS = 12;
     private static final int ROW_BYTES = 8;
     private static final int MESSAGE_BYTES = 100;
-    private static final int RSA_LONGER = 4096;
-    private static final int ECDSA_LONGER = 512;
+    private static final int RSA_LONGER = 16384;
+    private static final int ECDSA_LONGER = 1024;
     private static final byte[] MESSAGE = new byte[MESSAGE_BYTES + RSA_LONGER];
     private static final SecureRandom SECURE = new SecureRandom();
     private static final Random RANDOM = new Random();

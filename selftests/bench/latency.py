@@ -250,14 +250,14 @@ def rsa(setting: Setting) -> Result:
             "one-budget": sampling.plan(replace(work, kinds=()), setting.asked_rate),
         }
 
-    subject = _signing(setting, "rsa", 4, "sleep")
+    subject = _signing(setting, "rsa", 5, "sleep")
     return _profiled(setting, subject, ("OpenSSL RSA-2048", 1.35), others, 4)
 
 
 def rsa_unblinded(setting: Setting) -> Result:
     """The same without blinding on either side, as in the paper"""
     goal = "OpenSSL RSA-2048 without blinding", 1.35
-    return _profiled(setting, _signing(setting, "unblinded", 1.5), goal, lambda _: {}, 3)
+    return _profiled(setting, _signing(setting, "unblinded", 1.8), goal, lambda _: {}, 3)
 
 
 def ecdsa(setting: Setting) -> Result:

@@ -17,7 +17,7 @@
 #define RSA_BITS 2048
 #define MESSAGE_SIZE 100
 /* Either is a few hundredths of the work, or less. */
-#define RSA_LONGER 8192
+#define RSA_LONGER 65536
 #define ECDSA_LONGER 1024
 #define RENEWS_EVERY 32
 

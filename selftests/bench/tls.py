@@ -3,10 +3,11 @@
 
 import contextlib
 import json
+import math
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from harness.support import FIXEDTIME
 
 PROFILE_S = 5
 PROCESSES = 3
+EXPONENT = 65537
 COUNTERS = ("overtimes", "calls")
 # The closing alert is handled after the client has stopped its clock.
 UNTIMED = "tls-records"
@@ -46,15 +48,38 @@ def _nginx(folder: Path, key: str, protected: bool) -> Server:
     return Server(site.command, site.tls_port)
 
 
+def _write_rsa_key(path: Path, prime_bits: Sequence[int]) -> None:
+    """As PKCS #1 lays it out. OpenSSL itself makes primes of one size only."""
+    while True:
+        command = ["openssl", "prime", "-generate", "-bits"]
+        p, q, *others = primes = [int(output([*command, bits])) for bits in prime_bits]
+        order = math.lcm(*(prime - 1 for prime in primes))
+        if math.prod(primes).bit_length() == sum(prime_bits) and order % EXPONENT:
+            break
+    d = pow(EXPONENT, -1, order)
+    numbers = [len(others), math.prod(primes), EXPONENT, d, p, q, d % (p - 1), d % (q - 1)]
+    sections = {"key": [*numbers, pow(q, -1, p)]}
+    sections |= {"third": [r, d % (r - 1), pow(p * q, -1, r)] for r in others}
+    text = "asn1 = SEQUENCE:key\n"
+    for name, values in sections.items():
+        text += f"[{name}]\n" + "".join(f"n{i} = INTEGER:{n}\n" for i, n in enumerate(values))
+        if others and name == "key":
+            text += "others = SEQWRAP,SEQUENCE:third\n"
+    layout, der = path.with_suffix(".cnf"), path.with_suffix(".der")
+    layout.write_text(text)
+    output(["openssl", "asn1parse", "-genconf", layout, "-noout", "-out", der])
+    output(["openssl", "pkey", "-inform", "DER", "-in", der, "-out", path])
+
+
 def _add_two_keys(folder: Path, port: int) -> None:
     """Keys of one size, for the client's two names. The second has three primes, and is faster."""
     blocks = ""
-    for name, primes in (("a.test", 2), ("b.test", 3)):
+    for name, prime_bits in (("a.test", (1024, 1024)), ("b.test", (1024, 512, 512))):
         key, certificate = (folder.parent / f"{name}.{kind}" for kind in ("key", "crt"))
         if not key.exists():
-            kind = ["-newkey", "rsa:2048", "-pkeyopt", f"rsa_keygen_primes:{primes}"]
-            files = ["-keyout", key, "-out", certificate]
-            output(["openssl", "req", "-x509", "-nodes", "-subj", f"/CN={name}", *kind, *files])
+            _write_rsa_key(key, prime_bits)
+            files = ["-key", key, "-out", certificate]
+            output(["openssl", "req", "-x509", "-subj", f"/CN={name}", *files])
         blocks += f"""server {{
             listen 127.0.0.1:{port} ssl;
             server_name {name};
