@@ -113,6 +113,8 @@ static void prepare(enum fixed_time_wait wait)
 	options.penalty_ns = PENALTY;
 	options.refill_ns = REFILL;
 	interval = make_interval("measured", options);
+	/* The first begin is slow, which could bring its deadline onto a tick. */
+	fixed_time_call(interval, do_nothing, NULL);
 }
 
 static int64_t formula_of(struct sample sample)
