@@ -96,12 +96,12 @@ def time_pam(folder, until):
     subject = subjects.pam(subjects.PAM_MODULE, "pam_sm_authenticate")
     policy = reply_policy(folder, 8 * MS, "", until=until, hook=subject.hook)
     subject.command(True, folder)  # writes the users and the service
-    command = [FIXEDTIME, "run", "--policy", policy, "--", HOOKS / "pam_reply", folder, 1000]
+    command = [FIXEDTIME, "run", "--policy", policy, "--", HOOKS / "pam_reply", folder, 3000]
     return joined(sampling.parse(*sampling.run(command, 0, policy)) for _ in range(3))
 
 
 @pytest.mark.slow
 def test_pams_tail_after_the_module_is_inside_the_pad(tmp_path):
     """What is left is in the kernel's own path from the write to the wire."""
-    assert_detected("until = return", *time_pam(tmp_path, "return"))
     assert_bounded("until = reply", *time_pam(tmp_path, "reply"), 5000, processes=3)
+    assert_detected("until = return", *time_pam(tmp_path, "return"))
