@@ -20,6 +20,7 @@ PROGRAM = PROGRAMS / "leakage-warm"
 KEY_LENGTHS = [128, 192, 256]
 SAMPLES = 20_000  # in each of three processes
 BOUND_NS = 10  # a tenth of one miss
+TIGHT_BUDGET_NS = 7000
 COMPARE = ROOT / "selftests/warm/compare.py"
 
 
@@ -45,6 +46,27 @@ def encrypt(tmp_path_factory):
         return sample("warm", interval, bits, lines, samples, processes=PROCESSES, env=env)
 
     return sampled
+
+
+@pytest.fixture(scope="module")
+def encrypt_tightly(tmp_path_factory):
+    """The same under the lowest warm_budget that 98% of calls meet. The profiler's holds a miss."""
+    folder = tmp_path_factory.mktemp("tight")
+
+    def under(warm_ns, interval, bits, lines, samples=SAMPLES):
+        text = f"[warm]\nmode = warm\nwarm_budget = {warm_ns}ns\nbudget = {TIGHT_BUDGET_NS}ns\n"
+        env = {**os.environ, "FIXEDTIME_POLICY": str(write_policy(folder, text))}
+        return sample("warm", interval, bits, lines, samples, env=env)
+
+    @cache
+    def lowest(bits):
+        for warm_ns in range(100, 1000, 10):
+            if np.mean(under(warm_ns, "warm", bits, 0, 2000)[1] >= TIGHT_BUDGET_NS) < 0.02:
+                print(f"warm_budget = {warm_ns}ns")
+                return warm_ns
+        pytest.fail("no warm_budget under 1 us lets 98% of calls exit early")
+
+    return lambda interval, bits, *rest: under(lowest(bits), interval, bits, *rest)
 
 
 def assert_hidden(encrypt, interval, bits, lines):
@@ -89,8 +111,9 @@ def test_warm_mode_hides_how_many_lines_missed(encrypt, bits):
 @pytest.mark.timing
 @pytest.mark.slow
 @pytest.mark.parametrize("bits", KEY_LENGTHS)
-def test_with_one_line_evicted_only_the_choice_of_exit_tells(encrypt, bits):
-    """Needs a quiet machine: noise stretches the profiled fast exit until it covers one miss."""
+def test_with_one_line_evicted_only_the_choice_of_exit_tells(encrypt_tightly, bits):
+    """Needs a quiet machine: noise stretches the fast exit until it covers one miss."""
+    encrypt = encrypt_tightly
     assert_detected("unprotected", *encrypt("none", bits, 1))
     classes, ns = encrypt("warm", bits, 1, 5 * SAMPLES)
     assert_detected("warm", classes, ns)
@@ -108,7 +131,8 @@ def test_always_padding_hides_even_one_evicted_line(encrypt):
 @pytest.mark.timing
 @pytest.mark.slow
 @pytest.mark.parametrize("bits", KEY_LENGTHS)
-def test_the_slow_exit_is_taken_when_the_block_reads_an_evicted_line(encrypt, bits):
+def test_the_slow_exit_is_taken_when_the_block_reads_an_evicted_line(encrypt_tightly, bits):
+    encrypt = encrypt_tightly
     used, total = footprints(bits)
     print(f"\nAES-{bits}: the classes read {used} of {total} lines")
     for lines in (0, 1, 2, 4, 8, 16):
