@@ -137,7 +137,7 @@ Value *TablePass::fold(Value *vector, uint64_t size)
 		SmallVector<int, XMM> order;
 
 		for (uint64_t lane = 0; lane < kept; lane++)
-			order.push_back(first < kept ? lane ^ first : lane + first);
+			order.push_back(int(first < kept ? lane ^ first : lane + first));
 		return builder.CreateShuffleVector(vector, order);
 	};
 

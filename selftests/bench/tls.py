@@ -59,7 +59,9 @@ def _write_rsa_key(path: Path, prime_bits: Sequence[int]) -> None:
     d = pow(EXPONENT, -1, order)
     numbers = [len(others), math.prod(primes), EXPONENT, d, p, q, d % (p - 1), d % (q - 1)]
     sections = {"key": [*numbers, pow(q, -1, p)]}
-    sections |= {"third": [r, d % (r - 1), pow(p * q, -1, r)] for r in others}
+    if others:
+        (r,) = others
+        sections["third"] = [r, d % (r - 1), pow(p * q, -1, r)]
     text = "asn1 = SEQUENCE:key\n"
     for name, values in sections.items():
         text += f"[{name}]\n" + "".join(f"n{i} = INTEGER:{n}\n" for i, n in enumerate(values))
