@@ -3,6 +3,7 @@
 
 import contextlib
 import json
+import signal
 import sys
 from pathlib import Path
 
@@ -61,12 +62,13 @@ def test_both_observers_speak_tls(tmp_path):
     assert (bystander["outcomes"], pair["name"]) == ({"HTTP 200": 10}, "pair")
 
 
-def test_before_and_after_is_one_command(tmp_path):
+def test_before_and_after_is_one_command_even_in_a_background_job(tmp_path):
     policy, port = write_policy(tmp_path, POLICY), free_port()
     result = fixedtime(
         *("measure", "--classes", "alice", "bobby", "--samples=10", "--json", "--profile"),
         *(f"--url=http://127.0.0.1:{port}/{{}}", "--policy", policy, "--", *SERVER, port, "serial"),
         status=3,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
     )
     record = json.loads(result.stdout)
     assert (record["before"]["level"], record["counters"]["login"]["calls"]) == (None, 20)

@@ -110,7 +110,7 @@ class Measurement:
                 with contextlib.closing(Client()) as client:
                     for observer in self._ready(client, samples):
                         observer.collect(samples[observer.name], "Profiling")
-                status, output = server.interrupt()
+                status, output = server.finish()
                 if status:
                     raise UserError(f"profile ended with status {status}")
         return output[max(output.rfind("\n[", 0, output.find("] budget ")), 0) :].strip()

@@ -31,9 +31,10 @@ class Server:
     process: "subprocess.Popen[bytes]"
     log: IO[bytes]
 
-    def interrupt(self) -> tuple[int, str]:
-        """Ends it as Ctrl-C would. Returns its exit status, and what it said last."""
-        self.process.send_signal(signal.SIGINT)
+    def finish(self) -> tuple[int, str]:
+        """Asks it to end. Returns its exit status, and what it said last."""
+        # Not SIGINT, which all that a script starts in the background ignores.
+        self.process.terminate()
         return self.process.wait(), _tail(self.log)
 
 
