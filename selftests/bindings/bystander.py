@@ -1,20 +1,22 @@
 # SPDX-License-Identifier: MIT
 """Prints "class,ns" rows: when a bystander that falls due 1 ms into a call got to run.
 
-Usage: bystander.py none|held|binding|absorb WORK threads|asyncio BUDGET_NS COUNT
-"none" also serves under a hook on login().
+Usage: bystander.py none|held|binding|absorb WORK threads|asyncio BUDGET_NS COUNT [prompt]
+"none" also serves under a hook on login(). A prompt bystander waits for the GIL alone: it
+shares the work's CPU, and takes it at once.
 """
 
 import asyncio
 import ctypes
 import hashlib
+import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import fixedtime
 
-mode, kind, observer, budget_ns, count = *sys.argv[1:4], *map(int, sys.argv[4:])
+mode, kind, observer, budget_ns, count = *sys.argv[1:4], *map(int, sys.argv[4:6])
 
 
 def hold(ns):
@@ -81,4 +83,7 @@ async def main():
 
 
 pool = ThreadPoolExecutor(1)
+if "prompt" in sys.argv:
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    pool.submit(os.sched_setscheduler, 0, os.SCHED_IDLE, os.sched_param(0)).result()
 asyncio.run(main())

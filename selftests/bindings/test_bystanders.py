@@ -12,8 +12,9 @@ from harness.support import fixedtime, write_policy
 PROGRAM = [PYTHON, HERE / "bystander.py"]
 
 
-def observe(mode, work, observer="threads", count=24):
-    return rows_of(*PROGRAM, mode, work, observer, BUDGET_NS, count, env=WITH_BINDING, processes=1)
+def observe(mode, work, observer="threads", count=24, *options):
+    arguments = mode, work, observer, BUDGET_NS, count, *options
+    return rows_of(*PROGRAM, *arguments, env=WITH_BINDING, processes=1)
 
 
 def ever_ran_in_the_pad(classes, ns):
@@ -66,13 +67,15 @@ def gap_ns(classes, ns):
     [("releases", "threads"), ("releases", "asyncio"), ("holds", "threads"), ("both", "threads")],
 )
 def test_a_bystander_sees_no_more_than_before(work, observer):
-    before, after = (gap_ns(*observe(mode, work, observer, 30)) for mode in ("none", "binding"))
+    """Of the GIL. The wait for a CPU follows the pace of the calls, with or without a pad."""
+    runs = [observe(mode, work, observer, 30, "prompt") for mode in ("none", "binding")]
+    before, after = (gap_ns(*run) for run in runs)
     print(f"{work}, {observer}: {before / 1e3:.0f} µs before, {after / 1e3:.0f} µs after")
     assert after < (0 if work == "holds" else before) + 1_000_000
 
 
 @pytest.mark.timing
 def test_a_bystander_is_seen_to_learn_from_a_pad_that_always_holds_the_gil():
-    classes, ns = observe("held", "releases", count=120)
+    classes, ns = observe("held", "releases", "threads", 120, "prompt")
     assert_detected("the control", classes, ns)
     assert gap_ns(classes, ns) > BUDGET_NS / 2
