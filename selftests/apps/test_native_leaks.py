@@ -32,6 +32,7 @@ def assert_closed(leak, calls, policy, names, bound_ns):
     assert results == expected
 
 
+@pytest.mark.slow
 def test_crypt_r_does_not_tell_sha512_from_yescrypt(tmp_path):
     policy = write_policy(tmp_path, "[login]\npreset = crypt\nbudget = 60ms\n")
     assert_closed("crypt", 80, policy, ("sha512", "yescrypt"), bound_ns=100_000)

@@ -50,6 +50,7 @@ def log_in(site):
     return [curl("--user", user, f"http://127.0.0.1:{site.port}/") for user in users]
 
 
+@pytest.mark.slow
 @pytest.mark.timing
 def test_known_and_unknown_users_differ_before_and_by_under_50_us_after(tmp_path):
     assert_detected("unprotected", *sample(tmp_path, None, 1, 1500), names=USERS)

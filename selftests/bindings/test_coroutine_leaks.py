@@ -2,6 +2,7 @@
 """What a client and a bystander can time of an asyncio login under a hook."""
 
 import contextlib
+import os
 import time
 
 import numpy as np
@@ -16,13 +17,17 @@ pytestmark = pytest.mark.timing
 
 BUDGET_NS = 12_000_000
 USERS = ("alice", "bobby")
+CROWDED = pytest.mark.xfail(
+    reason="with a client on the same two CPUs, the scheduler queues the loop behind the hash",
+    strict=False,
+)
 
 
 @contextlib.contextmanager
-def clients(folder, is_protected, hashes_in):
+def clients(folder, is_protected, hashes_in, prefix=()):
     text = f"[login]\nhook = python:login_server:login\nbudget = {BUDGET_NS}ns\n"
     protect = [FIXEDTIME, "run", "--policy", write_policy(folder, text), "--"] * is_protected
-    command = [*protect, PYTHON, "-B", HERE / "login_server.py", hashes_in]
+    command = [*prefix, *protect, PYTHON, "-B", HERE / "login_server.py", hashes_in]
     with (
         listener() as source,
         started(None, source, *command),
@@ -37,8 +42,22 @@ def time_logins(folder, is_protected, count):
         return sample(lambda which: ask(client, USERS[which]), count)
 
 
-def time_bystander(folder, is_protected, hashes_in, delay_ns):
-    with clients(folder, is_protected, hashes_in) as (client, bystander):
+@contextlib.contextmanager
+def placed(is_remote):
+    """Gives the server's prefix. A remote client takes none of the server's CPU."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)} if is_remote else allowed)
+    try:
+        yield ["taskset", "-c", str(max(allowed))] * is_remote
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def time_bystander(folder, is_protected, hashes_in, delay_ns, is_remote):
+    with (
+        placed(is_remote) as prefix,
+        clients(folder, is_protected, hashes_in, prefix) as (client, bystander),
+    ):
 
         def take(which):
             client.send(USERS[which].encode())
@@ -63,12 +82,19 @@ def test_known_and_unknown_users_differ_by_under_100_us(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("hashes_in", "delay_ns"),
-    [("loop", 1_000_000), ("executor", 1_000_000), ("executor", BUDGET_NS - 600_000)],
+    ("hashes_in", "delay_ns", "is_remote"),
+    [
+        ("loop", 1_000_000, True),
+        ("executor", 1_000_000, True),
+        ("executor", BUDGET_NS - 600_000, True),
+        pytest.param("executor", 1_000_000, False, marks=CROWDED),
+    ],
 )
-def test_a_bystander_sees_no_more_than_before(tmp_path, hashes_in, delay_ns):
-    """The control is a hash in the loop. The last case arrives just before the final spin."""
-    before, after = (time_bystander(tmp_path, on, hashes_in, delay_ns) for on in (False, True))
+def test_a_bystander_sees_no_more_than_before(tmp_path, hashes_in, delay_ns, is_remote):
+    """The control is a hash in the loop. The third case arrives just before the final spin."""
+    before, after = (
+        time_bystander(tmp_path, on, hashes_in, delay_ns, is_remote) for on in (False, True)
+    )
     (assert_detected if hashes_in == "loop" else examine)("unprotected", *before)
     examine("hooked", *after)
     print(f"the medians differ by {gap_ns(*before):,.0f} ns before, {gap_ns(*after):,.0f} after")

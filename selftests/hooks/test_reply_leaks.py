@@ -28,7 +28,7 @@ def time_handler(policy, processes, count):
 
 @pytest.mark.parametrize(
     ("processes", "count", "bound_ns"),
-    [(2, 300, 250_000), pytest.param(3, 2000, 20_000, marks=pytest.mark.slow)],
+    [(2, 600, 250_000), pytest.param(6, 7000, 20_000, marks=pytest.mark.slow)],
 )
 def test_a_handler_that_replies_itself_shows_no_gap(tmp_path, processes, count, bound_ns):
     at_return = reply_policy(tmp_path, 2 * MS, "", until="return")

@@ -44,7 +44,7 @@ def test_a_gap_of_10_ms_falls_under_1_ms(tmp_path, upstream):
 
     with front.serving():
         assert_detected("unprotected", *sample(front.bare_port, 100), names=USERS)
-        assert_bounded("protected", *sample(front.port, 100), 1e6, USERS, processes=1)
+        assert_bounded("protected", *sample(front.port, 300), 1e6, USERS, processes=1)
 
 
 @pytest.mark.slow
