@@ -136,6 +136,9 @@ def test_the_count_stays_within_the_time_given():
     trial = SimpleNamespace(views=[view("requester", 1), view("bystander", 1e6)])
     assert counts.final(trial, 1000, 5000) == {"requester": 1000, "bystander": 4000}
     assert counts.final(trial, 1000, 10) == {"requester": 100, "bystander": 100}
+    assert counts.seconds(trial, 1e7, 0.05) == counts.USUAL_SECONDS
+    assert counts.seconds(trial, 2e6, 0.05) == pytest.approx(151.3)
+    assert counts.seconds(trial, 1000, 0.05) == counts.LONGEST_SECONDS
 
 
 @pytest.mark.parametrize("left", [(LEAK / 5, 0), (0, LEAK / 5)])

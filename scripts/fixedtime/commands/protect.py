@@ -74,9 +74,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--max-time",
-        default="100s",
         metavar="TIME",
-        help="without --samples, take no more in one measurement than fit (default %(default)s)",
+        help="without --samples, take no more in one measurement than fit "
+        "(default 100s, or up to 420s where a verdict needs it)",
     )
     group.add_argument(
         "--margin",
@@ -112,7 +112,7 @@ def run(args: argparse.Namespace) -> int:
 
     _check_options(args)
     bound_ns = parse_time(args.bound, "--bound") if args.bound is not None else None
-    seconds = parse_time(args.max_time, "--max-time") / 1e9
+    seconds = parse_time(args.max_time, "--max-time") / 1e9 if args.max_time is not None else None
     paths = {"--policy": args.policy, "--report": args.report, "--record": args.record}
     outputs.check(paths, args.force)
     # The classes are secrets as often as not, and the report is made to be passed on.

@@ -97,11 +97,11 @@ class Measurement:
             protection = replace(protection, policy=os.path.abspath(self.policy))
         return self._judged(observers, timings, protection, notes)
 
-    def profile(self, policy: str, samples: Mapping[str, int] | None = None) -> str:
+    def profile(self, policy: str, samples: Mapping[str, int] | None = None, *options: str) -> str:
         """Gives both classes to the program under "profile", and returns what that printed."""
         samples = samples or dict.fromkeys(self._chosen(), self.args.samples)
         margin = [] if self.args.margin is None else [f"--margin={self.args.margin}"]
-        prefix = [*own_command(), "profile", "--policy", policy, *margin, "--"]
+        prefix = [*own_command(), "profile", "--policy", policy, *margin, *options, "--"]
         if not self.requests:
             output = repeat_under(prefix, self.variants, samples[Observer.name])
         else:

@@ -12,6 +12,10 @@ from fixedtime.measure.run import Run
 LOOKS = (100, 400, 1600)
 TRIAL = 100
 PROFILE, PROFILE_BESIDE_BYSTANDER = 150, 50
+# Leaves out a server's slowest call: one garbage collection would else set a tenfold budget.
+SERVER_RATE = 0.004
+# For one measurement, without --max-time. The longer is spent only where a verdict needs it.
+USUAL_SECONDS, LONGEST_SECONDS = 100, 420
 LEAST_FOR_BYSTANDER = 300
 LEAST_TRACED, MOST_TRACED = 60, 2000
 # The judge needs about 6 standard errors to reject, and 7 for a bound. The rest allows for a
@@ -34,6 +38,14 @@ def to_resolve(judgement: Judgement, ns: float) -> int:
 def traced(judgement: Judgement, leak_ns: float) -> int:
     needed = to_resolve(judgement, leak_ns) if leak_ns else MOST_TRACED
     return min(max(needed, LEAST_TRACED), MOST_TRACED)
+
+
+def seconds(trial: Run, required_ns: float | None, seconds_each: float) -> float:
+    """How long the measurement after `trial` may take by default."""
+    if not required_ns:
+        return USUAL_SECONDS
+    needed = sum(to_resolve(view.judgement, required_ns) for view in trial.views)
+    return min(max(needed * seconds_each, USUAL_SECONDS), LONGEST_SECONDS)
 
 
 def final(trial: Run, bound_ns: float | None, affordable: float) -> dict[str, int]:

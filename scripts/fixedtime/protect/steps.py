@@ -29,7 +29,9 @@ AIMED_SHARE, REQUIRED_SHARE = 0.1, 0.5
 
 
 class Steps:
-    def __init__(self, args: argparse.Namespace, bound_ns: float | None, seconds: float) -> None:
+    def __init__(
+        self, args: argparse.Namespace, bound_ns: float | None, seconds: float | None
+    ) -> None:
         self.args, self.seconds = args, seconds
         self.measurement = Measurement(args, bound_ns)
         requests = self.measurement.requests
@@ -108,9 +110,10 @@ class Steps:
     def _before(self) -> Measured:
         """Each look takes new samples, and is judged alone."""
         self._say("Measuring it unprotected")
+        seconds = self.seconds or counts.USUAL_SECONDS
         with self.measurement.running(None):
             for samples in counts.looks(self.args.samples):
-                affordable = int(self.seconds / len(self.observers) / (self.seconds_each or 1e-9))
+                affordable = int(seconds / len(self.observers) / (self.seconds_each or 1e-9))
                 is_cut = not self.args.samples and counts.LOOKS[0] < samples > affordable
                 run = self._observe(max(affordable, counts.TRIAL) if is_cut else samples, "Before")
                 if is_cut or _leaks(run) or run.views[0].observer.doubt():
@@ -151,7 +154,8 @@ class Steps:
     def _profile_and_measure(self, policy: str) -> Measured:
         beside = dict.fromkeys(self.observers, counts.PROFILE_BESIDE_BYSTANDER)
         self._say("  profiling")
-        said = self.measurement.profile(policy, beside | {Observer.name: counts.PROFILE})
+        rate = [f"--rate={counts.SERVER_RATE}"] if self.measurement.requests else []
+        said = self.measurement.profile(policy, beside | {Observer.name: counts.PROFILE}, *rate)
         for line in said.splitlines():
             if "] budget " in line:
                 self._say(f"  {line}")
@@ -161,7 +165,9 @@ class Steps:
             # one rests on the samples that follow alone.
             run = self._observe(counts.TRIAL, "Trial")
             if not _leaks(run):
-                planned = counts.final(run, self.aim_ns, self.seconds / self.seconds_each)
+                required_ns = self.measurement.bound_ns
+                seconds = self.seconds or counts.seconds(run, required_ns, self.seconds_each)
+                planned = counts.final(run, self.aim_ns, seconds / self.seconds_each)
                 aim = f"; aiming at a bound of {format_time(self.aim_ns)}" if self.aim_ns else ""
                 self._say(f"  no leak in that trial{aim}")
                 run = self._observe(self.args.samples or planned, "After")
