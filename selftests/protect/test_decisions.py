@@ -66,7 +66,7 @@ def world(monkeypatch, tmp_path):
         ns = 3e6 + gap * order.astype(float) + random.normal(0, world.noise, len(order))
         return Timings(tuple(self.answers.names), order, ns)
 
-    def profile(self, policy, samples):
+    def profile(self, policy, samples, *options):
         Path(policy).write_text(Path(policy).read_text() + "budget = 2ms\n")
         return ""
 
