@@ -13,7 +13,8 @@ BOTH_QUIET = {"requester": "no leak", "bystander": "no leak"}
 
 
 def test_gmp(tmp_path):
-    record = protect(tmp_path, 256, 248, "--", BUILD / "examples/powm", 1, "{}")
+    """With fewer calls in a process, a noisy host's starts leave the verdict inconclusive."""
+    record = protect(tmp_path, 256, 248, "--", BUILD / "examples/powm", 60, "{}")
     assert record["before"]["verdict"] == "leak"
     assert "hook = libgmp.so.10:__gmpz_powm" in record["policy"]["text"]
 

@@ -137,7 +137,8 @@ def test_the_count_stays_within_the_time_given():
     assert counts.final(trial, 1000, 5000) == {"requester": 1000, "bystander": 4000}
     assert counts.final(trial, 1000, 10) == {"requester": 100, "bystander": 100}
     assert counts.seconds(trial, 1e7, 0.05) == counts.USUAL_SECONDS
-    assert counts.seconds(trial, 2e6, 0.05) == pytest.approx(151.3)
+    assert counts.seconds(trial, 2e6, 0.05) == pytest.approx(4025 * 0.05, abs=0.2)
+    assert counts.seconds(trial, None, 0.1) == pytest.approx(2000 * 0.1, abs=0.3)
     assert counts.seconds(trial, 1000, 0.05) == counts.LONGEST_SECONDS
 
 

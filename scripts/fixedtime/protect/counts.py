@@ -40,22 +40,26 @@ def traced(judgement: Judgement, leak_ns: float) -> int:
     return min(max(needed, LEAST_TRACED), MOST_TRACED)
 
 
-def seconds(trial: Run, required_ns: float | None, seconds_each: float) -> float:
-    """How long the measurement after `trial` may take by default."""
-    if not required_ns:
-        return USUAL_SECONDS
-    needed = sum(to_resolve(view.judgement, required_ns) for view in trial.views)
-    return min(max(needed * seconds_each, USUAL_SECONDS), LONGEST_SECONDS)
-
-
-def final(trial: Run, bound_ns: float | None, affordable: float) -> dict[str, int]:
-    """By observer: enough to rule out the bound, but no more than `affordable` for all."""
+def _wanted(trial: Run, bound_ns: float | None) -> dict[str, int]:
     wanted = {}
     for view in trial.views:
         is_requester = view.observer.name == Observer.name
         least = MIN_SAMPLES if is_requester or not bound_ns else LEAST_FOR_BYSTANDER
         needed = to_resolve(view.judgement, bound_ns) if bound_ns else 0
         wanted[view.observer.name] = max(least, needed)
+    return wanted
+
+
+def seconds(trial: Run, required_ns: float | None, seconds_each: float) -> float:
+    """How long the measurement after `trial` may take by default."""
+    # One more of each, so that rounding cannot cut a count below what a verdict takes.
+    needed = sum(count + 1 for count in _wanted(trial, required_ns).values())
+    return min(max(needed * seconds_each, USUAL_SECONDS), LONGEST_SECONDS)
+
+
+def final(trial: Run, bound_ns: float | None, affordable: float) -> dict[str, int]:
+    """By observer: enough to rule out the bound, but no more than `affordable` for all."""
+    wanted = _wanted(trial, bound_ns)
     # The smaller wish is met first, so that a noisy observer does not starve the other.
     given = {}
     for place, name in enumerate(sorted(wanted, key=wanted.__getitem__)):
