@@ -25,8 +25,8 @@ def in_guest(script, *options):
 
 
 def small_guest(kernel):
-    """Filling memory is slow under emulation. Two kernels need more for themselves."""
-    memory = 384 if kernel in ("debug", "newest") else 256
+    """Filling memory is slow under emulation. The others leave the pool too few pages in 256 MiB."""
+    memory = 256 if kernel == "6.12" else 384
     # It also lacks ACPI, which describes nodes and spare memory.
     rich = [] if kernel == "debug" else ["--numa", "--spare-memory", 128]
     options = ["--memory", memory, "--disk", 8, *rich, "--param", "reserve_colours=4"]
