@@ -25,11 +25,10 @@ def in_guest(script, *options):
 
 
 def small_guest(kernel):
-    """Filling memory is slow under emulation. The others leave the pool too few pages in 256 MiB."""
-    memory = 256 if kernel == "6.12" else 384
-    # It also lacks ACPI, which describes nodes and spare memory.
+    """Filling memory is slow under emulation, but in less the pool can run out."""
+    # The debug kernel lacks ACPI, which describes nodes and spare memory.
     rich = [] if kernel == "debug" else ["--numa", "--spare-memory", 128]
-    options = ["--memory", memory, "--disk", 8, *rich, "--param", "reserve_colours=4"]
+    options = ["--memory", 384, "--disk", 8, *rich, "--param", "reserve_colours=4"]
     return ["--kernel", kernel, *options]
 
 
