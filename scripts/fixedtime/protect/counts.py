@@ -12,7 +12,7 @@ from fixedtime.measure.run import Run
 LOOKS = (100, 400, 1600)
 TRIAL = 100
 PROFILE, PROFILE_BESIDE_BYSTANDER = 150, 50
-# Leaves out a server's slowest call: one garbage collection would else set a tenfold budget.
+# Leaves out a server's slowest call: one garbage collection would else set its budget.
 SERVER_RATE = 0.004
 # For one measurement, without --max-time. The longer is spent only where a verdict needs it.
 USUAL_SECONDS, LONGEST_SECONDS = 100, 420
