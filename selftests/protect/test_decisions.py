@@ -24,8 +24,10 @@ from fixedtime.find.function import Function
 from fixedtime.measure.loop import Sample
 from fixedtime.measure.observers import Bystander, Observer
 from fixedtime.measure.run import Measurement
+from fixedtime.profile import budgets
 from fixedtime.protect import counts, steps, throughput
 from fixedtime.service import dropin, systemd
+from fixedtime.system import pages
 from fixedtime.timings import Timings
 
 LEAK = 1_000_000
@@ -67,6 +69,7 @@ def world(monkeypatch, tmp_path):
         return Timings(tuple(self.answers.names), order, ns)
 
     def profile(self, policy, samples, *options):
+        world.profiled = 2 * sum(samples.values()), options
         Path(policy).write_text(Path(policy).read_text() + "budget = 2ms\n")
         return ""
 
@@ -119,6 +122,29 @@ def test_a_closed_leak_gets_a_policy_and_its_cost(world):
     assert record["per_second"] == {"before": 1000, "after": 250}
     assert "-75%" in read_page().text
     assert world.taken[-2:] == [("After", "requester", 1000), ("After", "bystander", 300)]
+
+
+@pytest.mark.parametrize(
+    ("words", "slow_calls", "is_covered"),
+    [
+        (SERVER, 1, False),
+        (["--no-bystander", *SERVER], 1, False),
+        (SERVER, 2, True),
+        (["--", "true", "{}"], 1, True),
+    ],
+)
+def test_only_a_servers_one_slowest_call_is_left_out_of_its_budget(
+    world, words, slow_calls, is_covered
+):
+    world.gaps = [(LEAK, 0), (0, 0)]
+    protect(*words, status=0)
+    calls, options = world.profiled
+    rate = float(options[0].removeprefix("--rate=")) if options else None
+    table = np.zeros(calls, pages.SAMPLE)
+    table["ns"] = 1_000_000
+    table["ns"][:slow_calls] = 50_000_000
+    budget = budgets.fit(table, rate, 0, scaled=False, absorbs=False, penalty_ns=0)
+    assert budget.budget_ns == (50_000_000 if is_covered else 1_000_000)
 
 
 def test_a_noisy_trial_buys_more_samples(world):
