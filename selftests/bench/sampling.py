@@ -19,6 +19,7 @@ import evidence.sampling
 from fixedtime import launch
 from fixedtime.errors import UserError
 from fixedtime.profile import budgets, plans, recording
+from fixedtime.system import machine
 from harness.support import PROGRAMS, ROOT, write_policy
 
 # As interleave.c and Signing.java write it.
@@ -112,15 +113,9 @@ def on_timed_cpu(command: Command) -> Command:
     return ["taskset", "-c", timed_cpu(), *command]
 
 
-@contextlib.contextmanager
-def pinned() -> Iterator[None]:
+def pinned() -> contextlib.AbstractContextManager[None]:
     """The same for this process, and so for all that it starts."""
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {timed_cpu()})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, allowed)
+    return machine.on_cpus({timed_cpu()})
 
 
 def neighbour(load: str) -> contextlib.AbstractContextManager[None]:

@@ -11,6 +11,7 @@ import time
 import pytest
 
 from fixedtime import timings
+from fixedtime.system import machine
 from harness.servers import free_port, nginx_site, running
 from harness.support import FIXEDTIME, PROGRAMS
 from judge.measuring import measure, python_server
@@ -29,10 +30,8 @@ def nginx(tmp_path_factory):
 @pytest.fixture
 def one_cpu():
     """Waking a server on an idle virtual CPU takes a time that the host decides."""
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, [max(allowed)])
-    yield
-    os.sched_setaffinity(0, allowed)
+    with machine.on_cpus({max(os.sched_getaffinity(0))}):
+        yield
 
 
 @pytest.mark.timing

@@ -21,6 +21,7 @@ from fixedtime.measure.run import Measurement, Run
 from fixedtime.protect import counts, summary, throughput
 from fixedtime.protect.candidates import Candidate, candidates
 from fixedtime.protect.outcome import Attempt, Measured, Outcome
+from fixedtime.system import machine
 from fixedtime.units import format_time
 
 # Without --bound, the count aims at the first share of the leak. --max-time may cut it short, but
@@ -46,12 +47,8 @@ class Steps:
     def take(self) -> Outcome:
         cpus = os.sched_getaffinity(0)
         # Which CPU a new process gets, and how long that takes to wake, is most of the noise.
-        if not self.args.url and not self.args.no_pin:
-            os.sched_setaffinity(0, {max(cpus)})
-        try:
+        with machine.on_cpus(cpus if self.args.url or self.args.no_pin else {max(cpus)}):
             return self._take()
-        finally:
-            os.sched_setaffinity(0, cpus)
 
     def _take(self) -> Outcome:
         before = self._before()

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: MIT
-"""Facts about this machine, from /proc and /sys."""
+"""Facts about this machine, from /proc and /sys, and a choice among its CPUs."""
 
+import contextlib
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -18,3 +21,14 @@ def cpu() -> str:
     fields = dict(re.findall(r"^(.*?)\s*: (.*)$", read("/proc/cpuinfo").split("\n\n")[0], re.M))
     name = f"{fields.get('model name')} ({fields.get('cpu family')}/{fields.get('model')})"
     return " ".join(re.sub(r"[#;]", " ", name).split())
+
+
+@contextlib.contextmanager
+def on_cpus(cpus: set[int]) -> Iterator[None]:
+    """Keeps this thread on `cpus` for the block, and so all that it starts."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
