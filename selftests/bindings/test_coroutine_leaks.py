@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from bindings.programs import HERE, PYTHON
-from harness.leakcheck import assert_bounded, assert_detected, examine
+from fixedtime.system import machine
+from harness.leakcheck import assert_bounded, assert_detected, examine, known_failure
 from harness.support import FIXEDTIME, write_policy
 from hooks.replying import ask, connect, joined, listener, sample, started
 
@@ -17,10 +18,7 @@ pytestmark = pytest.mark.timing
 
 BUDGET_NS = 12_000_000
 USERS = ("alice", "bobby")
-CROWDED = pytest.mark.xfail(
-    reason="with a client on the same two CPUs, the scheduler queues the loop behind the hash",
-    strict=False,
-)
+CROWDED = "with a client on the same two CPUs, the scheduler queues the loop behind the hash"
 
 
 @contextlib.contextmanager
@@ -46,11 +44,8 @@ def time_logins(folder, is_protected, count):
 def placed(is_remote):
     """Gives the server's prefix. A remote client takes none of the server's CPU."""
     allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(allowed)} if is_remote else allowed)
-    try:
+    with machine.on_cpus({min(allowed)} if is_remote else allowed):
         yield ["taskset", "-c", str(max(allowed))] * is_remote
-    finally:
-        os.sched_setaffinity(0, allowed)
 
 
 def time_bystander(folder, is_protected, hashes_in, delay_ns, is_remote):
@@ -87,7 +82,7 @@ def test_known_and_unknown_users_differ_by_under_100_us(tmp_path):
         ("loop", 1_000_000, True),
         ("executor", 1_000_000, True),
         ("executor", BUDGET_NS - 600_000, True),
-        pytest.param("executor", 1_000_000, False, marks=CROWDED),
+        ("executor", 1_000_000, False),
     ],
 )
 def test_a_bystander_sees_no_more_than_before(tmp_path, hashes_in, delay_ns, is_remote):
@@ -99,4 +94,5 @@ def test_a_bystander_sees_no_more_than_before(tmp_path, hashes_in, delay_ns, is_
     examine("hooked", *after)
     print(f"the medians differ by {gap_ns(*before):,.0f} ns before, {gap_ns(*after):,.0f} after")
     # The hash's own time drifts between two runs.
-    assert gap_ns(*after) < 1.5 * gap_ns(*before) + 100_000
+    with known_failure(CROWDED, not is_remote):
+        assert gap_ns(*after) < 1.5 * gap_ns(*before) + 100_000

@@ -6,9 +6,12 @@ end to end. With FIXEDTIME_TIMINGS=DIR, each data set is also written as
 DIR/TEST/LABEL/timing.csv, for tlsfuzzer's analysis or `fixedtime analyze`.
 """
 
+import contextlib
 import os
 import re
 from pathlib import Path
+
+import pytest
 
 from fixedtime import report, timings
 from fixedtime.judge import Verdict, judge_timings
@@ -53,6 +56,17 @@ def assert_bounded(label, classes, ns, bound_ns, names=None, processes=None):
     rarer, commoner = sorted(judgement.classes, key=lambda each: each.late / each.samples)
     assert commoner.late / commoner.samples < rarer.late_rate_limit + LATE_SHARE, complaint
     return judgement
+
+
+@contextlib.contextmanager
+def known_failure(reason, applies=True):
+    """Excuses the block's assertions alone. A mark would excuse the test's control too."""
+    try:
+        yield
+    except AssertionError:
+        if applies:
+            pytest.xfail(reason)
+        raise
 
 
 def _expect(verdict, label, judgement):

@@ -3,6 +3,7 @@
 
 import pytest
 
+from harness.leakcheck import known_failure
 from harness.servers import free_port, nginx_site
 from harness.support import BUILD, ROOT
 from protect.protecting import protect, verdicts
@@ -10,16 +11,16 @@ from protect.protecting import protect, verdicts
 pytestmark = [pytest.mark.slow, pytest.mark.timing]
 
 BOTH_QUIET = {"requester": "no leak", "bystander": "no leak"}
-NOISY = pytest.mark.xfail(
-    reason="on a noisy host, whole processes' times leave so small a gap inconclusive", strict=False
-)
+NOISY = "on a noisy host, whole processes' times leave so small a gap inconclusive"
 
 
-@pytest.mark.parametrize("bits", [192, pytest.param(248, marks=NOISY)])
+@pytest.mark.parametrize("bits", [192, 248])
 def test_gmp(tmp_path, bits):
-    record = protect(tmp_path, 256, bits, "--", BUILD / "examples/powm", 1, "{}")
+    record = protect(tmp_path, 256, bits, "--", BUILD / "examples/powm", 1, "{}", status=None)
     assert record["before"]["verdict"] == "leak"
     assert "hook = libgmp.so.10:__gmpz_powm" in record["policy"]["text"]
+    with known_failure(NOISY, bits == 248 and record["verdict"] == "inconclusive"):
+        assert record["verdict"] == "no leak"
 
 
 def test_nginx_auth_basic(tmp_path):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from fixedtime.units import parse_time
-from harness.leakcheck import assert_bounded, assert_detected, assert_quiet, examine
+from harness.leakcheck import assert_bounded, assert_detected, assert_quiet, examine, known_failure
 from harness.support import PROGRAMS, ROOT, fixedtime, run, write_policy
 from leakage.sampling import sample
 from leakage.sizing import PROCESSES, sample_enough
@@ -111,7 +111,6 @@ def test_warm_mode_hides_how_many_lines_missed(encrypt, bits):
 
 @pytest.mark.timing
 @pytest.mark.slow
-@pytest.mark.xfail(reason="on a Zen 4 the slow exits differ by 1 ns", strict=False)
 @pytest.mark.parametrize("bits", KEY_LENGTHS)
 def test_with_one_line_evicted_only_the_choice_of_exit_tells(encrypt_tightly, bits):
     """Needs a quiet machine: noise stretches the fast exit until it covers one miss."""
@@ -122,7 +121,8 @@ def test_with_one_line_evicted_only_the_choice_of_exit_tells(encrypt_tightly, bi
 
     slow = slow_exits(encrypt, bits, ns)
     assert_quiet("warm, fast exits", classes[~slow], ns[~slow], BOUND_NS)
-    assert_quiet("warm, slow exits", classes[slow], ns[slow], BOUND_NS)
+    with known_failure("on a Zen 4 the slow exits differ by 1 ns"):
+        assert_quiet("warm, slow exits", classes[slow], ns[slow], BOUND_NS)
 
 
 @pytest.mark.timing
