@@ -5,7 +5,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>fixedtime</groupId>
   <artifactId>fixedtime</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <name>fixedtime</name>
   <description>Make a span of code take a time that does not depend on its secrets</description>
   <licenses>
