@@ -4,10 +4,20 @@
 NGINX_SOURCE ?= $(wildcard /usr/share/nginx/src)
 NGINX_HEADERS := $(if $(NGINX_SOURCE),$(BUILD)/obj/nginx,$(shell lib/nginx/headers --cached))
 NGINX_MODULE := $(BUILD)/lib/fixedtime/ngx_http_fixedtime_module.so
-NGINX_INPUTS := $(wildcard lib/nginx/*.[ch]) lib/nginx/module.map lib/core/prefork.h \
+NGINX_INPUTS := $(wildcard lib/nginx/*.[ch]) lib/nginx/module.map lib/core/prefork.h lib/core/private.h \
 	lib/include/fixedtime.h $(NGINX_HEADERS)/ngx_auto_config.h
 
-$(BUILD)/obj/nginx/ngx_auto_config.h: $(NGINX_SOURCE)/src/core/nginx.h
+# Another source's files may be older than the module, so its name is a prerequisite too.
+NGINX_ORIGIN := $(BUILD)/obj/nginx-origin
+NGINX_INPUTS += $(NGINX_ORIGIN)
+.PHONY: check-nginx-origin
+$(NGINX_ORIGIN): check-nginx-origin
+	@mkdir -p $(@D); origin=$$(realpath $(or $(NGINX_SOURCE),$(NGINX_HEADERS)); \
+		cat $(if $(NGINX_SOURCE),$(NGINX_SOURCE)/src/core,$(NGINX_HEADERS))/nginx.h | cksum); \
+		[ "$$origin" = "$$(cat $@ 2>/dev/null)" ] || echo "$$origin" >$@
+
+$(BUILD)/obj/nginx/ngx_auto_config.h: $(NGINX_SOURCE)/src/core/nginx.h $(NGINX_ORIGIN)
+	rm -rf $(@D)
 	lib/nginx/headers $(NGINX_SOURCE) $(@D)
 
 # $(call nginx_module,FLAGS). nginx fixes its handlers' parameters, and supplies its own symbols.
