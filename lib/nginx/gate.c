@@ -1,37 +1,69 @@
 // SPDX-License-Identifier: MIT
-/* Admits a set number of requests at a time, oldest first, across workers and reloads. */
+/*
+ * Admits requests by turns among their clients, across workers and reloads.
+ *
+ * Each request has a slot in a shared table, and every count is taken from the table
+ * anew, so a worker that dies leaves no count wrong. Nothing here changes when a request's
+ * work ends, since other requests could see that: only when it comes, and when it is answered.
+ */
 #include "gate.h"
 
 #include <stdbool.h>
 
-/* A worker hears of no place that another frees, so it looks at each multiple of this. */
+#define MAX_SLOTS 65536
+
+/* What one client may have: places without admit=, unread replies, and whole buffers. */
+#define CLIENT_PLACES 64
+#define CLIENT_UNREAD 128
+#define CLIENT_BUFFERS 8
+
+/* The memory for a reply whose client has used up its buffers. */
+#define LEAST_ROOM (32 << 10)
+
+/* A worker is not told of what another decides, so it looks at each multiple of this. */
 #define RETRY_NS FT_NS_PER_MS
 #define SWEEP_MS 100
 
 /* Room for the table and for the slab allocator's own pages. */
 #define ZONE_SIZE (2 * sizeof(struct table))
 
-/* A row for each worker, so that what a dead one held can be told and freed. */
+struct ft_slot {
+	enum ft_standing standing;
+	int worker;
+	uint64_t client;
+	uint64_t turn, arrival; /* the order of the queue */
+	size_t bytes;
+};
+
 struct table {
-	ngx_uint_t row_count;
-	struct row {
-		ngx_pid_t pid;
-		ngx_uint_t admitted, queued;
-		uint64_t oldest_ns; /* the arrival of its first waiter */
-	} rows[NGX_MAX_PROCESSES];
+	uint64_t turn; /* the latest that was admitted */
+	uint64_t arrivals;
+	ngx_pid_t workers[NGX_MAX_PROCESSES];
+	ngx_uint_t used; /* the slots after these are free, and may never have been written */
+	struct ft_slot slots[MAX_SLOTS];
 };
 
 struct census {
+	struct ft_slot *vacant;
+	/* Of those who compete with the client for places. */
 	ngx_uint_t admitted, queued;
-	ngx_uint_t ahead; /* other workers whose first waiter came before ours */
+	struct ft_slot *first, *last;
+	/* Of the client alone. */
+	ngx_uint_t unread;
+	size_t bytes;
+	uint64_t turn;
 };
 
 static ngx_int_t init_zone(ngx_shm_zone_t *zone, void *old_table)
 {
-	zone->data = old_table ? old_table
-			       : ngx_slab_calloc((ngx_slab_pool_t *)zone->shm.addr,
-						 sizeof(struct table));
-	return zone->data ? NGX_OK : NGX_ERROR;
+	zone->data = old_table;
+	if (old_table)
+		return NGX_OK;
+	zone->data = ngx_slab_alloc((ngx_slab_pool_t *)zone->shm.addr, sizeof(struct table));
+	if (!zone->data)
+		return NGX_ERROR;
+	ngx_memzero(zone->data, offsetof(struct table, slots));
+	return NGX_OK;
 }
 
 /* The master releases this lock if its holder dies. */
@@ -40,114 +72,242 @@ static ngx_shmtx_t *lock_of(const struct ft_gate *gate)
 	return &((ngx_slab_pool_t *)gate->zone->shm.addr)->mutex;
 }
 
-static struct row *own_row(const struct ft_gate *gate)
+/* An IPv6 subscriber has a /64 to choose from, so all of that is one client. */
+static uint64_t client_of(const struct sockaddr *address)
 {
-	return &((struct table *)gate->zone->data)->rows[ngx_process_slot];
+	const struct in6_addr *six = &((const struct sockaddr_in6 *)address)->sin6_addr;
+	uint64_t prefix;
+
+	if (address->sa_family == AF_INET)
+		return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr);
+	if (address->sa_family != AF_INET6)
+		return 0;
+	if (IN6_IS_ADDR_V4MAPPED(six))
+		return ntohl(six->s6_addr32[3]);
+	memcpy(&prefix, six, sizeof(prefix));
+	return be64toh(prefix);
 }
 
-static struct ft_entrant *first_waiter(const struct ft_gate *gate)
+static ngx_uint_t places_of(const struct ft_gate *gate)
 {
-	return ngx_queue_empty(&gate->waiters)
-		       ? NULL
-		       : ngx_queue_data(ngx_queue_head(&gate->waiters), struct ft_entrant, link);
+	return gate->places ? gate->places : CLIENT_PLACES;
 }
 
-static struct census take_census(struct ft_gate *gate)
+static bool precedes(const struct ft_slot *one, const struct ft_slot *other)
+{
+	return one->turn != other->turn ? one->turn < other->turn : one->arrival < other->arrival;
+}
+
+static struct census take_census(const struct ft_gate *gate, uint64_t client)
 {
 	struct table *table = gate->zone->data;
-	bool sweeps = ngx_current_msec - gate->swept >= SWEEP_MS;
-	struct row *own = own_row(gate);
 	struct census census = { 0 };
 
-	if (sweeps)
-		gate->swept = ngx_current_msec;
-	for (struct row *row = table->rows; row < table->rows + table->row_count; row++) {
-		if (sweeps && row != own && (row->admitted || row->queued) && kill(row->pid, 0) &&
-		    ngx_errno == NGX_ESRCH)
-			*row = (struct row){ 0 };
-		census.admitted += row->admitted;
-		census.queued += row->queued;
-		census.ahead += row->queued && row->oldest_ns < own->oldest_ns;
+	for (struct ft_slot *slot = table->slots; slot < table->slots + table->used; slot++) {
+		if (slot->standing == FT_OUTSIDE) {
+			census.vacant = census.vacant ? census.vacant : slot;
+			continue;
+		}
+		if (slot->client == client) {
+			census.bytes += slot->bytes;
+			if (slot->standing == FT_UNREAD)
+				census.unread++;
+			else
+				census.turn = ngx_max(census.turn, slot->turn);
+		} else if (!gate->places) {
+			continue;
+		}
+		census.admitted += slot->standing == FT_ADMITTED;
+		if (slot->standing != FT_QUEUED)
+			continue;
+		census.queued++;
+		if (!census.first || precedes(slot, census.first))
+			census.first = slot;
+		if (!census.last || precedes(census.last, slot))
+			census.last = slot;
 	}
+	if (!census.vacant && table->used < MAX_SLOTS)
+		census.vacant = table->slots + table->used;
 	return census;
 }
 
-/* Under the lock. */
-static void move(struct ft_entrant *entrant, int state)
+static void admit(struct table *table, struct ft_slot *slot)
 {
-	struct ft_gate *gate = entrant->gate;
-	struct row *row = own_row(gate);
+	slot->standing = FT_ADMITTED;
+	table->turn = ngx_max(table->turn, slot->turn);
+}
 
-	if (entrant->state == FT_QUEUED) {
-		ngx_queue_remove(&entrant->link);
-		row->queued--;
+/* Hands the free places that @client competes for to those who are next, in any worker. */
+static void fill_places(const struct ft_gate *gate, uint64_t client)
+{
+	for (;;) {
+		struct census census = take_census(gate, client);
+
+		if (!census.first || census.admitted >= places_of(gate))
+			return;
+		admit(gate->zone->data, census.first);
 	}
-	if (state == FT_QUEUED) {
-		ngx_queue_insert_tail(&gate->waiters, &entrant->link);
-		row->queued++;
+}
+
+static void free_slots_of(struct table *table, int worker)
+{
+	for (struct ft_slot *slot = table->slots; slot < table->slots + table->used; slot++)
+		if (slot->worker == worker)
+			slot->standing = FT_OUTSIDE;
+	table->workers[worker] = 0;
+}
+
+static struct ft_entrant *waiter_at(ngx_queue_t *link)
+{
+	return ngx_queue_data(link, struct ft_entrant, link);
+}
+
+/* Frees what dead workers held, and hands on the places that this or a reload has freed. */
+static void sweep(struct ft_gate *gate)
+{
+	struct table *table = gate->zone->data;
+
+	if (ngx_current_msec - gate->swept < SWEEP_MS)
+		return;
+	gate->swept = ngx_current_msec;
+	for (int i = 0; i < NGX_MAX_PROCESSES; i++)
+		if (table->workers[i] && kill(table->workers[i], 0) && ngx_errno == NGX_ESRCH)
+			free_slots_of(table, i);
+	for (ngx_queue_t *link = gate->waiters.next; link != &gate->waiters; link = link->next) {
+		fill_places(gate, waiter_at(link)->slot->client);
+		if (gate->places)
+			break;
 	}
-	row->admitted += (state == FT_ADMITTED) - (entrant->state == FT_ADMITTED);
-	row->oldest_ns = row->queued ? first_waiter(gate)->arrival_ns : 0;
-	entrant->state = state;
 }
 
 static void retry_later(struct ft_gate *gate)
 {
-	if (first_waiter(gate) && !gate->retry.node.key)
+	if (!ngx_queue_empty(&gate->waiters) && !gate->retry.node.key)
 		ft_alarm_set(&gate->retry, (ft_alarm_now() / RETRY_NS + 1) * RETRY_NS);
 }
 
+static void retry_now(struct ft_gate *gate)
+{
+	if (!ngx_queue_empty(&gate->waiters))
+		ft_alarm_set(&gate->retry, ft_alarm_now());
+}
+
 /* One at a time, so that replies that fall due meanwhile go first. */
-static void admit_next(void *data)
+static void end_a_wait(void *data)
 {
 	struct ft_gate *gate = data;
-	struct ft_entrant *entrant = first_waiter(gate);
-	struct census census;
+	struct ft_entrant *entrant = NULL;
 
-	if (!entrant)
-		return;
 	ngx_shmtx_lock(lock_of(gate));
-	census = take_census(gate);
-	if (census.admitted + census.ahead < gate->places)
-		move(entrant, FT_ADMITTED);
+	sweep(gate);
+	for (ngx_queue_t *link = gate->waiters.next; link != &gate->waiters; link = link->next) {
+		if (waiter_at(link)->slot->standing != FT_QUEUED) {
+			entrant = waiter_at(link);
+			entrant->standing = entrant->slot->standing;
+			break;
+		}
+	}
 	ngx_shmtx_unlock(lock_of(gate));
 
-	if (entrant->state != FT_ADMITTED) {
+	if (!entrant) {
 		retry_later(gate);
 		return;
 	}
-	if (first_waiter(gate))
-		ft_alarm_set(&gate->retry, ft_alarm_now());
-	entrant->admit(entrant->data);
+	ngx_queue_remove(&entrant->link);
+	retry_now(gate);
+	entrant->decided(entrant->data);
 }
 
-void ft_gate_enter(struct ft_entrant *entrant)
+/*
+ * Start-time fair queueing (Goyal, Vin and Cheng, 1996). A client's only request takes the
+ * next even turn. Each further one takes an odd turn of its own, after the client's last.
+ */
+static uint64_t next_turn(const struct table *table, const struct census *census)
+{
+	uint64_t next = (table->turn | 1) + 1;
+
+	return census->turn ? ngx_max(next, census->turn + 2) | 1 : next;
+}
+
+/* A full queue refuses whoever would be last in it, so one client cannot keep others out. */
+static bool make_room(const struct ft_gate *gate, const struct census *census, uint64_t turn)
+{
+	if (census->queued < gate->queue_limit)
+		return true;
+	if (!census->last || census->last->turn <= turn)
+		return false;
+	census->last->standing = FT_REFUSED;
+	return true;
+}
+
+static enum ft_standing take_slot(struct ft_entrant *entrant, uint64_t client)
 {
 	struct ft_gate *gate = entrant->gate;
-	struct census census;
+	struct table *table = gate->zone->data;
+	struct census census = take_census(gate, client);
+	bool has_place = census.admitted + census.queued < places_of(gate);
+	uint64_t turn = next_turn(table, &census);
+
+	if (!census.vacant || census.unread >= CLIENT_UNREAD ||
+	    !(has_place || make_room(gate, &census, turn)))
+		return FT_REFUSED;
+	if (census.bytes / CLIENT_BUFFERS >= entrant->room)
+		entrant->room = ngx_min(entrant->room, LEAST_ROOM);
+	entrant->slot = census.vacant;
+	*entrant->slot = (struct ft_slot){
+		.standing = FT_QUEUED,
+		.worker = (int)ngx_process_slot,
+		.client = client,
+		.turn = turn,
+		.arrival = table->arrivals++,
+		.bytes = entrant->room,
+	};
+	table->used += entrant->slot == table->slots + table->used;
+	if (has_place)
+		admit(table, entrant->slot);
+	return entrant->slot->standing;
+}
+
+void ft_gate_enter(struct ft_entrant *entrant, const struct sockaddr *address)
+{
+	struct ft_gate *gate = entrant->gate;
 
 	ngx_shmtx_lock(lock_of(gate));
-	entrant->arrival_ns = ft_alarm_now();
-	census = take_census(gate);
-	if (census.admitted + census.queued < gate->places)
-		move(entrant, FT_ADMITTED);
-	else if (census.queued < gate->queue_limit)
-		move(entrant, FT_QUEUED);
+	sweep(gate);
+	entrant->standing = take_slot(entrant, client_of(address));
 	ngx_shmtx_unlock(lock_of(gate));
-	retry_later(gate);
+	if (entrant->standing == FT_QUEUED) {
+		ngx_queue_insert_tail(&gate->waiters, &entrant->link);
+		retry_later(gate);
+	}
 }
 
-void ft_gate_leave(struct ft_entrant *entrant)
+void ft_gate_leave(struct ft_entrant *entrant, size_t unread)
 {
 	struct ft_gate *gate = entrant->gate;
+	struct table *table = gate->zone->data;
+	struct ft_slot *slot = entrant->slot;
+	bool had_place;
 
-	if (entrant->state == FT_OUTSIDE)
+	if (!slot)
 		return;
+	if (entrant->standing == FT_QUEUED) {
+		ngx_queue_remove(&entrant->link);
+	}
+	entrant->standing = unread ? FT_UNREAD : FT_OUTSIDE;
+	entrant->slot = unread ? slot : NULL;
+
 	ngx_shmtx_lock(lock_of(gate));
-	move(entrant, FT_OUTSIDE);
+	had_place = slot->standing == FT_ADMITTED;
+	slot->standing = entrant->standing;
+	slot->bytes = unread;
+	if (had_place)
+		fill_places(gate, slot->client);
+	while (table->used && table->slots[table->used - 1].standing == FT_OUTSIDE)
+		table->used--;
 	ngx_shmtx_unlock(lock_of(gate));
-	if (first_waiter(gate))
-		ft_alarm_set(&gate->retry, ft_alarm_now());
+	if (had_place)
+		retry_now(gate);
 }
 
 void ft_gate_open(struct ft_gate *gate)
@@ -155,8 +315,8 @@ void ft_gate_open(struct ft_gate *gate)
 	struct table *table = gate->zone->data;
 
 	ngx_shmtx_lock(lock_of(gate));
-	*own_row(gate) = (struct row){ .pid = ngx_pid };
-	table->row_count = ngx_max(table->row_count, (ngx_uint_t)ngx_process_slot + 1);
+	free_slots_of(table, (int)ngx_process_slot);
+	table->workers[ngx_process_slot] = ngx_pid;
 	ngx_shmtx_unlock(lock_of(gate));
 }
 
@@ -171,7 +331,7 @@ ngx_int_t ft_gate_configure(ngx_conf_t *cf, struct ft_gate *gate, const ngx_str_
 	if (!gate->zone)
 		return NGX_ERROR;
 	gate->zone->init = init_zone;
-	gate->retry = (struct ft_alarm){ .ring = admit_next, .data = gate };
+	gate->retry = (struct ft_alarm){ .ring = end_a_wait, .data = gate };
 	ngx_queue_init(&gate->waiters);
 	return NGX_OK;
 }

@@ -1,37 +1,45 @@
 /* SPDX-License-Identifier: MIT */
-/* Admission: a section's places and its queue, which all of nginx's workers share. */
+/* Admission: a section's places, queue and memory, which all workers share among the clients. */
 #ifndef FT_GATE_H
 #define FT_GATE_H
 
 #include "alarm.h"
 
 struct ft_gate {
-	ngx_uint_t places, queue_limit;
+	ngx_uint_t places; /* 0 gives each client places and a queue of its own */
+	ngx_uint_t queue_limit;
 	ngx_shm_zone_t *zone;
 	ngx_queue_t waiters; /* this worker's, oldest first */
 	struct ft_alarm retry;
 	ngx_msec_t swept;
 };
 
+enum ft_standing { FT_OUTSIDE, FT_QUEUED, FT_ADMITTED, FT_REFUSED, FT_UNREAD };
+
 struct ft_entrant {
 	struct ft_gate *gate;
-	enum { FT_OUTSIDE, FT_QUEUED, FT_ADMITTED } state;
+	enum ft_standing standing;
+	struct ft_slot *slot; /* its entry in the shared table */
+	size_t room; /* the memory for its reply, which entering may reduce */
 	ngx_queue_t link;
-	uint64_t arrival_ns;
-	void (*admit)(void *data); /* called from the event loop when its wait is over */
+	/* Called from the event loop when the entrant, having queued, is admitted or refused. */
+	void (*decided)(void *data);
 	void *data;
 };
 
-/* A gate of the same name keeps its count across a reload, when old workers are still in it. */
+/* A gate of the same name keeps its table across a reload, when old workers are still in it. */
 ngx_int_t ft_gate_configure(ngx_conf_t *cf, struct ft_gate *gate, const ngx_str_t *name, void *tag);
 
 /* Once in each worker. */
 void ft_gate_open(struct ft_gate *gate);
 
-/* Sets the entrant's state. It stays outside if the queue is full. */
-void ft_gate_enter(struct ft_entrant *entrant);
+/* Admits, queues or refuses the entrant, which comes from @address. */
+void ft_gate_enter(struct ft_entrant *entrant, const struct sockaddr *address);
 
-/* Gives up its place, or its place in the queue, if it has either. */
-void ft_gate_leave(struct ft_entrant *entrant);
+/*
+ * Gives up its place, or its place in the queue. If it keeps @unread bytes of a reply,
+ * they count against its client until a second call, with none.
+ */
+void ft_gate_leave(struct ft_entrant *entrant, size_t unread);
 
 #endif

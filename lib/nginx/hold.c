@@ -2,6 +2,8 @@
 /*
  * The life of a protected request: its body is read, it waits for a place, it takes a
  * ticket, nginx serves it as usual into a buffer, and at the deadline the buffer is sent.
+ * If the protected request is auth_request's question, it is the main request that is
+ * kept from going on until the deadline.
  *
  * nginx finalizes the request when the work ends. The hold's reference (r->count) keeps
  * that from closing the connection or reading the next request, and r->blocked does the
@@ -10,53 +12,79 @@
 #include "hold.h"
 
 #include "reply.h"
+#include "request.h"
 
 /* A wake-up from idle. */
 #define SPIN_NS 250000
 
-#define LOOK_EVERY_MS 1000
+#define STAY_MS 60000
 
 struct hold {
-	ngx_http_request_t *r;
-	struct ft_section_conf *section;
-	enum { QUEUED, WORKING, WAITING, OVER } state;
+	ngx_http_request_t *r; /* the main request */
+	ngx_http_request_t *work; /* the same, or its question */
+	ngx_array_t parts; /* @work, and the subrequests made since */
+	const struct ft_location_conf *conf;
+	enum { ENTERING, WORKING, WAITING, OVER } state;
+	ngx_queue_t link; /* while it is working */
 	bool terminated; /* nginx would have closed the connection, or reset the stream */
 	bool abandoned; /* the client has reset the stream, or nginx is shutting down */
 	struct ft_entrant entrant;
 	struct fixed_time_ticket ticket;
 	struct ft_alarm alarm;
 	struct ft_reply reply;
-	/* Looks for the work's end. As a timer, it also keeps a reloaded worker from exiting. */
-	ngx_event_t look;
+	/* What the hold changes in nginx's structures, and puts back. */
+	bool error_page;
+	ngx_msec_t connected_at;
 	ngx_event_handler_pt read_handler;
+	ngx_http_event_handler_pt write_handler;
 };
 
 static ngx_uint_t open_holds;
+static ngx_queue_t working = { &working, &working };
+static ngx_int_t (*process_events)(ngx_cycle_t *cycle, ngx_msec_t timer, ngx_uint_t flags);
 
-static void close_hold(void *data)
+static void stay_on(ngx_event_t *event)
+{
+	ngx_add_timer(event, STAY_MS);
+}
+
+/* A worker that was told to quit does so once it has no timer, and alarms do not count. */
+static ngx_event_t stay = { .handler = stay_on };
+
+static void close_hold(struct hold *hold)
+{
+	if (hold->state == WORKING) {
+		ngx_queue_remove(&hold->link);
+	}
+	if (hold->state != OVER && !--open_holds)
+		ngx_del_timer(&stay);
+	hold->state = OVER;
+	ft_alarm_cancel(&hold->alarm);
+}
+
+static void free_hold(void *data)
 {
 	struct hold *hold = data;
 
-	if (hold->state == OVER)
-		return;
-	hold->state = OVER;
-	open_holds--;
-	ft_alarm_cancel(&hold->alarm);
-	if (hold->look.timer_set)
-		ngx_del_timer(&hold->look);
-	if (hold->look.posted) {
-		ngx_delete_posted_event(&hold->look);
-	}
-	ft_gate_leave(&hold->entrant);
+	close_hold(hold);
+	ft_gate_leave(&hold->entrant, 0);
 }
 
 /* An internal redirect clears every module's context, but not the pool's clean-ups. */
 static struct hold *find_hold(const ngx_http_request_t *r)
 {
 	for (ngx_pool_cleanup_t *each = r->pool->cleanup; open_holds && each; each = each->next)
-		if (each->handler == close_hold && ((struct hold *)each->data)->state != OVER)
+		if (each->handler == free_hold && ((struct hold *)each->data)->state != OVER)
 			return each->data;
 	return NULL;
+}
+
+/* The request's hold, if its clock is running. */
+static struct hold *running_hold(const ngx_http_request_t *r)
+{
+	struct hold *hold = find_hold(r);
+
+	return hold && hold->state != ENTERING ? hold : NULL;
 }
 
 /*
@@ -76,7 +104,10 @@ static void ignore_client(ngx_event_t *event)
 		ngx_http_block_reading(c->data);
 }
 
-/* nginx puts its own handler back for each error page. */
+/*
+ * nginx puts its own handler back whenever a request or a subrequest ends with an error
+ * status. A redirect or a header always follows at once, and each comes here again.
+ */
 static void stop_listening(struct hold *hold)
 {
 	ngx_event_t *read = hold->r->connection->read;
@@ -86,51 +117,92 @@ static void stop_listening(struct hold *hold)
 	read->handler = ignore_client;
 }
 
-/* The library warns only on the standard error that nginx started with. */
+/* Gives the request back to nginx. The caller must still drop the hold's reference. */
+static void let_go(struct hold *hold)
+{
+	ngx_http_request_t *r = hold->r;
+	ngx_connection_t *c = r->connection;
+
+	close_hold(hold);
+	ft_gate_leave(&hold->entrant, hold->reply.kept);
+	c->start_time = hold->connected_at;
+	c->read->handler = hold->read_handler;
+	if (r->discard_body) {
+		ngx_post_event(c->read, &ngx_posted_events);
+	}
+	if (hold->work != r)
+		r->write_event_handler = hold->write_handler;
+	r->blocked--;
+}
+
 static void log_overtimes(struct ft_section_conf *section)
 {
 	struct fixed_time_stats stats = { .size = sizeof(stats) };
 
-	if (section->logged_at == ngx_time() || fixed_time_get_stats(section->interval, &stats) ||
+	if (section->overtime_logged_at == ngx_time() ||
+	    fixed_time_get_stats(section->interval, &stats) ||
 	    stats.overtimes == section->logged_overtimes)
 		return;
-	section->logged_at = ngx_time();
+	section->overtime_logged_at = ngx_time();
 	section->logged_overtimes = stats.overtimes;
 	ngx_log_error(
-		NGX_LOG_WARN, ngx_cycle->log, 0,
-		"fixedtime: [%V] missed its deadline in %uL of %uL requests, and each overtime leaks; raise its budget, or lower admit=",
+		NGX_LOG_ERR, ngx_cycle->log, 0,
+		"fixedtime: [%V] missed its deadline in %uL of %uL requests, and each overtime leaks; raise its budget",
 		&section->name, stats.overtimes, stats.calls);
+}
+
+/* Returns the code to finalize the request with, or NGX_DONE if it has more to do. */
+static ngx_int_t answer(struct hold *hold)
+{
+	ngx_http_request_t *r = hold->r;
+	struct ft_reply *reply = &hold->reply;
+	ngx_int_t rc;
+
+	if (hold->abandoned)
+		return NGX_HTTP_CLIENT_CLOSED_REQUEST;
+	if (hold->work != r)
+		return hold->terminated || reply->full ? NGX_ERROR : NGX_DONE;
+	/* A terminated request may still have a whole reply, such as a filter's 416. */
+	if (r->post_action || (hold->terminated && !reply->complete && !reply->failure))
+		return NGX_ERROR;
+	if (hold->terminated)
+		r->connection->error = 0;
+	rc = ft_reply_send(reply, r);
+	if (hold->terminated || reply->failure)
+		return NGX_ERROR;
+	return reply->full && rc != NGX_ERROR ? NGX_DONE : rc;
 }
 
 static void release(struct hold *hold)
 {
 	ngx_http_request_t *r = hold->r;
 	ngx_connection_t *c = r->connection;
-	struct ft_section_conf *section = hold->section;
-	ngx_int_t rc = NGX_ERROR;
+	struct ft_section_conf *section = hold->conf->section;
+	ngx_int_t rc;
 
 	ngx_http_set_log_request(c->log, r);
-	/* A terminated request may still have a whole reply, such as a filter's 416. */
-	if (!hold->abandoned && !r->post_action &&
-	    (!hold->terminated || hold->reply.complete || hold->reply.failure)) {
-		if (hold->terminated)
-			c->error = 0;
-		rc = ft_reply_send(&hold->reply, r);
+	rc = answer(hold);
+	let_go(hold);
+	/* Either may free the request, and the hold with it. */
+	if (rc == NGX_DONE && r->count > 1) {
+		r->count--;
+		c->write->handler(c->write);
+	} else {
+		ngx_http_finalize_request(r, rc);
+		ngx_http_run_posted_requests(c);
 	}
-	if (hold->abandoned)
-		rc = NGX_HTTP_CLIENT_CLOSED_REQUEST;
-	else if (hold->terminated || hold->reply.failure)
-		rc = NGX_ERROR;
-
-	close_hold(hold);
-	c->read->handler = hold->read_handler;
-	if (r->discard_body) {
-		ngx_post_event(c->read, &ngx_posted_events);
-	}
-	r->blocked--;
-	ngx_http_finalize_request(r, rc); /* may free the request, and the hold with it */
-	ngx_http_run_posted_requests(c);
 	log_overtimes(section);
+}
+
+/* The reply's status is one that needs no hiding, so nginx goes on as if there were no hold. */
+static void release_at_once(struct hold *hold)
+{
+	uint64_t due_ns;
+
+	/* A profile must count this work too, or in service it would raise the budget. */
+	fixed_time_ticket_due(&hold->ticket, &due_ns);
+	let_go(hold);
+	hold->r->count--;
 }
 
 static void await_deadline(void *data)
@@ -144,67 +216,134 @@ static void await_deadline(void *data)
 		return;
 	}
 	if (error) {
-		ngx_log_error(NGX_LOG_ALERT, hold->look.log, 0, "fixedtime: %s",
+		ngx_log_error(NGX_LOG_ALERT, hold->r->connection->log, 0, "fixedtime: %s",
 			      fixed_time_error());
 		hold->abandoned = true;
 	}
 	release(hold);
 }
 
-static void look(ngx_event_t *event)
+/*
+ * The work is all that could delay the reply, the close or the connection's next request:
+ * mirrors, threads and what follows the last byte, too. Each has a reference to the request.
+ */
+static bool has_ended(const struct hold *hold)
 {
-	struct hold *hold = event->data;
+	ngx_http_request_t *r = hold->r, **parts = hold->parts.elts;
 
-	if (!event->timer_set)
-		ngx_add_timer(event, LOOK_EVERY_MS);
-	if (hold->state == WORKING && (hold->r->done || hold->terminated)) {
+	if (r->blocked > 1)
+		return false;
+	if (hold->terminated)
+		return true;
+	if (hold->work != r)
+		return hold->work->done;
+	if (!hold->reply.full)
+		return r->count == 1 + r->discard_body;
+	/* A reply that has filled its buffer cannot end before it is released. */
+	for (ngx_uint_t i = 0; i < hold->parts.nelts; i++)
+		if (ft_request_awaits_upstream(parts[i]))
+			return false;
+	return !r->posted_requests;
+}
+
+/* nginx has no hook for a request's end, so this runs whenever the worker is about to wait. */
+static void look_at_work(void)
+{
+	for (ngx_queue_t *link = working.next, *next; link != &working; link = next) {
+		struct hold *hold = ngx_queue_data(link, struct hold, link);
+		ngx_http_request_t **parts = hold->parts.elts;
+		uint64_t due_ns = 0;
+
+		next = link->next;
+		if (!has_ended(hold)) {
+			for (ngx_uint_t i = 0; i < hold->parts.nelts; i++)
+				ft_request_skip_interim(parts[i]);
+			continue;
+		}
+		ngx_queue_remove(link);
 		hold->state = WAITING;
-		await_deadline(hold);
+		fixed_time_ticket_due(&hold->ticket, &due_ns);
+		ft_alarm_set(&hold->alarm, ft_alarm_now());
 	}
 }
 
-/* nginx has no hook for a request's finalization, but that follows its last output. */
-static void look_soon(struct hold *hold)
+static ngx_int_t look_and_wait(ngx_cycle_t *cycle, ngx_msec_t timer, ngx_uint_t flags)
 {
-	ngx_post_event(&hold->look, &ngx_posted_events);
+	look_at_work();
+	return process_events(cycle, timer, flags);
 }
 
 static void note_termination(void *data)
 {
-	struct hold *hold = data;
+	((struct hold *)data)->terminated = true;
+}
 
-	if (hold->state == OVER)
-		return;
-	hold->terminated = true;
-	look_soon(hold);
+/* With no hold open, an error page could pass the request to the upstream. */
+static void send_refusal(ngx_http_request_t *r)
+{
+	r->error_page = 1;
+	ngx_http_finalize_request(r, NGX_HTTP_SERVICE_UNAVAILABLE);
 }
 
 static void refuse(struct hold *hold, const char *cause)
 {
-	ngx_log_error(NGX_LOG_ERR, hold->look.log, 0, "fixedtime: refused a request of [%V]: %s",
-		      &hold->section->name, cause);
-	close_hold(hold);
-	ngx_http_finalize_request(hold->r, NGX_HTTP_SERVICE_UNAVAILABLE);
+	struct ft_section_conf *section = hold->conf->section;
+
+	section->refusals++;
+	if (section->refusal_logged_at != ngx_time())
+		ngx_log_error(NGX_LOG_ERR, hold->r->connection->log, 0,
+			      "fixedtime: refused a request of [%V], %ui so far: %s",
+			      &section->name, section->refusals, cause);
+	section->refusal_logged_at = ngx_time();
+	free_hold(hold);
+	if (hold->work == hold->r) {
+		send_refusal(hold->r);
+		return;
+	}
+	hold->r->write_event_handler = send_refusal;
+	ngx_http_finalize_request(hold->work, NGX_OK);
+}
+
+static bool add_part(struct hold *hold, ngx_http_request_t *r)
+{
+	ngx_http_request_t **part = ngx_array_push(&hold->parts);
+
+	if (part)
+		*part = r;
+	return part;
 }
 
 static void start_work(struct hold *hold)
 {
-	ngx_http_request_t *r = hold->r;
+	ngx_http_request_t *r = hold->r, *work = hold->work;
 	ngx_http_cleanup_t *cleanup = ngx_http_cleanup_add(r, 0);
 
-	r->read_event_handler = ngx_http_block_reading;
-	r->write_event_handler = ngx_http_core_run_phases;
-	if (!cleanup || fixed_time_ticket_take(hold->section->interval, 0, &hold->ticket)) {
+	work->read_event_handler = ngx_http_block_reading;
+	work->write_event_handler = ngx_http_core_run_phases;
+	if (hold->entrant.standing == FT_REFUSED) {
+		refuse(hold, "its queue is full, or its client has too many unread replies");
+		return;
+	}
+	if (!cleanup || fixed_time_ticket_take(hold->conf->section->interval,
+					       ft_request_length(work), &hold->ticket)) {
 		refuse(hold, cleanup ? fixed_time_error() : "out of memory");
 		return;
 	}
 	cleanup->handler = note_termination;
 	cleanup->data = hold;
 	hold->state = WORKING;
+	hold->reply.room = hold->entrant.room;
+	ngx_queue_insert_tail(&working, &hold->link);
 	r->count++;
 	r->blocked++;
-	r->main_filter_need_in_memory = 1;
-	ngx_http_core_run_phases(r);
+	/* Each redirect tests keepalive_time anew, so "Connection: close" could date it. */
+	hold->connected_at = r->connection->start_time;
+	r->connection->start_time = ngx_current_msec;
+	if (work != r) {
+		hold->write_handler = r->write_event_handler;
+		r->write_event_handler = ngx_http_request_empty_handler;
+	}
+	ngx_http_core_run_phases(work);
 }
 
 static void leave_queue(void *data)
@@ -212,101 +351,125 @@ static void leave_queue(void *data)
 	struct hold *hold = data;
 	ngx_connection_t *c = hold->r->connection;
 
-	ngx_http_set_log_request(c->log, hold->r);
+	ngx_http_set_log_request(c->log, hold->work);
 	start_work(hold);
 	ngx_http_run_posted_requests(c);
-}
-
-static struct hold *open_hold(ngx_http_request_t *r)
-{
-	struct ft_location_conf *conf = ngx_http_get_module_loc_conf(r, ngx_http_fixedtime_module);
-	ngx_pool_cleanup_t *cleanup = ngx_pool_cleanup_add(r->pool, sizeof(struct hold));
-	struct hold *hold = cleanup ? cleanup->data : NULL;
-
-	if (!hold)
-		return NULL;
-	*hold = (struct hold){
-		.r = r,
-		.section = conf->section,
-		.entrant = { .gate = &conf->section->gate, .admit = leave_queue, .data = hold },
-		.alarm = { .ring = await_deadline, .data = hold },
-		.reply = { .room = conf->buffer_limit },
-		.look = { .handler = look, .data = hold, .log = r->connection->log },
-	};
-	cleanup->handler = close_hold;
-	open_holds++;
-	ngx_add_timer(&hold->look, LOOK_EVERY_MS);
-	return hold;
 }
 
 /* Only now, so that a slow client uses up neither the budget nor a place. */
 static void on_last_byte(ngx_http_request_t *r)
 {
-	struct hold *hold = open_hold(r);
+	struct hold *hold = find_hold(r);
 
-	if (!hold) {
-		ngx_http_finalize_request(r, NGX_HTTP_INTERNAL_SERVER_ERROR);
+	if (!hold)
+		return;
+	r->error_page = hold->error_page;
+	ft_gate_enter(&hold->entrant, r->connection->sockaddr);
+	if (hold->entrant.standing != FT_QUEUED) {
+		start_work(hold);
 		return;
 	}
-	r->preserve_body = 1;
-	ft_gate_enter(&hold->entrant);
-	switch (hold->entrant.state) {
-	case FT_ADMITTED:
-		start_work(hold);
-		break;
-	case FT_QUEUED:
-		r->read_event_handler = ngx_http_test_reading;
-		r->write_event_handler = ngx_http_request_empty_handler;
-		if (r->connection->read->ready) {
-			ngx_post_event(r->connection->read, &ngx_posted_events);
-		}
-		break;
-	case FT_OUTSIDE:
-		refuse(hold, "its queue is full; raise admit= or queue=");
+	r->read_event_handler = ngx_http_test_reading;
+	r->write_event_handler = ngx_http_request_empty_handler;
+	if (r->connection->read->ready) {
+		ngx_post_event(r->connection->read, &ngx_posted_events);
 	}
+}
+
+static bool open_hold(ngx_http_request_t *r, const struct ft_location_conf *conf)
+{
+	ngx_pool_cleanup_t *cleanup = ngx_pool_cleanup_add(r->pool, sizeof(struct hold));
+	struct hold *hold = cleanup ? cleanup->data : NULL;
+
+	if (!hold)
+		return false;
+	*hold = (struct hold){
+		.r = r->main,
+		.work = r,
+		.conf = conf,
+		.entrant = { .gate = &conf->section->gate,
+			     .room = r == r->main ? conf->buffer_limit : 0,
+			     .decided = leave_queue,
+			     .data = hold },
+		.alarm = { .ring = await_deadline, .data = hold },
+		.error_page = r->error_page,
+	};
+	if (ngx_array_init(&hold->parts, r->pool, 2, sizeof(void *)) != NGX_OK)
+		return false;
+	cleanup->handler = free_hold;
+	if (!open_holds++)
+		stay_on(&stay);
+	/* If the body is bad, its error page would run with no clock running. */
+	r->error_page = 1;
+	return true;
 }
 
 ngx_int_t ft_hold_phase(ngx_http_request_t *r)
 {
 	struct ft_location_conf *conf = ngx_http_get_module_loc_conf(r, ngx_http_fixedtime_module);
-	struct hold *hold = find_hold(r);
+	struct hold *hold = running_hold(r);
 	ngx_int_t rc;
 
-	if (hold)
+	if (hold) {
 		stop_listening(hold);
-	if (hold || !conf->section)
+		return add_part(hold, r) ? NGX_DECLINED : NGX_ERROR;
+	}
+	if (!conf->section || (r->main->method & conf->unheld_methods))
 		return NGX_DECLINED;
-	if (r != r->main) {
+	if (find_hold(r) || (r != r->main && !ft_request_is_a_question(r))) {
 		ngx_log_error(
 			NGX_LOG_ERR, r->connection->log, 0,
-			"fixedtime: a subrequest has no reply to hold; name [%V] in the location that the client requests",
+			"fixedtime: only auth_request's subrequest can be held by itself; name [%V] in the location that the client requests",
 			&conf->section->name);
+		r->error_page = 1;
 		return NGX_HTTP_INTERNAL_SERVER_ERROR;
 	}
-	rc = ngx_http_read_client_request_body(r, on_last_byte);
+	if (!open_hold(r, conf))
+		return NGX_ERROR;
+	if (r != r->main) {
+		on_last_byte(r);
+		return NGX_DONE;
+	}
+	rc = ft_request_read_body(r, on_last_byte);
 	if (rc >= NGX_HTTP_SPECIAL_RESPONSE)
 		return rc;
 	ngx_http_finalize_request(r, NGX_DONE);
+	/* Work that is over already must not be charged with the worker's other events. */
+	look_at_work();
 	return NGX_DONE;
 }
 
 ngx_int_t ft_hold_header_filter(ngx_http_request_t *r)
 {
-	struct hold *hold = r == r->main ? find_hold(r) : NULL;
+	struct hold *hold = running_hold(r);
+	ngx_uint_t status = r->headers_out.status;
 
-	if (!hold || hold->state == QUEUED)
+	if (!hold)
 		return ft_next_header_filter(r);
 	stop_listening(hold);
-	look_soon(hold);
-	return ft_reply_keep_header(&hold->reply, r);
+	if (r == hold->work && !hold->terminated && hold->conf->releases &&
+	    status <= FT_MAX_STATUS && hold->conf->releases[status])
+		release_at_once(hold);
+	else if (r == hold->r)
+		return ft_reply_keep_header(&hold->reply, r);
+	return ft_next_header_filter(r);
 }
 
 ngx_int_t ft_hold_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
 {
-	struct hold *hold = find_hold(r);
+	struct hold *hold = running_hold(r);
 
-	if (!hold || hold->state == QUEUED)
-		return ft_next_body_filter(r, in);
-	look_soon(hold);
-	return ft_reply_keep_body(&hold->reply, r, in);
+	return hold ? ft_reply_keep_body(&hold->reply, r, in) : ft_next_body_filter(r, in);
+}
+
+bool ft_hold_is_open(const ngx_http_request_t *r)
+{
+	return running_hold(r);
+}
+
+void ft_holds_start(void)
+{
+	stay.log = ngx_cycle->log;
+	process_events = ngx_event_actions.process_events;
+	ngx_event_actions.process_events = look_and_wait;
 }

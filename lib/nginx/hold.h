@@ -5,7 +5,12 @@
 
 #include "module.h"
 
-/* A handler of the rewrite phase, since "return" and "if" answer from there. */
+/* Once in each worker. */
+void ft_holds_start(void);
+
+bool ft_hold_is_open(const ngx_http_request_t *r);
+
+/* The first handler of the rewrite phase, since "return" and other modules answer from there. */
 ngx_int_t ft_hold_phase(ngx_http_request_t *r);
 
 ngx_int_t ft_hold_header_filter(ngx_http_request_t *r);

@@ -22,6 +22,7 @@ static ngx_int_t fail(struct ft_reply *reply, ngx_http_request_t *r, ngx_uint_t 
 ngx_int_t ft_reply_keep_header(struct ft_reply *reply, ngx_http_request_t *r)
 {
 	ngx_uint_t status = r->headers_out.status;
+	ngx_http_upstream_t *u = r->upstream;
 
 	/* After this header, nginx would copy the upstream's bytes past every filter. */
 	if (status == NGX_HTTP_SWITCHING_PROTOCOLS)
@@ -30,65 +31,70 @@ ngx_int_t ft_reply_keep_header(struct ft_reply *reply, ngx_http_request_t *r)
 	if (r->method == NGX_HTTP_HEAD || status == NGX_HTTP_NO_CONTENT ||
 	    status == NGX_HTTP_NOT_MODIFIED)
 		r->header_only = 1;
+	/* What does not fit then goes to nginx's temporary file, and the upstream need not wait. */
+	if (u && u->conf && u->conf->change_buffering && !u->cacheable && !u->store)
+		u->buffering = 1;
+	r->main_filter_need_in_memory = 1;
 	r->header_sent = 1;
 	reply->has_header = true;
 	reply->complete = r->header_only;
 	return NGX_OK;
 }
 
-static ngx_buf_t *block_with_room(struct ft_reply *reply, ngx_pool_t *pool)
+static bool append(struct ft_reply *reply, ngx_pool_t *pool, ngx_buf_t *buffer)
 {
-	ngx_chain_t *link = reply->last;
+	ngx_chain_t *link = buffer ? ngx_alloc_chain_link(pool) : NULL;
 
-	if (link && link->buf->last < link->buf->end)
-		return link->buf;
-	link = ngx_alloc_chain_link(pool);
 	if (!link)
-		return NULL;
-	*link = (ngx_chain_t){ .buf = ngx_create_temp_buf(pool, BLOCK_SIZE) };
-	if (!link->buf)
-		return NULL;
+		return false;
+	*link = (ngx_chain_t){ .buf = buffer };
 	*(reply->last ? &reply->last->next : &reply->first) = link;
 	reply->last = link;
-	return link->buf;
+	return true;
 }
 
-/* Leaves @from empty, which tells its owner that it may be used again. */
-static ngx_int_t take(struct ft_reply *reply, ngx_http_request_t *r, ngx_buf_t *from)
+/* Copies what there is room for. An empty @from tells its owner that it may be used again. */
+static bool copy(struct ft_reply *reply, ngx_pool_t *pool, ngx_buf_t *from)
 {
-	size_t size = (size_t)ngx_buf_size(from);
+	while (ngx_buf_in_memory(from) && from->pos < from->last && reply->kept < reply->room) {
+		size_t space = BLOCK_SIZE - reply->kept % BLOCK_SIZE;
+		size_t part = ngx_min((size_t)(from->last - from->pos), space);
 
-	if (size > reply->room)
-		return fail(reply, r, NGX_HTTP_SERVICE_UNAVAILABLE,
-			    "the reply is larger than its buffer; raise buffer=");
-	if (size && !ngx_buf_in_memory(from))
-		return fail(reply, r, NGX_HTTP_INTERNAL_SERVER_ERROR,
-			    "another module sent a file that nginx had not read");
-	reply->room -= size;
-	while (size) {
-		ngx_buf_t *block = block_with_room(reply, r->pool);
-		size_t part;
-
-		if (!block)
-			return fail(reply, r, NGX_HTTP_SERVICE_UNAVAILABLE, "out of memory");
-		part = ngx_min(size, (size_t)(block->end - block->last));
-		block->last = ngx_cpymem(block->last, from->pos, part);
+		if (space == BLOCK_SIZE &&
+		    !append(reply, pool, ngx_create_temp_buf(pool, BLOCK_SIZE)))
+			return false;
+		part = ngx_min(part, reply->room - reply->kept);
+		reply->last->buf->last = ngx_cpymem(reply->last->buf->last, from->pos, part);
+		reply->kept += part;
 		from->pos += part;
-		size -= part;
+		if (from->in_file)
+			from->file_pos += (off_t)part;
 	}
-	if (from->in_file)
-		from->file_pos = from->file_last;
+	return true;
+}
+
+static bool take(struct ft_reply *reply, ngx_pool_t *pool, ngx_buf_t *from)
+{
+	if (!reply->full && !copy(reply, pool, from))
+		return false;
+	reply->full |= ngx_buf_size(from) != 0;
 	reply->complete |= from->last_buf;
-	return NGX_OK;
+	return !reply->full || append(reply, pool, from);
 }
 
 ngx_int_t ft_reply_keep_body(struct ft_reply *reply, ngx_http_request_t *r, ngx_chain_t *in)
 {
-	ngx_int_t rc = reply->failure ? NGX_ERROR : NGX_OK;
-
-	for (; in && rc == NGX_OK; in = in->next)
-		rc = take(reply, r, in->buf);
-	return rc;
+	if (reply->failure)
+		return NGX_ERROR;
+	for (; in; in = in->next)
+		if (!take(reply, r->pool, in->buf))
+			return fail(reply, r, NGX_HTTP_SERVICE_UNAVAILABLE, "out of memory");
+	if (!reply->full)
+		return NGX_OK;
+	/* This is how nginx's own filter pauses a reply for limit_rate. */
+	r->connection->write->delayed = 1;
+	r->connection->buffered |= NGX_HTTP_WRITE_BUFFERED;
+	return NGX_AGAIN;
 }
 
 static void replace_by_failure(const struct ft_reply *reply, ngx_http_request_t *r)
@@ -105,6 +111,10 @@ ngx_int_t ft_reply_send(struct ft_reply *reply, ngx_http_request_t *r)
 {
 	ngx_int_t rc;
 
+	if (reply->full) {
+		r->connection->write->delayed = 0;
+		r->connection->buffered &= ~NGX_HTTP_WRITE_BUFFERED;
+	}
 	if (reply->failure)
 		replace_by_failure(reply, r);
 	else if (!reply->has_header)
@@ -113,6 +123,8 @@ ngx_int_t ft_reply_send(struct ft_reply *reply, ngx_http_request_t *r)
 	rc = ft_next_header_filter(r);
 	if (rc == NGX_ERROR || rc > NGX_OK || r->header_only)
 		return rc;
+	if (reply->full)
+		return ft_next_body_filter(r, reply->first);
 
 	/* A body that the upstream cut short stays unfinished, so that the client can tell. */
 	reply->end.last_buf = reply->complete;

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Debian's nginx with the module, and a client that notes when the first byte comes.
 
-FIXEDTIME_NGINX names another nginx to test with.
+FIXEDTIME_NGINX names another nginx to test with, once the module is built for it.
 """
 
+import base64
 import contextlib
 import http.client
 import os
@@ -35,8 +36,7 @@ class Front:
         self.main, self.http = main or ("user root;" if os.geteuid() == 0 else ""), http
         self.policy = write_policy(folder, policy)
         self.port, self.tls_port, self.h2_port, self.bare_port, self.bare_tls_port = free_ports(5)
-        nginx = os.environ.get("FIXEDTIME_NGINX") or nginx_root() / "usr/sbin/nginx"
-        self.command = [nginx, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]
+        self.command = nginx_command(folder)
         if sanitized:
             asan = run("gcc", "-print-file-name=libasan.so").stdout.strip()
             # nginx frees little before it exits, and has a list of modules of the same name.
@@ -107,6 +107,19 @@ class Front:
         return context.wrap_socket(connect(tls_port), server_hostname="127.0.0.1")
 
 
+def nginx_command(folder):
+    nginx = os.environ.get("FIXEDTIME_NGINX") or nginx_root() / "usr/sbin/nginx"
+    return [nginx, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]
+
+
+def basic(user):
+    return {"headers": [f"Authorization: Basic {base64.b64encode(user.encode()).decode()}"]}
+
+
+def resident_kib(pid):
+    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
 def free_ports(count):
     ports = set()
     while len(ports) < count:
@@ -122,8 +135,8 @@ def eventually(condition):
     return result
 
 
-def connect(port):
-    client = socket.create_connection(("127.0.0.1", port), PATIENCE)
+def connect(port, source="127.0.0.1"):
+    client = socket.create_connection(("127.0.0.1", port), PATIENCE, (source, 0))
     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return client
 
@@ -168,7 +181,7 @@ class Replies:
             response = http.client.HTTPResponse(self, method=method)
             response.begin()
             reply.status, reply.headers = response.status, dict(response.getheaders())
-            reply.headers.pop("Date")
+            reply.headers.pop("Date", None)
             with contextlib.suppress(http.client.IncompleteRead):
                 reply.body, reply.whole = response.read(), True
         return reply
@@ -181,8 +194,8 @@ def receive(client, method="GET"):
         return replies.next(method)
 
 
-def send(port, path, **options):
-    client = connect(port)
+def send(port, path, source="127.0.0.1", **options):
+    client = connect(port, source)
     client.sendall(request(path, **options))
     return client
 
@@ -201,11 +214,11 @@ class Streams:
         self.client, self.state = client, h2.connection.H2Connection()
         self.state.initiate_connection()
 
-    def open(self, path, body=b""):
+    def open(self, path, body=b"", **fields):
         number = self.state.get_next_available_stream_id()
         method = "POST" if body else "GET"
         headers = {":method": method, ":path": path, ":scheme": "https", ":authority": "localhost"}
-        headers["content-type"] = FORM
+        headers |= {"content-type": FORM, **fields}
         self.state.send_headers(number, list(headers.items()), end_stream=not body)
         if body:
             self.state.send_data(number, body, end_stream=True)

@@ -81,7 +81,7 @@ def behind_nginx(stack, folder):
     """Yields a Front that has not started, and the path whose hash takes HASH_S on this CPU."""
     command, directives = stack(folder, port := free_port())
     locations = f"""
-        location /login {{ fixedtime login; {directives} }}
+        location /login {{ fixedtime login admit=1; {directives} }}
         location /crowded {{ fixedtime crowded admit=3; rewrite ^ /login break; {directives} }}
         location /ping {{ {directives} }}
         location /open {{ return 200; }}"""

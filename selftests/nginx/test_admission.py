@@ -1,15 +1,27 @@
 # SPDX-License-Identifier: MIT
 """Places and the queue, across workers, reloads and crashes."""
 
+import contextlib
 import os
 import select
 import signal
 import time
 
+import h2.settings
 import pytest
 
 from harness.servers import total
-from nginx.front import Front, eventually, fetch, receive, request, send
+from nginx.front import (
+    Front,
+    Streams,
+    connect,
+    eventually,
+    fetch,
+    receive,
+    request,
+    resident_kib,
+    send,
+)
 
 BUDGET = 0.1
 POLICY = f"[login]\nbudget = {BUDGET}s\n"
@@ -21,6 +33,10 @@ def make_front(tmp_path, upstream, sanitized):
         locations = f"""
             location /login {{ fixedtime login {limits}; proxy_pass http://{upstream.address}; }}
             location /also {{ fixedtime login; proxy_pass http://{upstream.address}; }}
+            location /guarded {{ auth_request /also; empty_gif; }}
+            location /file {{ fixedtime login; }}
+            error_page 500 503 = @backup;
+            location @backup {{ proxy_pass http://{upstream.address}; }}
             location /open {{ return 200 $pid; }}"""
         front = Front(tmp_path, POLICY, locations, sanitized, **options)
         front.locations = locations
@@ -37,7 +53,7 @@ def first_to_answer(clients):
     return receive(client)
 
 
-@pytest.mark.parametrize(("limits", "places", "workers"), [("", 1, 1), ("admit=2", 2, 3)])
+@pytest.mark.parametrize(("limits", "places", "workers"), [("admit=1", 1, 1), ("admit=2", 2, 3)])
 def test_a_place_is_kept_until_the_deadline(make_front, upstream, limits, places, workers):
     with make_front(limits, workers=workers).serving() as front:
         start = time.monotonic()
@@ -47,18 +63,19 @@ def test_a_place_is_kept_until_the_deadline(make_front, upstream, limits, places
         assert arrival - start >= position // places * BUDGET
 
 
-def test_admitted_requests_work_side_by_side(make_front, upstream):
-    with make_front("admit=20").serving() as front:
+@pytest.mark.parametrize(("limits", "count"), [("", 64), ("admit=70", 70)])
+def test_admitted_requests_work_side_by_side(make_front, upstream, limits, count):
+    with make_front(limits).serving() as front:
         gate = upstream.gate("all")
-        clients = [send(front.port, "/login?gate=all") for _ in range(20)]
-        eventually(lambda: len(upstream.arrivals[None]) == 20)
+        clients = [send(front.port, "/login?gate=all") for _ in range(count)]
+        eventually(lambda: len(upstream.arrivals[None]) == count)
         assert fetch(front.port, "/open")[0].status == 200
         gate.set()
         assert {receive(client).status for client in clients} == {200}
 
 
 def test_a_full_queue_refuses_without_waiting(make_front, upstream):
-    with make_front("queue=2", workers=2).serving() as front:
+    with make_front("admit=1 queue=2", workers=2).serving() as front:
         gate = upstream.gate("first")
         clients = [send(front.port, "/login?gate=first") for _ in range(5)]
         assert [first_to_answer(clients).status for _ in range(2)] == [503, 503]
@@ -67,8 +84,61 @@ def test_a_full_queue_refuses_without_waiting(make_front, upstream):
     assert "its queue is full" in front.log
 
 
+def test_a_refusal_runs_no_error_page_and_is_logged_once_a_second(make_front, upstream):
+    with make_front("admit=1 queue=0").serving() as front:
+        gate = upstream.gate("first")
+        first = send(front.port, "/login?gate=first")
+        eventually(lambda: upstream.arrivals[None])
+        start = time.monotonic()
+        assert {fetch(front.port, path)[0].status for path in ("/login", "/guarded") * 25} == {503}
+        assert 1 <= len(front.log.splitlines()) <= time.monotonic() - start + 2
+        assert len(upstream.arrivals[None]) == 1
+        gate.set()
+        assert receive(first).status == 200
+
+
+def test_by_default_a_flood_takes_only_its_own_places(make_front, upstream):
+    with make_front("queue=2", workers=2).serving() as front:
+        gate = upstream.gate("flood")
+        flood = [send(front.port, "/login?gate=flood&tag=flood") for _ in range(64 + 2 + 1)]
+        assert first_to_answer(flood).status == 503
+        assert fetch(front.port, "/login", source="127.0.0.2")[0].status == 200
+        assert eventually(lambda: len(upstream.arrivals["flood"]) == 64)
+        gate.set()
+        assert {receive(client).status for client in flood} == {200}
+
+
+def test_another_client_enters_a_full_queue_and_goes_first(make_front, upstream):
+    with make_front("admit=1 queue=3", workers=2).serving() as front:
+        gate = upstream.gate("flood")
+        flood = [send(front.port, "/login?gate=flood&tag=flood") for _ in range(5)]
+        assert first_to_answer(flood).status == 503
+        other = send(front.port, "/login?tag=other", source="127.0.0.2")
+        assert first_to_answer(flood).status == 503
+        gate.set()
+        assert [receive(client).status for client in [other, *flood]] == [200] * 4
+    assert upstream.arrivals["other"][0] < upstream.arrivals["flood"][1]
+
+
+def test_unread_replies_count_against_their_client(make_front):
+    with make_front("").serving() as front, contextlib.ExitStack() as stack:
+        (front.folder / "file").write_bytes(bytes(900_000))
+        (worker,) = front.worker_pids()
+        idle_kib = resident_kib(worker)
+        for _ in range(2):
+            streams = Streams(stack.enter_context(connect(front.h2_port)))
+            streams.state.update_settings({h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: 0})
+            for _ in range(80):
+                streams.open("/file")
+        eventually(lambda: fetch(front.port, "/login")[0].status == 503)
+        assert fetch(front.port, "/file", source="127.0.0.2")[0].body == bytes(900_000)
+        assert resident_kib(worker) - idle_kib < 50_000  # whole copies would take 140,000
+        stack.close()
+        eventually(lambda: fetch(front.port, "/login")[0].status == 200)
+
+
 def test_a_client_that_leaves_keeps_its_place_but_not_its_turn(make_front, upstream):
-    with make_front("").serving() as front:
+    with make_front("admit=1").serving() as front:
         start = time.monotonic()
         gate = upstream.gate("left")
         with send(front.port, "/login?gate=left&tag=first"):
@@ -84,13 +154,13 @@ def test_a_client_that_leaves_keeps_its_place_but_not_its_turn(make_front, upstr
 
 
 def test_a_slow_client_takes_no_place(make_front):
-    with make_front("queue=0").serving() as front, front.connect() as slow:
+    with make_front("admit=1 queue=0").serving() as front, front.connect() as slow:
         slow.sendall(request("/login", "POST", body=b"user=alice")[:-1])
         assert fetch(front.port, "/login")[0].status == 200
 
 
 def test_a_reload_loses_no_request_and_frees_no_place(make_front, upstream):
-    with make_front("").serving() as front:
+    with make_front("admit=1").serving() as front:
         gate, old = upstream.gate("old"), front.worker_pids()
         clients = [send(front.port, "/login?gate=old&tag=old") for _ in range(3)]
         eventually(lambda: upstream.arrivals["old"])
@@ -113,7 +183,7 @@ def test_a_reload_loses_no_request_and_frees_no_place(make_front, upstream):
 
 
 def test_a_dead_workers_place_is_freed(make_front, upstream):
-    with make_front("").serving(crashes=True) as front:
+    with make_front("admit=1").serving(crashes=True) as front:
         upstream.gate("never")
         (old,) = front.worker_pids()
         with send(front.port, "/login?gate=never&tag=lost"):

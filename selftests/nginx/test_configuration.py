@@ -10,7 +10,7 @@ import time
 import pytest
 
 from fixedtime.units import parse_time
-from harness.support import FIXEDTIME, fixedtime, run, write_policy
+from harness.support import FIXEDTIME, PROGRAMS, fixedtime, run, write_policy
 from nginx.front import Front, eventually, fetch
 
 POLICY = "[login]\nbudget = 50ms\n"
@@ -29,6 +29,11 @@ LOGIN = "location /login { fixedtime login; return 200; }"
         (POLICY, "fixedtime login admit=0;", '"admit=0" is out of range'),
         (POLICY, "fixedtime login queue=many;", '"queue=many" is out of range'),
         (POLICY, "fixedtime login buffer=0;", '"buffer=0" is not a size'),
+        (POLICY, "fixedtime login methods=POTS;", '"POTS" is not a list of methods'),
+        (POLICY, "fixedtime login methods=POST,;", '"POST," is not a list of methods'),
+        (POLICY, "fixedtime login release=2xx;", '"2xx" is not a list of statuses'),
+        (POLICY, "fixedtime login release=101;", '"101" is not a list of statuses'),
+        (POLICY, "fixedtime login release=;", '"" is not a list of statuses'),
         (POLICY, "fixedtime login places=2;", '"places=2" is unknown'),
         (POLICY, "fixedtime login; fixedtime login;", "is duplicate"),
         (POLICY, "fixedtime login admit=2; location /a { fixedtime login admit=3; }", "differs"),
@@ -38,6 +43,49 @@ LOGIN = "location /login { fixedtime login; return 200; }"
 def test_a_bad_configuration_fails_the_check(tmp_path, sanitized, policy, text, complaint):
     front = Front(tmp_path, policy, f"location / {{ {text} }}", sanitized)
     assert re.search(complaint, run(*front.command, "-t", status=1).stderr)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "status", "complains"),
+    [
+        ("try_files /absent @login;", "@login", 1, True),
+        ("", "/login", 0, True),
+        ("auth_basic off; try_files /absent @login;", "@login", 0, False),
+        ("fixedtime off;", "/login", 0, False),
+        ("fixedtime login;", "@login", 0, False),
+    ],
+)
+def test_an_inherited_auth_basic_is_not_left_unheld(tmp_path, first, second, status, complains):
+    locations = f"""auth_basic test; auth_basic_user_file users;
+        location /first {{ {first} }} location {second} {{ fixedtime login; empty_gif; }}"""
+    said = run(*Front(tmp_path, POLICY, locations).command, "-t", status=status).stderr
+    assert ('"/first" inherits the auth_basic' in said) == complains
+
+
+def test_a_real_address_that_comes_too_late_is_pointed_out(tmp_path):
+    front = Front(tmp_path, POLICY, "location / { fixedtime login; set_real_ip_from ::1; }")
+    assert "move set_real_ip_from to the server" in run(*front.command, "-t").stderr
+
+
+def test_a_hook_that_nothing_places_is_logged_and_pending(tmp_path):
+    policy = POLICY + "[sign]\npreset = openssl-sign\nbudget = 3ms\n"
+    with Front(tmp_path, policy, LOGIN).serving() as front:
+        fetch(front.port, "/login")
+        (worker,) = front.worker_pids()
+        assert "[sign] openssl-sign is pending" in fixedtime("status", "--pid", worker).stdout
+    assert re.search(r"\[error\].*policy.ini:4: \[sign\] has a hook", front.log)
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_another_modules_early_refusal_is_held(tmp_path, place):
+    front = Front(tmp_path, POLICY, LOGIN)
+    conf = tmp_path / "nginx.conf"
+    lines = conf.read_text().strip().splitlines()
+    lines.insert(place, f"load_module {PROGRAMS}/ngx_http_eager_module.so;")
+    conf.write_text("\n".join(lines))
+    with front.serving():
+        reply, seconds = fetch(front.port, "/login")
+    assert (reply.status, seconds >= 0.05) == (403, True)
 
 
 def test_the_policy_must_be_named_present_and_safe(tmp_path):
@@ -107,6 +155,7 @@ def test_the_helper_and_the_module_share_one_policy(tmp_path):
     front = Front(tmp_path, policy, LOGIN)
     with front.serving([FIXEDTIME, "run", "--policy", front.policy, "--"]):
         assert fetch(front.port, "/login")[1] >= 0.05
+    assert "has a hook" not in front.log
     other = write_policy(tmp_path, policy, "other.ini")
     refusal = fixedtime("run", "--policy", other, "--", *front.command, "-t", status=1)
     assert "use one file for both" in refusal.stderr

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Nothing of a protected location's reply comes before the deadline, and all of it comes then."""
 
-import base64
 import contextlib
 import gzip
 import socket
@@ -11,14 +10,21 @@ import time
 import pytest
 
 from harness.servers import free_port
-from nginx.front import Front, Replies, Streams, connect, eventually, fetch, receive, request, send
+from nginx.front import (
+    Front,
+    Replies,
+    Streams,
+    basic,
+    connect,
+    eventually,
+    fetch,
+    receive,
+    request,
+    send,
+)
 
 BUDGET = 0.06
 PAGE = b"a line of a page\n" * 10_000
-
-
-def basic(user):
-    return {"headers": [f"Authorization: Basic {base64.b64encode(user.encode()).decode()}"]}
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +56,10 @@ def front(tmp_path_factory, upstream, sanitized):
         "/threaded": f"aio threads; alias {folder}/page.html;",
         "/include.html": "ssi on;",
         "/outer": "location /outer/inner { return 200 inner; }",
-        "@later": proxy,
+        "/sampled": f"mirror /refuse; {proxy}",
+        "/kept": "proxy_pass http://kept; proxy_http_version 1.1; proxy_set_header Connection '';",
+        "/files/": "dav_methods PUT; create_full_put_path on;",
+        "/strict": f"client_max_body_size 4; error_page 400 413 = @served; {proxy}",
     }
     locations = "".join(
         f"location {path} {{ fixedtime login admit=100; {text} }}\n"
@@ -60,13 +69,16 @@ def front(tmp_path_factory, upstream, sanitized):
         location /small {{ fixedtime login buffer=4k; {proxy} }}
         location /large {{ fixedtime login buffer=8m; {proxy} }}
         location /tiny {{ client_max_body_size 1; error_page 413 /return; }}
-        location /limited {{ limit_req zone=rate; try_files /absent @later; }}
-        location /misplaced {{ auth_request /proxy; empty_gif; }}
+        location /shallow {{ fixedtime login buffer=4k; alias {folder}/page.html; gzip on; }}
+        location /direct {{ fixedtime login buffer=4k; {proxy} proxy_buffering off; }}
+        location /misplaced {{ mirror /proxy; empty_gif; }}
+        location /refuse {{ return 400; }}
+        location @served {{ return 200; }}
         location /ask {{ proxy_pass http://{upstream.address}/?status=401; }}
         location /open {{ {proxy} }}
         location @named {{ {proxy} }}"""
-    http = """proxy_cache_path cache keys_zone=pages:1m; proxy_cache_key $server_port$request_uri;
-        limit_req_zone $server_port zone=rate:1m rate=1r/m;"""
+    http = f"""proxy_cache_path cache keys_zone=pages:1m; proxy_cache_key $server_port$request_uri;
+        upstream kept {{ server {upstream.address}; keepalive 2; }}"""
     policy = f"[login]\nbudget = {BUDGET}s\n"
     with Front(folder, policy, locations, sanitized, http=http).serving() as front:
         yield front
@@ -115,6 +127,13 @@ def front(tmp_path_factory, upstream, sanitized):
         ("/threaded", {}, 200),
         ("/include.html", {}, 200),
         ("/outer/inner", {}, 200),
+        ("/small?size=4096", {}, 200),
+        ("/small?size=4097", {}, 200),
+        ("/small?size=3000000", {}, 200),
+        ("/small?size=90000&then=eof", {}, 200),
+        ("/direct?size=3000000", {}, 200),
+        ("/shallow", {}, 200),
+        ("/shallow", {"headers": ["Accept-Encoding: gzip"]}, 200),
     ],
 )
 def test_a_reply_is_held_and_unchanged(front, path, options, status):
@@ -216,7 +235,9 @@ def test_late_work_waits_for_the_next_rung_and_is_logged(front):
     eventually(lambda: "[login] missed its deadline" in front.log or not fetch(front.port, "/drop"))
 
 
-@pytest.mark.parametrize("path", ["/proxy?work=0", "/proxy?work=.03", "/intercepted?status=401"])
+@pytest.mark.parametrize(
+    "path", ["/proxy?work=0", "/proxy?work=.03", "/intercepted?status=401", "/sampled?work=.03"]
+)
 def test_a_half_close_does_not_show_whether_the_work_has_ended(front, path):
     start = time.monotonic()
     client = send(front.port, path)
@@ -236,38 +257,64 @@ def test_without_the_module_a_half_close_does_show_it(front, upstream):
 
 
 def test_clients_that_reset_leave_the_worker_sound(front):
-    for path in "/proxy", "/proxy?work=.03", "/drop", "/include.html", "/small?then=stream":
+    for path in "/proxy", "/proxy?work=.03", "/drop", "/include.html", "/small?size=900000":
         with send(front.port, path) as client:
             client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             time.sleep(0.005)
     assert fetch(front.port, "/proxy?work=.03")[0].status == 200
 
 
+def test_an_upgrade_is_refused_at_the_deadline(front):
+    reply, seconds = fetch(front.port, "/proxy?status=101", headers=["Upgrade: websocket"])
+    assert (reply.status, reply.whole, seconds >= BUDGET) == (502, True, True)
+    assert "upgraded connection" in front.log
+
+
+@pytest.mark.parametrize("path", ["/small", "/direct"])
+def test_a_reply_over_its_buffer_is_held_until_its_last_byte(front, path):
+    assert fetch(front.port, f"{path}?size=300000&tail={1.1 * BUDGET}")[1] >= 2 * BUDGET
+
+
+def test_a_mirror_is_part_of_the_work(front):
+    """The connection's next request waits for it."""
+    assert fetch(front.port, f"/mirrored?work={1.1 * BUDGET}")[1] >= 2 * BUDGET
+
+
+def test_interim_replies_are_skipped_on_a_kept_connection(front):
+    for interim in "103", "100+102+103", "":
+        reply, seconds = fetch(front.port, f"/kept?interim={interim}&status=401&then=again")
+        assert (reply.status, reply.body) == (401, b"01234")
+        assert BUDGET <= seconds < 30  # nginx would wait a minute for the upstream to close
+
+
+@pytest.mark.parametrize("size", [100, 200_000])
+def test_webdav_stores_an_upload(front, size):
+    reply, seconds = fetch(front.port, f"/files/{size}", "PUT", body=b"x" * size)
+    assert (reply.status, seconds >= BUDGET) == (201, True)
+    assert (front.folder / f"files/{size}").read_bytes() == b"x" * size
+
+
 @pytest.mark.parametrize(
-    ("path", "status", "cause"),
+    ("field", "body", "status"),
     [
-        ("/small?size=4096", 200, ""),
-        ("/small?size=4097", 503, "larger than its buffer"),
-        ("/small?size=4000&then=stream", 503, "larger than its buffer"),
-        ("/small?status=101", 502, "upgraded connection"),
+        ("Content-Length: 5", b"", 413),
+        ("Transfer-Encoding: chunked", b"5\r\nhello", 413),
+        ("Transfer-Encoding: chunked", b"nonsense\r\n", 400),
     ],
 )
-def test_a_reply_that_cannot_be_kept_is_replaced_at_the_deadline(front, path, status, cause):
-    reply, seconds = fetch(front.port, path, headers=["Upgrade: websocket"])
-    assert (reply.status, reply.whole) == (status, True)
-    assert seconds >= BUDGET
-    assert cause in front.log
+def test_a_bad_body_runs_no_error_page_unheld(front, field, body, status):
+    def status_at(port):
+        client = connect(port)
+        client.sendall(request("/strict", "POST", [field]) + body)
+        return receive(client).status
+
+    assert (status_at(front.port), status_at(front.bare_port)) == (status, 200)
 
 
-def test_a_subrequest_cannot_run_a_protected_location_unheld(front):
-    assert fetch(front.port, "/misplaced")[0].status == 500
-    assert "a subrequest has no reply to hold" in front.log
-
-
-def test_a_rate_limit_can_come_before_the_queue(front):
-    reply, seconds = fetch(front.port, "/limited")
-    assert (reply.status, seconds >= BUDGET) == (200, True)
-    assert fetch(front.port, "/limited")[0].status == 503
+def test_no_other_subrequest_than_auth_requests_runs_unheld(front, upstream):
+    assert fetch(front.port, "/misplaced?tag=misplaced")[0].status == 200
+    eventually(lambda: "only auth_request's subrequest" in front.log)
+    assert not upstream.arrivals["misplaced"]
 
 
 @pytest.mark.parametrize(
@@ -278,7 +325,8 @@ def test_a_rate_limit_can_come_before_the_queue(front):
         ("/proxy?then=cut", b"", 200, b"0123"),
         ("/page.html", b"", 200, PAGE),
         ("/fastcgi", b"", 401, b"from FastCGI"),
-        ("/small?size=5000", b"", 503, b""),
+        ("/small?size=200000", b"", 200, b"0123456789" * 20_000),
+        ("/shallow", b"", 200, PAGE),
         ("/drop", b"", None, b""),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

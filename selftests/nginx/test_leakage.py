@@ -48,6 +48,26 @@ def test_a_gap_of_10_ms_falls_under_1_ms(tmp_path, upstream):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("path", ["/login", "/site"], ids=["release", "auth_request"])
+def test_a_success_is_not_slowed_while_failures_show_nothing(tmp_path, upstream, path):
+    held = f"fixedtime login release=200; proxy_pass http://{upstream.address}$request_uri;"
+    locations = f"location /login {{ {held} }} location /site {{ auth_request /login; empty_gif; }}"
+    front = Front(tmp_path, "[login]\nbudget = 25ms\n", locations)
+
+    def failures(port, each):
+        query = {"alice": "status=401&work=.01", "bobby": "status=401"}
+        return interleave(each, lambda user: fetch(port, f"{path}?{query[user]}")[1])
+
+    with front.serving():
+        ports = dict(zip(USERS, (front.port, front.bare_port), strict=True))
+        cost_ns = gap_ns(*interleave(200, lambda user: fetch(ports[user], path)[1]))
+        print(f"\na success is {cost_ns / 1e3:.0f} us slower than without the module")
+        assert cost_ns < 1e6
+        assert_detected("unprotected", *failures(front.bare_port, CONTROL), names=USERS)
+        assert_bounded("protected", *failures(front.port, 150), 2e5, USERS, processes=1)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("stack", [stacks.fastapi, stacks.php, stacks.express, stacks.go])
 def test_a_logins_gap_falls_under_50_us(tmp_path, stack):
     with behind_nginx(stack, tmp_path) as (front, path):

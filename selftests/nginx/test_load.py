@@ -2,21 +2,21 @@
 """What one worker can hold at once, and what that costs its other clients."""
 
 import contextlib
+import os
 import random
-import re
 import resource
 import selectors
 import socket
 import struct
 import time
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
 
 from harness.servers import total
 from harness.support import FIXEDTIME
-from nginx.front import Front, Replies, connect, request
+from nginx.front import Front, Replies, connect, fetch, request, resident_kib
 
 pytestmark = [pytest.mark.timing, pytest.mark.slow]
 
@@ -32,10 +32,6 @@ def descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
     yield
     resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-
-
-def resident_kib(pid):
-    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 def arrival_ns(client):
@@ -102,9 +98,8 @@ def logins_a_second(port, clients, seconds=2):
         start, count = time.monotonic(), 0
         while time.monotonic() - start < seconds:
             for key, _ in selector.select():
-                assert key.fileobj.recv(4096).startswith(b"HTTP/1.1 401")
+                count += key.fileobj.recv(4096).startswith(b"HTTP/1.1 401")
                 key.fileobj.sendall(STRANGER)
-                count += 1
         return count / (time.monotonic() - start)
 
 
@@ -126,3 +121,56 @@ def test_a_held_reply_takes_no_worker_as_a_spinning_hook_does(tmp_path):
         figures[name] = rate, np.median(others)
     assert figures["module"][0] > 10 * figures["hook"][0]
     assert figures["module"][1] < 5 < figures["hook"][1]
+
+
+@pytest.fixture
+def site(tmp_path, request):
+    """The defaults, or the test's parameters, with nginx's other server as the application."""
+    front = Front(tmp_path, "[login]\nbudget = 50ms\n", "")
+    front.configure(f"""
+        location /login {{
+            fixedtime login {getattr(request, "param", "")};
+            proxy_pass http://127.0.0.1:{front.bare_port}/refuse;
+        }}
+        location /refuse {{ return 401; }}
+        location /page.html {{ gzip on; }}""")
+    with front.serving():
+        yield front
+
+
+def test_by_default_100_clients_get_1000_replies_a_second(site):
+    rate = logins_a_second(site.port, 100)
+    print(f"\n{rate:,.0f} logins a second")
+    assert rate > 1000
+
+
+def logins_beside(port, other, *arguments):
+    """The seconds that each of 100 logins takes while another process runs `other`."""
+    with ProcessPoolExecutor(1) as pool:
+        running = pool.submit(other, port, *arguments)
+        time.sleep(0.5)
+        logins = [fetch(port, "/login", source="127.0.0.2") for _ in range(100)]
+        assert not running.done()
+        running.result()
+    assert {reply.status for reply, _ in logins} == {401}
+    seconds = np.array([seconds for _, seconds in logins])
+    print(f"\nanother client's logins: {spread(seconds * 1e3)}")
+    return seconds
+
+
+def test_a_flood_leaves_another_clients_logins_within_two_budgets(site):
+    assert sum(logins_beside(site.port, logins_a_second, 500, 7) <= 0.1) >= 99
+
+
+def download(port, seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        assert fetch(port, "/page.html", headers=["Accept-Encoding: gzip"])[0].whole
+
+
+def test_a_busy_worker_does_not_make_logins_late(site):
+    (site.folder / "page.html").write_text(os.urandom(150_000).hex())
+    logins_beside(site.port, download, 12)
+    overtimes = total(site.policy, "login", "overtimes")
+    print(f"{overtimes} overtimes")
+    assert overtimes <= 5

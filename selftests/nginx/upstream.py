@@ -13,7 +13,12 @@ FCGI_END_REQUEST, FCGI_PARAMS, FCGI_STDIN, FCGI_STDOUT = 3, 4, 5, 6
 
 
 class Handler(socketserver.StreamRequestHandler):
-    """`tag` notes the arrival, `gate` waits for the test, `work` sleeps, `then` ends the reply."""
+    """`tag` notes the arrival, `gate` waits for the test, and `then` ends the reply.
+
+    It sleeps for `work` before the header, and for `tail` before the last byte.
+    """
+
+    disable_nagle_algorithm = True
 
     def handle(self):
         with contextlib.suppress(ConnectionError):
@@ -34,9 +39,11 @@ class Handler(socketserver.StreamRequestHandler):
             self.wfile.write(struct.pack(">BBHHxx", 1, kind, 1, len(data)) + data)
 
     def http(self):
-        query = dict(parse_qsl(urlsplit(self.rfile.readline().split()[1].decode()).query))
+        target = urlsplit(self.rfile.readline().split()[1].decode())
+        query = dict(parse_qsl(target.query))
+        self.server.last_path = target.path
         body = b""
-        for line in list(iter(self.rfile.readline, b"\r\n")):
+        for line in list(iter(lambda: self.rfile.readline().strip(), b"")):
             if line.lower().startswith(b"content-length:"):
                 body = self.rfile.read(int(line.partition(b":")[2]))
         self.server.arrivals[query.get("tag")].append(time.monotonic())
@@ -44,6 +51,8 @@ class Handler(socketserver.StreamRequestHandler):
             self.server.gates[query["gate"]].wait(120)
         time.sleep(float(query.get("work", 0)))
 
+        for status in query.get("interim", "").split():
+            self.wfile.write(f"HTTP/1.1 {status} Interim\r\nLink: </a.css>\r\n\r\n".encode())
         then = query.get("then")
         if then == "close":
             return
@@ -53,14 +62,18 @@ class Handler(socketserver.StreamRequestHandler):
         head += f"X-Accel-Redirect: {query['accel']}\r\n" if "accel" in query else ""
         head += "" if then in ("eof", "stream") else f"Content-Length: {len(body)}\r\n"
         self.wfile.write(b"nonsense\0" if then == "garble" else head.encode() + b"\r\n")
-        self.wfile.write(body[:-1] if then == "cut" else body)
+        self.wfile.write(body[:-1])
+        time.sleep(float(query.get("tail", 0)))
+        self.wfile.write(b"" if then == "cut" else body[-1:])
+        if then == "again" and self.rfile.peek(1):
+            self.http()
         while then == "stream":
             self.wfile.write(body)
 
 
 class Upstream(socketserver.ThreadingTCPServer):
     daemon_threads = True
-    request_queue_size = 128
+    request_queue_size = 1024
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
