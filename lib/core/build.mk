@@ -12,14 +12,13 @@ pkgconfig = sed -e 's|@PREFIX@|$(2)|' -e 's|@LIBDIR@|$(3)|' -e 's|@VERSION@|$(VE
 	-e 's|@RPATH@|$(if $(filter /usr,$(2)),,-Wl$(comma)-rpath$(comma)$${libdir} )|' $(1)
 
 # Link-time optimisation inlines the path of a call across files. nodelete keeps
-# the code that a thread's exit will run. inih is linked in and hidden: as a library
-# of its own it would replace the ini_parse() of a protected program's plug-in.
+# the code that a thread's exit will run.
 $(call objects,$(CORE_SOURCES)): FT_CFLAGS += -flto -fno-plt -fno-semantic-interposition -fexceptions
 $(call objects,lib/core/modes/rtm.c): FT_CFLAGS += -fno-lto
 $(CORE).1: $(call objects,$(CORE_SOURCES)) lib/core/libfixedtime.map
 	@mkdir -p $(@D)
 	$(CC) $(FT_CFLAGS) -flto=auto -shared $(FT_LDFLAGS) -Wl,-soname,$(@F),-z,nodelete,-z,defs \
-		-Wl,--version-script=lib/core/libfixedtime.map $(filter %.o,$^) -l:libinih.a -o $@
+		-Wl,--version-script=lib/core/libfixedtime.map $(filter %.o,$^) -o $@
 
 $(CORE): $(CORE).1
 	ln -sf $(<F) $@

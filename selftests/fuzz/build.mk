@@ -6,6 +6,6 @@ $(BUILD)/selftests/fuzz-policy: selftests/fuzz/policy.c lib/core/policy/parse.c 
 		lib/core/base/error.c lib/core/base/os.c lib/core/policy/policy.h
 	@mkdir -p $(@D)
 	clang -O1 -g $(FT_CPPFLAGS) -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		$(filter %.c,$^) -linih -o $@
+		$(filter %.c,$^) -o $@
 
 SELFTESTS += $(BUILD)/selftests/fuzz-policy

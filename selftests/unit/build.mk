@@ -8,7 +8,7 @@ $(BUILD)/selftests/unit-transaction: $(call objects,$(filter-out lib/core/modes/
 
 $(BUILD)/selftests/unit-%: $(BUILD)/obj/selftests/unit/%.c.o $(CORE)
 	@mkdir -p $(@D)
-	$(CC) -flto=auto $(FT_LDFLAGS) $(filter %.o,$^) -Wl,--as-needed $(LINK_CORE) -linih -o $@
+	$(CC) -flto=auto $(FT_LDFLAGS) $(filter %.o,$^) -Wl,--as-needed $(LINK_CORE) -o $@
 
 # A test links this one anew, so make must not delete it as an intermediate file.
 SELFTESTS += $(call objects,selftests/unit/caller.c)

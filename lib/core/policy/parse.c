@@ -1,15 +1,6 @@
 // SPDX-License-Identifier: MIT
-/*
- * Turns a policy's text into sections and hooks.
- *
- * inih splits each line into key and value. Its defaults would join indented
- * lines, cut long ones and long names, and pass over empty sections, all in
- * silence, and its settings are globals that the host program may use too. So
- * it is fed through a reader that tidies each line and opens the sections.
- */
+/* Turns a policy's text into sections and hooks. */
 #include <errno.h>
-#include <ini.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "core/base/error.h"
@@ -24,10 +15,7 @@ struct parser {
 	struct ft_section *section;
 	char *next, *end;
 	unsigned int line_number;
-	char *line; /* whole, and tidied */
-	const char *copy; /* inih's copy of its start */
-	bool awaits_key;
-	int error;
+	char *line; /* without its comment and its outer blanks */
 };
 
 const struct ft_section *ft_policy_find(const struct ft_policy *policy, const char *name)
@@ -116,27 +104,6 @@ static int open_section(struct parser *parser)
 	return 0;
 }
 
-static char *feed_inih(char *buffer, int size, void *context)
-{
-	struct parser *parser = context;
-
-	while (!parser->error && !parser->awaits_key && parser->next < parser->end) {
-		parser->error = take_line(parser);
-		if (parser->error || !*parser->line)
-			continue;
-		if (*parser->line == '[') {
-			parser->error = open_section(parser);
-			continue;
-		}
-		/* Short of a full buffer, which some builds take for an unfinished line. */
-		snprintf(buffer, (size_t)size, "%.*s\n", size - 4, parser->line);
-		parser->copy = buffer;
-		parser->awaits_key = true;
-		return buffer;
-	}
-	return NULL;
-}
-
 static int add_hook(struct parser *parser, const char *text, bool is_preset)
 {
 	struct ft_policy *policy = parser->policy;
@@ -187,16 +154,21 @@ static int set_key(struct parser *parser, const char *name, const char *text)
 						  : 0;
 }
 
-static int on_key(void *context, const char *section, const char *name, const char *value)
+static int parse_line(struct parser *parser)
 {
-	struct parser *parser = context;
+	int error = take_line(parser);
+	char *separator;
 
-	(void)section;
-	if (!value)
-		return 0;
-	parser->awaits_key = false;
-	parser->error = set_key(parser, name, trim(parser->line + (value - parser->copy)));
-	return !parser->error;
+	if (error || !*parser->line)
+		return error;
+	if (*parser->line == '[')
+		return open_section(parser);
+	separator = strpbrk(parser->line, "=:");
+	if (!separator)
+		return ft_fail(EINVAL, "\"%.40s\" is not a setting; write KEY = VALUE",
+			       parser->line);
+	*separator = '\0';
+	return set_key(parser, trim(parser->line), trim(separator + 1));
 }
 
 static int check_arguments(struct parser *parser, const struct ft_section *section)
@@ -371,24 +343,20 @@ int ft_policy_parse(struct ft_policy *policy, size_t size, const char *path)
 	struct parser parser = { .policy = policy,
 				 .next = policy->text,
 				 .end = policy->text + size };
+	int error = 0;
 
 	policy->text[size] = '\0';
-	ini_parse_stream(feed_inih, &parser, on_key, &parser);
-	if (parser.awaits_key)
-		parser.error = ft_fail(EINVAL, "\"%.40s\" is not a setting; write KEY = VALUE",
-				       parser.line);
-	else if (!parser.error && parser.next < parser.end)
-		parser.error = ft_fail(ENOMEM, "the INI reader stopped early");
-	if (!parser.error && !policy->section_count)
+	while (!error && parser.next < parser.end)
+		error = parse_line(&parser);
+	if (!error && !policy->section_count)
 		return ft_fail(
 			EINVAL,
 			"%s:1: the policy has no section, so it protects nothing; add [NAME]",
 			path);
-	for (size_t i = 0; !parser.error && i < policy->section_count; i++)
-		parser.error = check_section(&parser, &policy->sections[i]);
-	if (parser.error)
-		return ft_fail(-parser.error, "%s:%u: %s", path, parser.line_number,
-			       fixed_time_error());
+	for (size_t i = 0; !error && i < policy->section_count; i++)
+		error = check_section(&parser, &policy->sections[i]);
+	if (error)
+		return ft_fail(-error, "%s:%u: %s", path, parser.line_number, fixed_time_error());
 
 	for (size_t i = 0; i < policy->section_count; i++)
 		pass_to_hooks(policy, &policy->sections[i]);
