@@ -4,8 +4,9 @@
 MAN := $(BUILD)/share/man
 SHTAB := $(wildcard /usr/lib/python3/dist-packages/shtab)
 COMPLETION := bash-completion/completions/fixedtime $(if $(SHTAB),zsh/site-functions/_fixedtime)
-GENERATE := PYTHONPATH=scripts /usr/bin/python3 -B
-COMMAND_SOURCES := $(shell find scripts/fixedtime -name '*.py')
+GENERATE := PYTHONPATH=$(BUILD)/lib/fixedtime/python /usr/bin/python3 -B
+COMMAND_SOURCES := $(BUILD)/lib/libfixedtime-layouts.py $(patsubst scripts/%,$(BUILD)/lib/fixedtime/python/%, \
+	$(shell find scripts/fixedtime -name '*.py' -o -name VERSION))
 
 $(MAN)/man1/fixedtime.1: man/generate.py $(wildcard man/*.[35] man/*.roff) $(COMMAND_SOURCES) VERSION
 	rm -rf $(MAN)

@@ -9,7 +9,7 @@ import select
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from fixedtime import native
 from fixedtime.errors import UserError
@@ -19,7 +19,7 @@ SYSFS = Path("/sys/module/fixedtime")
 
 FEATURES = layouts.names("FIXEDTIME_FEATURE_")
 
-_Entry = layouts.ft_admin_entry
+_Entry: TypeAlias = layouts.ft_admin_entry
 _Visit = ctypes.CFUNCTYPE(None, ctypes.POINTER(_Entry), ctypes.c_void_p)
 
 

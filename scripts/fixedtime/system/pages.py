@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """What the fields of the status and profile pages mean."""
 
+from typing import TypeAlias
+
 from fixedtime.system import layouts
 
 STATUS_MAGIC, PROFILE_MAGIC = layouts.FT_STATUS_MAGIC, layouts.FT_PROFILE_MAGIC
@@ -25,9 +27,9 @@ STALL_RULES = {
 }
 
 SAMPLE = layouts.ft_sample
-HookRecord = layouts.ft_hook_record
-StatusPage = layouts.ft_status
-ProfileHeader = layouts.ft_profile
+HookRecord: TypeAlias = layouts.ft_hook_record
+StatusPage: TypeAlias = layouts.ft_status
+ProfileHeader: TypeAlias = layouts.ft_profile
 
 
 def written(table: layouts.ft_hook_table) -> list[HookRecord]:
