@@ -180,6 +180,21 @@ def test_a_setuid_program_is_refused(tmp_path, mode):
     assert_refused(run_with(hook_policy(tmp_path, POWM), program, status=None), "setuid or setgid")
 
 
+def test_a_setuid_bit_that_the_kernel_ignores_stops_nothing(tmp_path):
+    if run("unshare", "-rm", "true", status=None).returncode:
+        pytest.skip("this machine allows no mount namespace")
+    policy, copy = hook_policy(tmp_path, ADD), tmp_path / "mount/env"
+    copy.parent.mkdir()
+    script = (
+        f'mount -t tmpfs -o "$0" tmpfs {copy.parent}; install -m 4755 /usr/bin/env {copy}; "$@"'
+    )
+    command = [FIXEDTIME, "run", "--policy", policy, "--", copy, CALLER, "add"]
+    mounted = ["unshare", "-rm", "sh", "-ec", script]
+    assert_padded(run(*mounted, "nosuid", *command))
+    assert_padded(run(*mounted, "suid", "setpriv", "--no-new-privs", *command))
+    assert_refused(run(*mounted, "suid", *command, status=None), "setuid or setgid")
+
+
 def test_deny_write_execute_is_refused(tmp_path):
     command = [FIXEDTIME, "run", "--policy", hook_policy(tmp_path, ADD), "--", CALLER, "add"]
     result = run(HOOKS / "confined", "deny-write-execute", *command, status=None)

@@ -2,6 +2,8 @@
 """What an executable file is, and whether the dynamic loader will preload the helper into it."""
 
 import contextlib
+import ctypes
+import functools
 import os
 import shutil
 import stat
@@ -9,9 +11,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fixedtime import native
 from fixedtime.errors import UserError
 
-MAX_INTERPRETERS = 5  # the kernel's own limit
+SHEBANG_SIZE = 256
+# A program is judged for a user who owns nothing, since root prepares a service for any user.
+STRANGER = -1
 DF_1_PIE = 0x08000000
 USE_THE_API = "call libfixedtime from its source instead"
 
@@ -19,10 +24,8 @@ USE_THE_API = "call libfixedtime from its source instead"
 @dataclass(frozen=True)
 class Binary:
     path: Path
-    is_x86_64: bool
     is_program: bool
     is_go: bool
-    loader: str | None
     run_path: list[Path]
 
 
@@ -45,7 +48,6 @@ def read(path: Path) -> Binary:
     try:
         with path.open("rb") as stream:
             elf = ELFFile(stream)
-            loaders = [segment.get_interp_name() for segment in elf.iter_segments("PT_INTERP")]
             tags = [tag for each in elf.iter_segments("PT_DYNAMIC") for tag in each.iter_tags()]
             flags = sum(tag["d_val"] for tag in tags if tag["d_tag"] == "DT_FLAGS_1")
             run_path = ":".join(getattr(t, "runpath", getattr(t, "rpath", "")) for t in tags)
@@ -53,10 +55,8 @@ def read(path: Path) -> Binary:
             run_path = run_path.replace("$ORIGIN", str(path.resolve().parent))
             return Binary(
                 path,
-                is_x86_64=elf.elfclass == 64 and elf["e_machine"] == "EM_X86_64",
                 is_program=elf["e_type"] == "ET_EXEC" or bool(flags & DF_1_PIE),
                 is_go=any(s.name in (".go.buildinfo", ".gopclntab") for s in elf.iter_sections()),
-                loader=next(iter(loaders), None),
                 run_path=[Path(folder) for folder in run_path.split(":") if folder],
             )
     except (ELFError, ValueError, OverflowError) as error:
@@ -70,19 +70,29 @@ def which(name: str, env: Mapping[str, str]) -> Path | None:
     return Path(found).absolute() if found else None
 
 
-def program_of(command: Sequence[str], env: Mapping[str, str], depth: int = 0) -> Path:
+@functools.cache
+def _judge() -> ctypes.CDLL:
+    """The helper's own code: see lib/preload/program.h."""
+    library = ctypes.CDLL(str(native.library_path("libfixedtime-program.so")))
+    for name in "resolve", "format_obstacle", "privilege_obstacle":
+        getattr(library, f"ft_program_{name}").restype = ctypes.c_char_p
+    return library
+
+
+def program_of(command: Sequence[str], env: Mapping[str, str]) -> Path:
     """The ELF file that the kernel starts for a command, behind any #! lines."""
     path = which(command[0], env)
     if not path:
         if os.path.isfile(command[0]) and "/" in command[0]:
             raise UserError(f"{command[0]} is not executable; run chmod +x on it")
         raise UserError(f"{command[0]}: no such command; check its name and PATH")
-    if depth > MAX_INTERPRETERS:
-        raise UserError(f"{path}: its #! lines go too deep; name the program itself")
-    first_line = head(path, 256).split(b"\n")[0]
-    if first_line.startswith(b"#!") and (interpreter := os.fsdecode(first_line[2:]).split()):
-        return program_of(interpreter, env, depth + 1)
-    return path
+    name, interpreter = os.fsencode(path), ctypes.create_string_buffer(SHEBANG_SIZE)
+    if not (found := _judge().ft_program_resolve(name, interpreter)):
+        raise UserError(
+            f"{path}: its #! line leads to {os.fsdecode(interpreter.value)!r}, which is no "
+            "program that the kernel can start; name one there"
+        )
+    return Path(os.fsdecode(found)).absolute()
 
 
 def is_trusted(path: Path) -> bool:
@@ -101,34 +111,16 @@ def is_trusted(path: Path) -> bool:
 
 
 def check_unprivileged(path: Path) -> None:
-    mode = path.stat().st_mode
-    try:
-        has_capabilities = bool(os.getxattr(path, "security.capability"))
-    except OSError:
-        has_capabilities = False
-    if mode & (stat.S_ISUID | stat.S_ISGID) or has_capabilities:
-        kind = "has file capabilities" if has_capabilities else "is setuid or setgid"
-        raise UserError(
-            f"{path} {kind}, so it ignores LD_PRELOAD and FIXEDTIME_POLICY; "
-            "run a copy without the privilege, as the user that it needs"
-        )
+    if obstacle := _judge().ft_program_privilege_obstacle(os.fsencode(path), STRANGER, STRANGER):
+        raise UserError(f"{path} {obstacle.decode()}")
 
 
 def check_preloadable(binary: Binary) -> None:
     check_unprivileged(binary.path)
-    if not binary.is_x86_64:
-        raise UserError(f"{binary.path} is not an x86-64 program; only those can be hooked")
     if binary.is_go:
         raise UserError(
             f"{binary.path} is a Go program, which moves its stacks and cannot be hooked; "
             f"{USE_THE_API}"
         )
-    if not binary.loader:
-        raise UserError(
-            f"{binary.path} is statically linked, so it ignores LD_PRELOAD; "
-            f"use a dynamically linked build, or {USE_THE_API}"
-        )
-    if Path(binary.loader).name != "ld-linux-x86-64.so.2":
-        raise UserError(
-            f"{binary.path} is loaded by {binary.loader}, and hooks need glibc; use a glibc build"
-        )
+    if obstacle := _judge().ft_program_format_obstacle(os.fsencode(binary.path)):
+        raise UserError(f"{binary.path} {obstacle.decode()}, or {USE_THE_API}")
