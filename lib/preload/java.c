@@ -12,7 +12,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define AGENT "/fixedtime-agent.jar"
 #define OWN_OPTIONS 3
 
 /* JavaVMOption and JavaVMInitArgs of the JNI specification; the helper builds without a JDK. */
@@ -91,11 +90,7 @@ static bool on_create(struct ft_frame *frame, struct ft_call *call)
 	(void)frame;
 	check_fit(watch);
 	ft_runtime_starts(runtime);
-	if (runtime->files)
-		call->arguments[2] = (uintptr_t)with_agent(runtime, (void *)call->arguments[2]);
-	else if (!strstr(getenv("JAVA_TOOL_OPTIONS") ?: "", AGENT)) /* as in an older drop-in */
-		ft_target_refuse(&runtime->first, "%s is not set; use \"fixedtime run\"",
-				 runtime->variable);
+	call->arguments[2] = (uintptr_t)with_agent(runtime, (void *)call->arguments[2]);
 	errno = saved_errno;
 	return false;
 }

@@ -216,6 +216,8 @@ void ft_start(int argc, char **argv, char **envp)
 	ft_stderr_note();
 	dry_run = secure_getenv("FIXEDTIME_DRY_RUN");
 	ft_lineage_read(argc, argv);
+	if (!ft_lineage.is_inherited && !dry_run)
+		ft_dropin_check();
 	ft_carry_start();
 	read_policy();
 	ft_set_in_callback(true);

@@ -16,7 +16,6 @@
 
 #define PY_FILE_INPUT 257
 #define MARK "_fixedtime"
-#define STARTUP "/fixedtime/startup"
 
 static const char script[] = "import _io, sys\n"
 			     "MODES, _, __file__ = sys." MARK ".partition(':')\n"
@@ -45,31 +44,13 @@ struct watch {
 	struct python *python;
 };
 
-/* An older drop-in names the folder only in PYTHONPATH. */
-static void describe_start(const struct ft_runtime *runtime, char *out, size_t size)
-{
-	const char *list = runtime->files ?: getenv("PYTHONPATH") ?: "";
-	const char *end = strstr(list, STARTUP), *folder;
-
-	if (runtime->files)
-		end = list + strlen(list);
-	else if (end)
-		end += strlen(STARTUP);
-	else
-		ft_target_refuse(&runtime->first, "%s is not set; use \"fixedtime run\"",
-				 runtime->variable);
-	folder = runtime->files ? NULL : memrchr(list, ':', (size_t)(end - list));
-	folder = folder ? folder + 1 : list;
-	snprintf(out, size, "%s:%.*s/sitecustomize.py", runtime->modes, (int)(end - folder),
-		 folder);
-}
-
 static void start_interpreter(const struct python *python)
 {
 	char text[2 * PATH_MAX];
 	void *mark, *globals = python->new_dict();
 
-	describe_start(python->runtime, text, sizeof(text));
+	snprintf(text, sizeof(text), "%s:%s/sitecustomize.py", python->runtime->modes,
+		 python->runtime->files);
 	mark = python->decode(text);
 	if (mark && globals && !python->set_in_sys(MARK, mark) &&
 	    python->run(script, PY_FILE_INPUT, globals, globals, NULL))

@@ -8,7 +8,7 @@
 struct ft_runtime {
 	const char *name;
 	const char *variable;
-	const char *files; /* that variable's value; NULL under an older drop-in */
+	const char *files; /* that variable's value */
 	const char *modes;
 	struct ft_target first; /* its first hook in the policy, for messages */
 };

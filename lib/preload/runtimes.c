@@ -48,6 +48,11 @@ bool ft_runtimes_claim(const struct ft_target *line)
 	if (!runtime->first.text) {
 		runtime->first = *line;
 		runtime->files = ft_carried(runtime->variable);
+		if (!runtime->files)
+			ft_target_refuse(
+				line,
+				"%s is not set; use \"fixedtime run\", or for a service run \"fixedtime enable --upgrade\"",
+				runtime->variable);
 		runtime->modes = modes;
 		choose_modes();
 	}

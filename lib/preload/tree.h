@@ -41,6 +41,9 @@ void ft_tree_serve(void);
 enum ft_role ft_lineage_next_role(const char *name);
 const char *ft_lineage_entry(enum ft_role role);
 
+/* dropin.c: stops a service whose outdated drop-in would get it killed later. */
+void ft_dropin_check(void);
+
 /* identity.c */
 
 struct ft_identity {

@@ -7,17 +7,13 @@ import pytest
 
 from fixedtime import policy
 from fixedtime.errors import UserError
-from fixedtime.service import sandbox, systemd, workers
+from fixedtime.service import dropin, sandbox, systemd, workers
 from harness import released
 from harness.hooking import HOOKS
 from harness.servers import nginx_root
-from harness.services import service
+from harness.services import LOADER_CALLS, service
 from harness.support import ROOT, run, write_policy
 from unit.calling import CALLER
-
-# What the dynamic loader and the test's own program call.
-LOADER_CALLS = """access arch_prctl brk close execve exit_group fstat mmap mprotect munmap
-    newfstatat openat pread64 read rseq set_robust_list set_tid_address write"""
 
 
 def under_systemd(*scenarios):
@@ -36,7 +32,7 @@ def test_services_are_protected_confirmed_and_rolled_back_under_real_systemd():
 @pytest.mark.guest
 @pytest.mark.slow
 def test_a_service_is_enabled_restarted_and_upgraded_and_none_of_its_code_runs_as_root():
-    under_systemd("selftests/apps/privilege-scenarios", released.prefix())
+    under_systemd("selftests/apps/privilege-scenarios", *map(released.prefix, released.COMMITS))
 
 
 def needs_of(folder, setting):
@@ -71,6 +67,12 @@ def test_the_allowed_system_calls_suffice_and_are_all_documented(tmp_path, setti
     assert result.returncode == 0 and int(result.stdout) >= 10**6
     pages = "".join((ROOT / "docs" / page).read_text() for page in ("library.md", "services.md"))
     assert set(calls) <= set(re.findall(r"`(\w+)`", pages))
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("notify-reload", [b"notify"]), ("forking", [])])
+def test_a_trial_sends_the_service_no_signal(kind, expected):
+    text = dropin.DropIn({}, [], "check").trial_text(service(Type=kind))
+    assert re.findall(b"^Type=(.*)", text, re.MULTILINE) == expected
 
 
 def test_text_stays_text_in_a_unit_file():

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Drop-ins whose check runs as root are flagged and rewritten, and lose nothing else."""
+"""Outdated drop-ins are flagged and rewritten, and lose nothing else."""
 
 import re
 
@@ -7,6 +7,7 @@ import pytest
 
 from fixedtime.commands import enable
 from fixedtime.doctor import checks
+from fixedtime.errors import UserError
 from fixedtime.service import dropin, systemd, upgrade
 from harness.services import service
 
@@ -64,11 +65,42 @@ def test_a_root_check_is_flagged_until_it_is_rewritten(units, check):
     ],
 )
 def test_a_unit_that_could_not_run_the_new_check_still_starts(content, unit, check):
-    assert check in lines(upgrade.rewritten(content, unit))[-1]
+    assert check in lines(upgrade.rewritten(content, "app.service", unit))[-1]
 
 
 def test_rewriting_twice_changes_nothing_more():
     calls = "SystemCallFilter=clock_gettime clock_nanosleep added_by_hand"
-    once = upgrade.rewritten(released(CHECK, calls), service())
-    assert b"added_by_hand" in once and b"memfd_create" in once
-    assert upgrade.rewritten(once, service()) == once
+    once = upgrade.rewritten(released(CHECK, calls), "app.service", service())
+    assert b"added_by_hand" in once and b"getrusage" in once
+    assert upgrade.rewritten(once, "app.service", service()) == once and not upgrade.is_outdated(
+        once
+    )
+
+
+def carrying(**env):
+    return "\n".join(["[Service]", *dropin.settings(env), ""]).encode()
+
+
+@pytest.mark.parametrize(
+    ("name", "ours", "theirs"),
+    [
+        ("PYTHONPATH", "/opt/ft/lib/fixedtime/python/fixedtime/startup:", "/srv/100% é:/srv/b"),
+        (
+            "JAVA_TOOL_OPTIONS",
+            "'-javaagent:/a b/fixedtime-agent.jar=late' '-Xbootclasspath/a:/a b/fixedtime.jar' "
+            "'-Dfixedtime.library=/a b/libfixedtime-jni.so' ",
+            "-javaagent:/srv/own.jar '-Da=b c'",
+        ),
+    ],
+)
+def test_a_units_own_paths_options_and_preloads_survive_the_move_to_the_helper(name, ours, theirs):
+    unit = service(Environment="LD_PRELOAD=libm.so.6")
+    new = lines(upgrade.rewritten(carrying(**{name: ours + theirs}), "app.service", unit))
+    assert new[-1:] == dropin.settings({name: theirs})
+    assert re.search('"LD_PRELOAD=libm.so.6:/.*/libfixedtime-preload.so"', "".join(new))
+
+
+def test_a_preload_that_only_systemd_could_tell_is_not_overridden(units):
+    (units / "app@.service").write_text("[Service]\nEnvironment=LD_PRELOAD=libm.so.6\n")
+    with pytest.raises(UserError, match="app@.service sets LD_PRELOAD"):
+        upgrade.rewritten(carrying(PYTHONPATH="/opt/fixedtime/startup"), "app@1.service", None)

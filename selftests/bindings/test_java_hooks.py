@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from bindings.programs import JAR, JAVA, SUBJECTS, assert_refused, run_hooked
-from harness.hooking import BUDGET_NS, HELPER, hook_policy
-from harness.support import BUILD, run
+from bindings.programs import JAVA, SUBJECTS, assert_refused, run_hooked
+from harness.hooking import BUDGET_NS
+from harness.support import run
 
 VAULT = [*JAVA, "-XX:TieredStopAtLevel=1", "-cp", SUBJECTS, "Vault"]
 
@@ -90,16 +90,3 @@ def test_a_runtime_without_java_instrument_is_refused_for_that(tmp_path):
     assert_refused(result, "lacks the module java.instrument")
     result = run_hooked(tmp_path, "java:Vault#check", "nice", *command, status=None)
     assert result.returncode and not result.stdout and "java.instrument" in result.stderr
-
-
-def test_the_variables_of_an_older_drop_in_still_protect(tmp_path):
-    options = [
-        f"-javaagent:{JAR.with_name('fixedtime-agent.jar')}",
-        f"-Xbootclasspath/a:{JAR}",
-        f"-Dfixedtime.library={BUILD}/lib/libfixedtime-jni.so",
-    ]
-    policy = hook_policy(tmp_path, "java:Vault#check")
-    env = {"FIXEDTIME_POLICY": policy, "FIXEDTIME_RUNTIMES": "java", "LD_PRELOAD": HELPER}
-    assert "static" in calls(run(*VAULT, env=env | {"JAVA_TOOL_OPTIONS": " ".join(options)}))[1]
-    result = run(*VAULT, env=env, status=None)
-    assert result.returncode and not result.stdout and "FIXEDTIME_JAVA is not set" in result.stderr

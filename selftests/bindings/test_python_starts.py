@@ -7,7 +7,6 @@ import sysconfig
 import pytest
 
 from bindings.programs import PYTHON, assert_refused, run_hooked, write_files
-from harness.hooking import HELPER, hook_policy
 from harness.support import BUILD, PROGRAMS, run
 
 HOOK = "python:script:check"
@@ -99,17 +98,6 @@ def test_a_command_that_cannot_start_python_is_refused(folder):
 
 def test_a_dry_run_that_shows_no_hooks_does_not_pass(folder):
     assert_refused(run_hooked(folder, HOOK, PYTHON, "-V", status=2), "does not start with hooks")
-
-
-def test_the_variables_of_an_older_drop_in_still_protect(folder):
-    write_files(folder, site__sitecustomize="print('theirs')")
-    env = {"FIXEDTIME_POLICY": hook_policy(folder, HOOK), "FIXEDTIME_RUNTIMES": "python"}
-    path = {"PYTHONPATH": f"{BUILD}/lib/fixedtime/python/fixedtime/startup:{folder}/site"}
-    helper = {"LD_PRELOAD": HELPER}
-    for more in path, path | helper:
-        assert run(PYTHON, folder / "script.py", env=env | more).stdout == "theirs\n2\n"
-    result = run(PYTHON, folder / "script.py", env=env | helper, status=None)
-    assert result.returncode and not result.stdout and 'use "fixedtime run"' in result.stderr
 
 
 def test_the_program_sees_none_of_the_commands_modules(folder):

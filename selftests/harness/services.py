@@ -3,6 +3,10 @@
 
 from fixedtime.service.systemd import Service
 
+# What the dynamic loader and the test's own program call.
+LOADER_CALLS = """access arch_prctl brk close execve exit_group fstat mmap mprotect munmap
+    newfstatat openat pread64 read rseq set_robust_list set_tid_address write"""
+
 
 def service(*command, **properties):
     words = [str(word) for word in command or ["/bin/cat"]]

@@ -1,17 +1,18 @@
 # SPDX-License-Identifier: MIT
-"""Prints what the fixedtime package on PYTHONPATH offers, one fact on each line.
-
-With --own, names that a module merely imports are left out.
-"""
+"""Prints the options and the documented Python names of the package on PYTHONPATH."""
 
 import argparse
-import importlib
+import importlib.util
 import inspect
-import sys
 
+import fixedtime
 from fixedtime import cli
 
-PUBLIC_MODULES = ("", ".cli", ".judge", ".native", ".plot", ".timings")
+DOCUMENTED = {
+    "fixedtime": fixedtime.__all__,
+    "fixedtime.judge": ["judge"],
+    "fixedtime.testing": ["assert_distinguishable", "assert_indistinguishable"],
+}
 
 
 def options(parser, command):
@@ -26,28 +27,20 @@ def options(parser, command):
             yield from (f"{command} {option} {choice}" for choice in action.choices or ())
 
 
-def members(owner, path):
-    for name in getattr(owner, "__all__", vars(owner)):
-        value = getattr(owner, name, None)
-        if name.startswith("_") and name != "__init__":
-            continue
-        home = getattr(value, "__module__", None)
-        is_own = path == "fixedtime" or inspect.isclass(owner) or name.isupper() or home == path
-        if is_own or "--own" not in sys.argv:
-            yield f"{path}.{name}", value
-            if inspect.isclass(value) and inspect.ismodule(owner):
-                yield from members(value, f"{path}.{name}")
-
-
-def python_facts(name):
-    for path, value in members(importlib.import_module(name), name):
-        yield path
-        if inspect.isfunction(value):
-            for index, parameter in enumerate(inspect.signature(value).parameters.values()):
-                place = "by name" if parameter.kind == parameter.KEYWORD_ONLY else f"at {index}"
-                yield f"{path}({parameter.name} {place})"
+def python_facts(path, value):
+    yield path
+    if inspect.isclass(value):
+        for name in vars(value):
+            if name == "__init__" or not name.startswith("_"):
+                yield from python_facts(f"{path}.{name}", getattr(value, name, None))
+    elif inspect.isfunction(value):
+        for index, parameter in enumerate(inspect.signature(value).parameters.values()):
+            place = "by name" if parameter.kind == parameter.KEYWORD_ONLY else f"at {index}"
+            yield f"{path}({parameter.name} {place})"
 
 
 print(*options(cli.build_parser(), "fixedtime"), sep="\n")
-for module in PUBLIC_MODULES:
-    print(*python_facts(f"fixedtime{module}"), sep="\n")
+for module in filter(importlib.util.find_spec, DOCUMENTED):
+    for name in DOCUMENTED[module]:
+        value = getattr(importlib.import_module(module), name)
+        print(*python_facts(f"{module}.{name}", value), sep="\n")

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
-"""What users built, profiled and stored with the released version works on this one."""
+"""What users built, profiled and stored with a released version works on this one."""
 
-import json
 import re
 import sys
 
@@ -57,19 +56,16 @@ int main(void)
 }
 """
 
-TIMED_PYTHON = """import shlex, time
-start = time.monotonic(); shlex.join([]); print(time.monotonic() - start)"""
-# The variables that the released "enable" would store, but for the prefix.
-RELEASED_VARIABLES = """import json, sys; from fixedtime import launch
-print(json.dumps(launch.environment(sys.argv[1], sys.argv[2:], base={})))"""
+each_release = pytest.mark.parametrize("commit", released.COMMITS)
 
 
 def python(prefix, *arguments):
     return run(sys.executable, *arguments, env={"PYTHONPATH": prefix / "lib/fixedtime/python"})
 
 
-def test_a_program_built_and_a_policy_profiled_then_run_now(tmp_path):
-    old, program = released.prefix(), tmp_path / "program"
+@each_release
+def test_a_program_built_and_a_policy_profiled_then_run_now(tmp_path, commit):
+    old, program = released.prefix(commit), tmp_path / "program"
     flags = [f"-I{old}/include", f"-L{old}/lib", "-lfixedtime"]
     run("cc", "-xc", "-", *flags, "-o", program, input=PROGRAM)
     policy = write_policy(tmp_path, "# mine\n[work]\n")
@@ -89,31 +85,23 @@ def test_a_program_built_and_a_policy_profiled_then_run_now(tmp_path):
     assert stored_ns >= budget_ns and made_ns >= 50_000 and (calls, canary) == (300, 7)
 
 
-@pytest.mark.parametrize("more", ["", "hook = libc.so.6:getpass\n"])
-def test_a_released_drop_in_passes_its_check_and_pads(tmp_path, more):
-    policy = write_policy(tmp_path, f"[a]\nhook = python:shlex:join\n{more}budget = 30ms\n")
-    command = [sys.executable, "-c", TIMED_PYTHON]
-    stored = python(released.prefix(), "-c", RELEASED_VARIABLES, policy, *command).stdout
-    env = json.loads(stored.replace(str(released.prefix()), str(BUILD)))
-    fixedtime("run", "--check", "--policy", policy, "--", *command, env=env)
-    fixedtime("prestart", "--policy", policy, "--", *command, env=env)
-    assert float(run(*command, env=env).stdout) >= 0.03
-
-
-def test_every_subcommand_option_and_python_name_is_still_there():
+@each_release
+def test_every_subcommand_option_and_documented_python_name_is_still_there(commit):
     script = ROOT / "selftests/packaging/describe_command.py"
-    then = set(python(released.prefix(), script, "--own").stdout.splitlines())
+    then = set(python(released.prefix(commit), script).stdout.splitlines())
     assert {"fixedtime run --check", "fixedtime.judge.judge(ns at 1)"} <= then
     assert sorted(then - set(python(BUILD, script).stdout.splitlines())) == []
 
 
-def test_every_stored_path_and_header_is_still_there():
-    headers = [f"include/{path.name}" for path in (released.prefix() / "include").iterdir()]
+@each_release
+def test_every_stored_path_and_header_is_still_there(commit):
+    headers = [f"include/{path.name}" for path in released.prefix(commit).glob("include/*")]
     assert "include/fixedtime.h" in headers
     assert [path for path in STORED_PATHS.split() + headers if not (BUILD / path).exists()] == []
 
 
-def test_the_baseline_of_the_abi_still_has_every_released_line():
+@each_release
+def test_the_baseline_of_the_abi_still_has_every_released_line(commit):
     """test_abi.py holds the headers and the exports to that baseline."""
-    then, now = (root / "selftests/packaging/abi.txt" for root in (released.source(), ROOT))
+    then, now = (root / "selftests/packaging/abi.txt" for root in (released.source(commit), ROOT))
     assert set(then.read_text().splitlines()) <= set(now.read_text().splitlines())

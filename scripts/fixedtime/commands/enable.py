@@ -82,7 +82,7 @@ def plan(service: Service, policy_path: Path, previous: bytes | None, room: Room
     added = {name: value for name, value in env.items() if base.get(name) != value or name in ours}
     checks = {
         Room.FULL: dropin.full_check(service, policy_path),
-        Room.LIGHT: dropin.light_check(added),
+        Room.LIGHT: dropin.LIGHT_CHECK,
     }
     return DropIn(added, sandbox.access(service, needs), checks.get(room))
 
@@ -162,9 +162,13 @@ def run(args: argparse.Namespace) -> int:
         return upgrade_all()
     service = Service.show(args.unit)
     policy_path = Path(os.path.abspath(args.policy))
-    # A roll-back restarts the service, and must not bring back a check that runs as root.
+    # A roll-back restarts the service, which an outdated drop-in would not let start.
+    if upgrade.is_outdated(dropin.read(service) or b""):
+        upgrade.rewrite(dropin.path_of(service))
+        print(f"rewrote {dropin.path_of(service)}, which was of an earlier version")
+        systemd.systemctl("daemon-reload")
+        service = Service.show(args.unit)
     previous = dropin.read(service)
-    previous = previous and upgrade.rewritten(previous, service)
     room = Room.NONE if args.no_start_check else sandbox.room_for_check(service)
     planned = plan(service, policy_path, previous, room)
 

@@ -16,6 +16,7 @@ import signal
 from pathlib import Path
 
 from fixedtime import launch
+from fixedtime.errors import UserError
 from fixedtime.service import start_check
 
 
@@ -27,12 +28,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("command", metavar="-- CMD...", nargs=argparse.REMAINDER)
 
 
+def is_called_by_an_old_drop_in(policy: str) -> bool:
+    """Those of 0.1.0 ask for the checks as root, which would execute the service's files."""
+    has_hooks = launch.HELPER in os.getenv("LD_PRELOAD", "") or "FIXEDTIME_RUNTIMES" in os.environ
+    return has_hooks and not os.geteuid() and os.getenv("FIXEDTIME_POLICY") == policy
+
+
 def run(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    # That is how a drop-in of 0.1.0 calls this, until "enable --upgrade" has rewritten it.
-    if args.check and command and not os.geteuid() and os.getenv("FIXEDTIME_POLICY") == args.policy:
-        start_check.run(Path(args.policy), command)
-        return 0
+    if args.check and is_called_by_an_old_drop_in(args.policy):
+        raise UserError(start_check.OLD_DROP_IN)
     env = launch.environment(args.policy, command)
     if args.check:
         return 0

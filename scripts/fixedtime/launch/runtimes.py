@@ -6,7 +6,7 @@ lib/preload/runtimes.c starts them, in whichever process turns out to be the run
 
 import re
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fixedtime import native
@@ -49,7 +49,11 @@ def variables(sections: Iterable[Section]) -> dict[str, str]:
     """What the helper needs beside the policy. Executes nothing."""
     hooks = [hook for section in sections for hook in section.hooks if hook.startswith(PREFIXES)]
     runtimes = dict.fromkeys(hook.partition(":")[0] for hook in hooks)
-    result = {"FIXEDTIME_RUNTIMES": ",".join(runtimes)} if runtimes else {}
+    return {"FIXEDTIME_RUNTIMES": ",".join(runtimes), **files(runtimes)} if runtimes else {}
+
+
+def files(runtimes: Collection[str]) -> dict[str, str]:
+    result = {}
     if "python" in runtimes:
         result["FIXEDTIME_PYTHON"] = str(PACKAGE / "startup")
     if "java" in runtimes:

@@ -5,7 +5,7 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +22,12 @@ TRIAL_NAME = "zzz-fixedtime-trial.conf"
 
 HEADER = '# Written by "fixedtime enable"; "fixedtime disable" removes it.\n'
 NO_CHECK = "# No check runs before this unit starts; see services.md."
-CARRIERS = ("LD_PRELOAD", "PYTHONPATH", "JAVA_TOOL_OPTIONS")
+# Fails unless the variable that brings the hooks in still names a file of ours.
+LIGHT_CHECK = '/usr/bin/expr "x${LD_PRELOAD}" : ".*fixedtime"'
+
+
+def settings(env: Mapping[str, str]) -> list[str]:
+    return [f"Environment={quote(f'{name}={value}')}" for name, value in env.items()]
 
 
 @dataclass(frozen=True)
@@ -32,8 +37,8 @@ class DropIn:
     check: str | None  # a command line, quoted
 
     def _render(self, *last: str) -> bytes:
-        env = (f"Environment={quote(f'{name}={value}')}" for name, value in self.env.items())
-        return (HEADER + "\n".join(["[Service]", *env, *self.access, *last]) + "\n").encode()
+        lines = ["[Service]", *settings(self.env), *self.access, *last]
+        return (HEADER + "\n".join(lines) + "\n").encode()
 
     def text(self) -> bytes:
         if not self.check:
@@ -41,9 +46,11 @@ class DropIn:
         why = "# If the protection is lost, the service stops rather than run without it."
         return self._render(why, f"ExecStartPre={self.check}")
 
-    def trial_text(self) -> bytes:
+    def trial_text(self, service: Service) -> bytes:
         """Makes the check the unit's reload, which systemd runs beside a live service."""
-        return self._render("ExecReload=", f"ExecReload={self.check}")
+        # Under this type a reload would also send the service its ReloadSignal=.
+        quiet = ["Type=notify"] if service["Type"] == "notify-reload" else []
+        return self._render(*quiet, "ExecReload=", f"ExecReload={self.check}")
 
 
 def program() -> str:
@@ -53,12 +60,6 @@ def program() -> str:
 def full_check(service: Service, policy: Path) -> str:
     words = [program(), "prestart", "--policy", str(policy), "--", *service.command]
     return systemd.quote_command(words)
-
-
-def light_check(variables: Collection[str]) -> str:
-    """Fails unless the variable that brings the hooks in still names a file of ours."""
-    carrier = next((name for name in CARRIERS if name in variables), CARRIERS[0])
-    return f'/usr/bin/expr "x${{{carrier}}}" : ".*fixedtime"'
 
 
 def path_of(service: Service) -> Path:
@@ -103,7 +104,7 @@ def on_trial(service: Service, dropin: DropIn) -> Iterator[None]:
     path = RUNTIME_UNITS / f"{service.name}.d" / TRIAL_NAME
     try:
         try:
-            _put(path, dropin.trial_text())
+            _put(path, dropin.trial_text(service))
             systemd.systemctl("daemon-reload")
         finally:
             _put(path, None)

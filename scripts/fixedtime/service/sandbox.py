@@ -17,19 +17,19 @@ TOP_PRIORITY = 99
 
 # What the library calls beyond the needs of the dynamic loader; see docs/library.md.
 LIBRARY_CALLS = (
-    "clock_gettime clock_nanosleep fcntl ftruncate futex getcwd geteuid getrandom ioctl madvise "
-    "memfd_create prlimit64 readlink sigaltstack"
+    "clock_gettime clock_nanosleep fcntl ftruncate futex getcwd geteuid getrandom getrusage ioctl "
+    "madvise memfd_create prctl prlimit64 readlink shmat shmctl shmget sigaltstack"
 )
 # What the helper adds, to look at the next program and to write a message with no SIGPIPE.
 HELPER_CALLS = (
-    "access getegid getgid getpid getuid getxattr pread64 prctl rt_sigpending rt_sigprocmask "
+    "access getegid getgid getpid getuid getxattr pread64 rt_sigpending rt_sigprocmask "
     "rt_sigtimedwait statfs"
 )
 SYSTEM_CALLS = f"{LIBRARY_CALLS} {HELPER_CALLS}"
 SYSTEM_CALLS_FOR = {
     "pin": "capget getcpu sched_getaffinity sched_getparam sched_getscheduler sched_setaffinity "
     "sched_setscheduler",
-    "exclusive": "mlockall munlock prctl",
+    "exclusive": "mlockall munlock",
     "coroutines": "timerfd_create timerfd_settime",
     "reply": "getpeername getsockname getsockopt",
     "constant-trace": "clone clone3 getcpu rseq rt_sigaction rt_sigprocmask sched_setaffinity "

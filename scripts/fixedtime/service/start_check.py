@@ -15,28 +15,27 @@ from pathlib import Path
 from fixedtime import launch, native, policy
 from fixedtime.errors import UserError
 from fixedtime.launch import binaries, runtimes
+from fixedtime.service import upgrade
 
 # With either of these the helper pads nothing.
 SWITCHES = ("FIXEDTIME_DRY_RUN", "FIXEDTIME_PROFILE")
-# The drop-ins of 0.1.0 carry a policy with no native hook in these, and set no LD_PRELOAD.
-RUNTIME_CARRIERS = {
-    "python": ("PYTHONPATH", "/fixedtime/startup"),
-    "java": ("JAVA_TOOL_OPTIONS", "/fixedtime-agent.jar"),
-}
+OLD_DROP_IN = f'this unit has a drop-in of an earlier version; run "{upgrade.MEND}"'
 
 
-def lost_variable(policy_path: Path, hooks: Sequence[str], env: Mapping[str, str]) -> str | None:
+def is_of_an_old_drop_in(env: Mapping[str, str]) -> bool:
+    """Those name the runtimes, but not the files with which the helper starts their hooks."""
+    names = filter(None, env.get("FIXEDTIME_RUNTIMES", "").split(","))
+    return any(f"FIXEDTIME_{name.upper()}" not in env for name in names)
+
+
+def lost_variable(policy_path: Path, env: Mapping[str, str]) -> str | None:
     if env.get("FIXEDTIME_POLICY") != str(policy_path):
         return "FIXEDTIME_POLICY"
     if switch := next((name for name in SWITCHES if name in env), None):
         return switch
     if str(native.library_path(launch.HELPER)) in re.split("[ :]", env.get("LD_PRELOAD", "")):
         return None
-    for hook in hooks:
-        name, mark = RUNTIME_CARRIERS.get(hook.partition(":")[0], ("", ""))
-        if not name or mark not in env.get(name, ""):
-            return "LD_PRELOAD"
-    return None
+    return "LD_PRELOAD"
 
 
 def check_program(command: Sequence[str], env: Mapping[str, str]) -> None:
@@ -73,7 +72,9 @@ def run(policy_path: Path, command: Sequence[str]) -> str | None:
     env = launch.inherited()
     sections = policy.load(policy_path).values()
     hooks = [hook for section in sections for hook in section.hooks + section.presets]
-    if name := lost_variable(policy_path, hooks, env):
+    if is_of_an_old_drop_in(env):
+        raise UserError(OLD_DROP_IN)
+    if name := lost_variable(policy_path, env):
         raise UserError(
             f"the service would run without the policy, as its unit changes {name} after the "
             "drop-in has set it up; see EnvironmentFile=, UnsetEnvironment= and later drop-ins, "

@@ -17,6 +17,10 @@ public final class Agent {
     private Agent() {}
 
     public static void premain(String modes, Instrumentation instrumentation) {
+        // The helper always passes a list. Without it, the agent came from JAVA_TOOL_OPTIONS.
+        if (modes == null || !modes.contains(",")) {
+            Hook.die("this unit has a drop-in of an earlier version; run \"fixedtime enable --upgrade\"");
+        }
         File byteBuddy = new File(System.getProperty("fixedtime.bytebuddy", BYTE_BUDDY));
         if (!byteBuddy.exists()) {
             Hook.die("java: hooks need " + byteBuddy + "; install libbyte-buddy-java");
@@ -26,7 +30,7 @@ public final class Agent {
             new URLClassLoader(jars, ClassLoader.getPlatformClassLoader())
                     .loadClass("fixedtime.agent.Weaver")
                     .getMethod("start", String.class, Instrumentation.class)
-                    .invoke(null, modes == null ? "main" : modes, instrumentation);
+                    .invoke(null, modes, instrumentation);
         } catch (Throwable failure) {
             Throwable cause = failure instanceof InvocationTargetException ? failure.getCause() : failure;
             Hook.die(cause instanceof FixedTimeException ? cause.getMessage() : "the agent cannot start: " + cause);
