@@ -10,6 +10,7 @@ import re
 import subprocess
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from fixedtime.doctor import checks
 from fixedtime.system import machine, processes
@@ -38,8 +39,9 @@ def test_each_form_shows_the_counters_and_keeps_a_name_as_text(tmp_path):
     ]
     assert counters == [(name, 10**6, 3, 3), ("idle", 2 * 10**9, 0, 0)]
     assert re.search(rf"{re.escape(name)} +padding +1 ms +3 +3 +0 +0\n", table)
-    labels = rf'pid="{process["pid"]}",command="unit-caller",interval="a\"\\}}{{%s"'
-    assert f"\nfixedtime_calls_total{{{labels}}} 3\n" in metrics
+    (calls,) = (f for f in text_string_to_metric_families(metrics) if f.name == "fixedtime_calls")
+    labels = {"pid": str(process["pid"]), "command": "unit-caller", "interval": name}
+    assert calls.samples[0][:3] == ("fixedtime_calls_total", labels, 3)
 
 
 def intervals_of(caller):

@@ -33,12 +33,14 @@ def warn_of_long_budgets(process: processes.Process, cap_ns: int) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.pid is None:
-        found = processes.read_all()
-    elif process := processes.read(args.pid):
+    found = [process for process in processes.read_all() if args.pid in (None, process.pid)]
+    if args.pid is not None and not found:
+        if not (process := processes.read(args.pid)):
+            raise UserError(
+                f"process {args.pid} is not protected, is another user's, or has not been "
+                "restarted since fixedtime was upgraded"
+            )
         found = [process]
-    else:
-        raise UserError(f"process {args.pid} is not protected, or is another user's")
     module = admin.module_status()
     if info := device.info():
         for process in found:
@@ -50,7 +52,10 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         record = {"version": 1, "module": module, "processes": [asdict(p) for p in found]}
         print(json.dumps(record | {"warnings": warnings}, indent=2))
+    elif args.prometheus:
+        from fixedtime.system import metrics
+
+        print(metrics.text(module, found), end="")
     else:
-        render = status_text.prometheus if args.prometheus else status_text.table
-        print(*render(module, found), sep="\n")
+        print(*status_text.table(module, found), sep="\n")
     return 0

@@ -47,9 +47,7 @@ def _changes(pid: int, was: processes.Interval | None, now: processes.Interval) 
     where = {"interval": now.name, "pid": pid}
     if (count := now.overtimes - (was.overtimes if was else 0)) > 0:
         event = {"kind": "overtime", **where, "count": count, "late_call_bits": now.late_call_bits}
-        if now.overruns is not None:
-            event["overruns"] = min(count, now.overruns - ((was and was.overruns) or 0))
-        yield event
+        yield event | {"overruns": min(count, now.overruns - (was.overruns if was else 0))}
     if now.absorbs_because == "blocked" and not (was and was.absorbs_because == "blocked"):
         yield {"kind": "violation", **where, "count": 1}
 

@@ -17,11 +17,9 @@ from fixedtime.system import leakage, machine, pages
 
 PAGE_NAME = "/memfd:fixedtime-status (deleted)"
 MAPPING = re.compile(
-    rb"^([0-9a-f]+)-([0-9a-f]+)(?: +\S+){4} +%b$" % re.escape(PAGE_NAME.encode()), re.M
+    rb"^([0-9a-f]+)-[0-9a-f]+(?: +\S+){4} +%b$" % re.escape(PAGE_NAME.encode()), re.M
 )
 PAGE_SIZE = ctypes.sizeof(pages.StatusPage)
-# A process that was started before an upgrade has a page that ends here.
-LEAST_PAGE_SIZE = pages.StatusPage.lateness.offset
 
 LOST_CREDIT = {
     "blocked": "has blocked, so it absorbs stalls for good",
@@ -30,11 +28,12 @@ LOST_CREDIT = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Hook:
     target: str
     state: str
     build_id: str
+    live_in_tree: bool = False  # in this process or a relative; only read_all() tells
 
 
 @dataclass(frozen=True)
@@ -49,16 +48,15 @@ class Interval:
     slow_exits: int
     aborts: dict[str, int]
     hooks: list[Hook]
-    # The next four are None in a process that runs a library too old to say.
     stalls: str | None  # the rule in force: "credit" or "absorb"
     absorbs_because: str | None
-    overruns: int | None  # the overtimes whose own work was too long
-    stalled: int | None  # the other overtimes
+    overruns: int  # the overtimes whose own work was too long
+    stalled: int  # the other overtimes
     late_call_bits: float
-    unheld: int = 0  # replies that may have left before the pad, under until = reply
+    unheld: int  # replies that may have left before the pad, under until = reply
 
 
-@dataclass(frozen=True)
+@dataclass
 class Process:
     pid: int
     command: str
@@ -66,6 +64,7 @@ class Process:
     policy: str | None
     intervals: list[Interval]
     warnings: list[str]
+    tree: int = 0  # its first ancestor under the same policy, or itself; only read_all() tells
 
 
 @contextlib.contextmanager
@@ -84,8 +83,8 @@ def _pinned(path: Path | bytes, least_size: int) -> Iterator[str]:
         os.close(descriptor)
 
 
-def _places(folder: Path) -> Iterator[tuple[Path, int, int]]:
-    """Files, offsets and sizes that hold the page. A daemon may have closed its descriptor."""
+def _places(folder: Path) -> Iterator[tuple[Path, int]]:
+    """Files and offsets that hold the page. A daemon may have closed its descriptor."""
     try:
         mapped = MAPPING.search((folder / "maps").read_bytes())
     except OSError:
@@ -96,23 +95,22 @@ def _places(folder: Path) -> Iterator[tuple[Path, int, int]]:
         for descriptor in (folder / "fd").iterdir():
             with contextlib.suppress(OSError):
                 if os.readlink(descriptor) == PAGE_NAME:
-                    yield descriptor, 0, PAGE_SIZE
-    start, end = int(mapped[1], 16), int(mapped[2], 16)
-    yield folder / "mem", start, min(end - start, PAGE_SIZE)
+                    yield descriptor, 0
+    yield folder / "mem", int(mapped[1], 16)
 
 
 def _read_page(folder: Path) -> pages.StatusPage | None:
-    for path, offset, size in _places(folder):
+    for path, offset in _places(folder):
         with (
             contextlib.suppress(OSError, ValueError, OverflowError),
-            _pinned(path, 0 if offset else LEAST_PAGE_SIZE) as name,
+            _pinned(path, 0 if offset else PAGE_SIZE) as name,
         ):
             descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK)
             try:
-                content = os.pread(descriptor, size, offset)
+                content = os.pread(descriptor, PAGE_SIZE, offset)
             finally:
                 os.close(descriptor)
-            page = pages.StatusPage.from_buffer_copy(content.ljust(PAGE_SIZE, b"\0"))
+            page = pages.StatusPage.from_buffer_copy(content)
             if page.magic == pages.STATUS_MAGIC:
                 return page
     return None
@@ -140,8 +138,8 @@ def _interval(page: pages.StatusPage, index: int, hooks: list[pages.HookRecord])
         ],
         stalls=stalls,
         absorbs_because=because,
-        overruns=overruns if stalls else None,
-        stalled=counters.overtimes - overruns if stalls else None,
+        overruns=overruns,
+        stalled=counters.overtimes - overruns,
         late_call_bits=leakage.late_call_bits(calls, counters.overtimes, lateness.highest_rung),
         unheld=page.unheld[index],
     )
@@ -187,8 +185,6 @@ def read(pid: int) -> Process | None:
     ]
     if page.reload_error:
         warnings.append(f"{decode(page.reload_error)}; the old budgets stay in force")
-    if level == "exclusive":
-        warnings.append("its shared mappings are not coloured, and stay observable")
     return Process(
         pid=pid,
         command=machine.read(folder / "comm"),
@@ -199,6 +195,21 @@ def read(pid: int) -> Process | None:
     )
 
 
+def _ancestors(pid: int) -> Iterator[int]:
+    while parent := re.search(r"^PPid:\s*([1-9]\d*)", machine.read(f"/proc/{pid}/status"), re.M):
+        yield (pid := int(parent[1]))
+
+
 def read_all() -> list[Process]:
+    """A hook that a master never loads is no gap if its workers have it, so trees are judged."""
     pids = sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
-    return [process for pid in pids if (process := read(pid)) and process.intervals]
+    found = {pid: process for pid in pids if (process := read(pid))}
+    for process in found.values():
+        line = [each for each in _ancestors(process.pid) if each in found]
+        kin = [each for each in line if found[each].policy == process.policy]
+        process.tree = kin[-1] if kin else process.pid
+    hooks = [(p.tree, hook) for p in found.values() for i in p.intervals for hook in i.hooks]
+    live = {(tree, hook.target) for tree, hook in hooks if hook.state == "live"}
+    for tree, hook in hooks:
+        hook.live_in_tree = (tree, hook.target) in live
+    return [process for process in found.values() if process.intervals]
