@@ -170,6 +170,35 @@ def test_the_default_leaves_a_long_calls_stalls_out_and_a_short_calls_tail_in():
     assert fit(samples(short), rate=None).budget_ns == 4000
 
 
+@pytest.mark.parametrize("absorbs", [False, True])
+@pytest.mark.parametrize("count", [100, 400, 3000])
+def test_cold_calls_and_pauses_do_not_size_a_default_budget(count, absorbs):
+    ns = np.random.default_rng(0).uniform(6e6, 8e6, count)
+    ns[[0, 1, count // 2]] = 230e6, 60e6, 90e6
+    assert 7.9e6 <= fit(samples(ns), rate=None, absorbs=absorbs).budget_ns <= 16e6
+    assert fit(samples(ns), rate=1e-5, absorbs=absorbs).budget_ns == 230e6
+
+
+@pytest.mark.parametrize("absorbs", [False, True])
+def test_a_default_budget_covers_a_slow_class_that_comes_back(absorbs):
+    ns = [100_000] * 970 + [50_000_000] * 30
+    assert fit(samples(ns), rate=None, absorbs=absorbs).budget_ns == 50_000_000
+
+
+def test_the_profilers_own_load_stretches_an_absorbing_budget_only_so_far():
+    away = np.arange(1000) * 100_000
+    for work_ns, expected in (100_000, 10_000_000), (20_000_000, 40_000_000):
+        table = samples(work_ns + away, away_ns=away, preemptions=away > 0)
+        assert fit(table, rate=None, absorbs=True).budget_ns == expected
+
+
+def test_a_few_blocks_leave_the_credit_on_but_are_charged_in_full():
+    table = samples([1000] * 195 + [1500] * 5, blocked=[0] * 195 + [1] * 5)
+    table["away_ns"][195:] = 1400
+    assert not budgets.blocks(table) and budgets.blocks(table[180:])
+    assert fit(table, rate=None).budget_ns == 1500
+
+
 def test_a_step_is_left_out_of_its_kinds_budget_and_kinds_are_sized_apart():
     ns = [700_000] * 62 + [1_100_000] * 2 + [40_000] * 10
     kind, step = [1] * 30 + [3] * 34 + [2] * 10, [0] * 62 + [1] * 2 + [0] * 10

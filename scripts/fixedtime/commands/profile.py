@@ -1,15 +1,16 @@
 # SPDX-License-Identifier: MIT
 """Run a command, measure each interval, and write its budget into the policy.
 
-The command runs UNPROTECTED, so give it test keys. Its inputs must include the
-slowest that the function will meet. End a server's run with --duration or Ctrl-C.
+The command runs UNPROTECTED, so give it test keys. Its inputs should include the
+slowest kind that the function often meets; for rare ones the budget rises by itself.
+End a server's run with --duration or Ctrl-C.
 
 Work that only computes is timed by its thread's CPU clock, so a busy host does
 not inflate its budget. Work that blocks or sleeps is timed by the wall clock,
 and every CPU is kept busy meanwhile, unless --stress says otherwise.
 
 The report shows what each --rate would cost. A lower one costs time, and a higher
-one leaks more: each call that overruns shows that it did.
+one has more calls overrun, which shows and makes the budget rise.
 """
 
 import argparse
@@ -38,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--rate",
         type=float,
         help="the share of undisturbed calls that may overrun "
-        "(default: 1e-3, or down to 1e-5 while the budget stays near 10us or less)",
+        "(default: about 1e-3, without following the few slowest calls)",
     )
     parser.add_argument(
         "--margin", type=float, default=10, metavar="PERCENT", help="added on top (default: 10)"
@@ -142,8 +143,8 @@ def describe_cost(others: list["Choice"], chosen: "Choice", calls: int) -> list[
     )
     if late := round(chosen.overruns * calls):
         lines.append(
-            f"  {late:,} of these calls would overrun. If slow inputs and not stalls made them "
-            "long, those inputs will show: lower --rate"
+            f"  {late:,} of these calls would overrun. If such calls come back, the budget will "
+            "rise for a while; to cover them from the start, lower --rate"
         )
     return lines
 

@@ -20,6 +20,13 @@ DEFAULT_RATE = 1e-3
 # A short call's tail is its own cache misses, so by default a budget grows this far to cover it.
 STRICT_RATE, STRICT_NS = 1e-5, 10_000
 DEFAULT_MARGIN = 0.1
+# The few slowest calls are cold starts, pauses and stalls as often as slow inputs, and a budget
+# rises for those that come back. So by default it stays within a multiple of all other calls.
+FEW_CALLS, FEW_SHARE = 10, 0.05
+MOST_HEADROOM = 2
+# By the wall clock, waits for a lock or a wake-up lengthen the tail. And however short the work,
+# its budget may hold a few of the scheduler's slices.
+ABSORBED_RATE, ABSORBED_NS = 0.02, 10_000_000
 # A call past the no-miss time is only slower. A loose one would let a single miss through.
 WARM_QUANTILE = 0.95
 # Neither noise nor the margin may stretch it past this multiple of the fastest calls.
@@ -68,9 +75,15 @@ def _slope(ns: NDArray[np.float64], length: NDArray[np.float64]) -> float:
     return float(rise / (np.median(length[longer]) - np.median(length[~longer])))
 
 
+def few(calls: int) -> int:
+    """How many of so many calls are too few to say what the work is like."""
+    return min(FEW_CALLS, int(FEW_SHARE * calls))
+
+
 def blocks(samples: NDArray[np.void]) -> bool:
-    """Whether the work blocks. Once in many calls is taken for a first call that read its code."""
-    return int(samples["blocked"].sum()) > (len(samples) > 1)
+    """Whether the work blocks as a habit, and not just to read its code or for a collector."""
+    excused = max(len(samples) > 1, few(len(samples)), DEFAULT_RATE * len(samples))
+    return int(samples["blocked"].sum()) > excused
 
 
 def met_load(samples: NDArray[np.void]) -> bool:
@@ -79,15 +92,26 @@ def met_load(samples: NDArray[np.void]) -> bool:
 
 
 def charged(samples: NDArray[np.void], absorbs: bool, penalty_ns: int) -> NDArray[np.float64]:
-    """Each call's time, less what it would have earned."""
+    """Each call's time, less what it would have earned. One that blocked earns nothing."""
     ns = samples["ns"].astype(float)
     if not absorbs:
-        ns -= samples["away_ns"] + samples["interrupts"] * float(penalty_ns)
+        earned = samples["away_ns"] + samples["interrupts"] * float(penalty_ns)
+        ns -= np.where(samples["blocked"], 0, earned)
     return ns
 
 
 def _covering(ordered: NDArray[np.float64], rate: float) -> float:
     return float(ordered[-1 - int(rate * len(ordered))])
+
+
+def _default_limit(fixed: NDArray[np.float64], samples: NDArray[np.void], absorbs: bool) -> float:
+    """The longest that a default budget may be, before its margin."""
+    if absorbs:
+        # The load that the profiler adds says nothing of the work.
+        fixed = fixed - np.where(samples["preemptions"], samples["away_ns"], 0)
+    rate = ABSORBED_RATE if absorbs else DEFAULT_RATE
+    usual = float(np.sort(fixed)[-1 - max(few(len(fixed)), int(rate * len(fixed)))])
+    return max(MOST_HEADROOM * usual, ABSORBED_NS * absorbs)
 
 
 def fit(
@@ -119,6 +143,7 @@ def fit(
     used, ordered = int(kept.sum()), np.sort(fixed[kept])
     worst = _covering(ordered, rate or DEFAULT_RATE)
     if not rate:
+        worst = min(worst, _default_limit(fixed[kept], samples[kept], absorbs))
         worst = min(_covering(ordered, STRICT_RATE), max(worst, STRICT_NS))
     excluded = int(np.count_nonzero(ordered > worst))
     budget = round_up(max(MIN_BUDGET_NS, worst * (1 + margin)))
