@@ -16,9 +16,6 @@ import pytest
 from fixedtime import report, timings
 from fixedtime.judge import Verdict, judge_timings
 
-# Stalls alone can make one class late somewhat more often, by this share of its calls.
-LATE_SHARE = 0.1
-
 
 def examine(label, classes, ns, bound_ns=None, names=None, processes=None):
     """Judges, prints and exports a data set, and asserts nothing."""
@@ -43,7 +40,7 @@ def assert_quiet(label, classes, ns, bound_ns=None, names=None):
 
 
 def assert_bounded(label, classes, ns, bound_ns, names=None, processes=None):
-    """Any shift is under the bound, and neither class is late far more often than the other.
+    """The judge's bound is under `bound_ns`: in this call, in the next, and by late calls.
 
     This is what CI asserts of a pad, since it holds on every CPU. Whether a test rejects
     at all is for scripts/evidence to report. Unless it is told how many `processes` of equal
@@ -51,11 +48,15 @@ def assert_bounded(label, classes, ns, bound_ns, names=None, processes=None):
     """
     judgement = examine(label, classes, ns, None, names, processes)
     complaint = f"{label}: expected under {bound_ns} ns\n{report.as_text(judgement)}"
-    assert judgement.shift and judgement.shift.largest_ns < bound_ns, complaint
-    print(f"{label} uses {judgement.shift.largest_ns / bound_ns:.0%} of its bound")
-    rarer, commoner = sorted(judgement.classes, key=lambda each: each.late / each.samples)
-    assert commoner.late / commoner.samples < rarer.late_rate_limit + LATE_SHARE, complaint
+    assert _is_under(judgement, bound_ns), complaint
+    print(f"{label} uses {judgement.bound_ns / bound_ns:.0%} of its bound")
     return judgement
+
+
+def assert_exceeds(label, classes, ns, bound_ns, names=None, processes=None):
+    """The control of assert_bounded: it rejects these samples, and for a leak, not for noise."""
+    judgement = _expect(Verdict.LEAK, label, examine(label, classes, ns, None, names, processes))
+    assert not _is_under(judgement, bound_ns), f"{label}: expected over {bound_ns} ns"
 
 
 @contextlib.contextmanager
@@ -67,6 +68,10 @@ def known_failure(reason, applies=True):
         if applies:
             pytest.xfail(reason)
         raise
+
+
+def _is_under(judgement, bound_ns):
+    return judgement.bound_ns is not None and judgement.bound_ns < bound_ns
 
 
 def _expect(verdict, label, judgement):

@@ -7,17 +7,18 @@ import re
 import numpy as np
 import pytest
 
-from harness.leakcheck import assert_bounded, assert_detected
+from harness.leakcheck import assert_bounded, assert_exceeds
 from harness.support import BUILD, FIXEDTIME, fixedtime, run, write_policy
+from leakage.sizing import PROCESSES, sample_enough
 
 POWM = BUILD / "examples/powm"
-CALLS = 3400  # in each of three processes
+PILOT_CALLS = 1000  # in each of three processes
 BOUND_NS = 1000
 
 
 def powm(*command):
     """The classes, the times and the checksums of the results."""
-    results = [run(*command) for _ in range(3)]
+    results = [run(*command) for _ in range(PROCESSES)]
     rows = np.vstack(
         [np.loadtxt(io.StringIO(r.stdout), str, delimiter=",", skiprows=1) for r in results]
     )
@@ -27,18 +28,21 @@ def powm(*command):
 
 
 @pytest.mark.timing
-def test_the_length_of_the_exponent_is_hidden(tmp_path):
+def test_the_length_of_the_exponent_is_hidden_by_default(tmp_path):
     policy = write_policy(tmp_path, "[powm]\nhook = libgmp.so.10:__gmpz_powm\n")
-    classes, ns, checksums = powm(POWM, CALLS)
-    assert_detected("unprotected", classes, ns)
-
-    fixedtime("profile", "--policy", policy, "--rate", "1e-3", "--margin", "50", "--", POWM, 3000)
-    # Credit for a noisy host's stalls would blur the times, and so widen the bound.
-    policy.write_text(policy.read_text() + "stalls = absorb\n")
+    fixedtime("profile", "--policy", policy, "--", POWM, 3000)
     print(policy.read_text())
-    classes, ns, protected_checksums = powm(FIXEDTIME, "run", "--policy", policy, "--", POWM, CALLS)
-    assert_bounded("protected", classes, ns, BOUND_NS, processes=3)
-    assert_detected(
-        "protected, with the bound added", classes, ns + BOUND_NS * (classes == "256-bit")
-    )
-    assert protected_checksums == checksums
+    checksums = {}
+
+    def protected(calls):
+        *samples, checksums[calls] = powm(FIXEDTIME, "run", "--policy", policy, "--", POWM, calls)
+        return samples
+
+    classes, ns = sample_enough(protected, BOUND_NS, PILOT_CALLS)
+    assert_bounded("protected", classes, ns, BOUND_NS, processes=PROCESSES)
+    planted = ns + 2 * BOUND_NS * (classes == "256-bit")
+    assert_exceeds("with twice the bound added", classes, planted, BOUND_NS, processes=PROCESSES)
+
+    *unprotected, expected = powm(POWM, max(checksums))
+    assert_exceeds("unprotected", *unprotected, BOUND_NS, processes=PROCESSES)
+    assert checksums[max(checksums)] == expected

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 """The pad hides the length of a loop, in a harness that sees far smaller leaks."""
 
+import numpy as np
 import pytest
 
-from harness.leakcheck import assert_bounded, assert_detected, assert_quiet, examine
+from harness.leakcheck import assert_bounded, assert_detected, assert_exceeds, assert_quiet, examine
 from harness.support import write_policy
 from leakage.sampling import sample
 
@@ -11,7 +12,11 @@ pytestmark = pytest.mark.timing
 
 BUDGET_NS = 500
 SAMPLES = 1_500_000  # in each of three processes
+# What a plain spin leaves depends on where in its loop the work ends, so the lengths vary.
+LENGTHS = (6, 11, 18, 27, 33, 40)
 BOUND_NS = 2
+# A tighter bound would take minutes to show on a noisy host.
+FINEST_NS = 1
 PLANTED_CYCLES = 2
 NAIVE_TICKS = 1300
 PAPER_TICKS = 5000
@@ -21,11 +26,22 @@ def loop(pad, budget, first, second, samples, planted=0):
     return sample("loop", pad, budget, first, second, samples, planted)
 
 
-def test_the_pad_hides_the_length_of_a_loop(tmp_path):
+def counts(way, samples, env=None):
+    """One turn against each of the lengths, in a process for each."""
+    parts = [sample("works", way, "count", 1, n, samples, processes=1, env=env) for n in LENGTHS]
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+def test_the_pad_hides_the_length_of_a_loop_better_than_a_plain_spin(tmp_path):
     env = {"FIXEDTIME_POLICY": write_policy(tmp_path, f"[subject]\nbudget = {BUDGET_NS}ns\n")}
-    assert_detected("no padding", *sample("works", "directly", "count", 1, 40, 100_000))
-    padded = sample("works", "padded", "count", 1, 40, SAMPLES, env=env)
-    assert_bounded("fixedtime", *padded, BOUND_NS, processes=3)
+    assert_detected("no padding", *counts("directly", 50_000))
+    spun = counts("spun", 300_000)
+    spin_ns = examine("a plain spin", *spun, processes=len(LENGTHS)).bound_ns
+    bound_ns = min(max(spin_ns / 2, FINEST_NS), BOUND_NS)
+    assert_bounded("fixedtime", *counts("padded", SAMPLES // 2, env), bound_ns, None, len(LENGTHS))
+    if spin_ns <= bound_ns:
+        pytest.skip(f"the pad is under {bound_ns} ns, but on this CPU so is a plain spin")
+    assert_exceeds("a plain spin", *spun, bound_ns, processes=len(LENGTHS))
 
 
 @pytest.mark.slow

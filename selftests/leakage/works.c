@@ -2,7 +2,8 @@
 /*
  * Times one of several kinds of work at two sizes, from one call site. Called
  * "directly", subject() is unprotected or hooked; "padded" goes through the
- * policy's interval [subject]. The output is that of rows.h.
+ * policy's interval [subject], and "spun" ends in a plain spin. The output is
+ * that of rows.h.
  */
 #include <fixedtime.h>
 #include <string.h>
@@ -10,10 +11,12 @@
 
 /* Small, since the first batch only warms up and a call may take milliseconds. */
 #define BATCH 50
+#include "baselines.h"
 #include "rows.h"
 
 #define BUFFER_SIZE (64 << 20)
 #define CALIBRATION_TURNS 100000
+#define SPIN_TICKS 1300
 
 static volatile char *buffer;
 
@@ -96,13 +99,15 @@ int main(int argc, char **argv)
 	struct fixed_time_interval *interval = NULL;
 	uint64_t sizes[2], inputs[BATCH];
 	struct rows rows;
+	bool spins;
 
 	for (size_t i = 0; argc == 6 && i < sizeof(kinds) / sizeof(kinds[0]); i++)
 		if (!strcmp(argv[2], kinds[i].name))
 			kind = &kinds[i];
 	if (!kind)
-		errx(2, "usage: works directly|padded count|multiply|pages|nap A B SAMPLES\n"
+		errx(2, "usage: works directly|spun|padded count|multiply|pages|nap A B SAMPLES\n"
 			"A and B are turns for count, 0 or 1 for pages, and else nanoseconds.");
+	spins = !strcmp(argv[1], "spun");
 	if (!strcmp(argv[1], "padded") && fixed_time_lookup("subject", &interval))
 		errx(1, "%s", fixed_time_error());
 	for (int class = 0; class < 2; class ++)
@@ -118,6 +123,8 @@ int main(int argc, char **argv)
 				subject(&inputs[i]);
 			else if (fixed_time_call(interval, subject, &inputs[i]))
 				errx(1, "%s", fixed_time_error());
+			if (spins)
+				naive_pad(start, SPIN_TICKS);
 			rows.batch[i].ticks = ft_x86_tsc() - start;
 		}
 	}
