@@ -2,7 +2,8 @@
 """Judge whether a file of timings tells its classes apart.
 
 FILE has the columns "class,ns" with its rows in the order of sampling, or one
-column for each class, as tlsfuzzer's timing.csv has.
+column for each class, as tlsfuzzer's timing.csv has. The files of RTLF, SILENT,
+mona and Minerva are read as they are.
 
 Exit status: 0 no leak within the stated bound, 1 leak, 2 bad input, 3 inconclusive.
 """
@@ -30,6 +31,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--decimal", choices=DECIMAL_MARKS, help="the decimal mark, if the file leaves it open"
     )
     parser.add_argument(
+        "--class-column", metavar="COLUMN", help="its heading, or its number counted from 1"
+    )
+    parser.add_argument(
+        "--time-column",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="likewise; repeat it if each class has a column of its own",
+    )
+    parser.add_argument(
         "--interleaved",
         action="store_true",
         help="the classes were sampled in turn, and the rows grouped by class only afterwards",
@@ -50,15 +61,20 @@ def run(args: argparse.Namespace) -> int:
     if args.processes is not None and args.processes < 1:
         raise UserError(f"--processes {args.processes} is out of range; give 1 or more")
     path = "/dev/stdin" if args.file == "-" else args.file
-    samples = timings.read(path, args.unit, DECIMAL_MARKS.get(args.decimal))
+    decimal = DECIMAL_MARKS.get(args.decimal)
+    samples = timings.read(path, args.unit, decimal, args.class_column, args.time_column)
     if args.interleaved:
         samples = samples.interleaved()
     judgement = judge_timings(samples, bound_ns, processes=args.processes)
+    notes = list(samples.notes)
+    if judgement.too_rare:
+        notes.append(f"classes too rare to judge are left out: {', '.join(judgement.too_rare)}")
     if args.json:
-        source = {"file": args.file, "notes": samples.notes}
+        source = {"file": args.file, "notes": notes}
         print(json.dumps(report.as_record(judgement) | source, indent=2))
     else:
-        print(*(f"note: {note}\n" for note in samples.notes), report.as_text(judgement), sep="")
+        lines = [f"note: {report.printable(note)}" for note in notes]
+        print(*lines, report.as_text(judgement), sep="\n")
     if args.plot:
         from fixedtime.plot import plot
 

@@ -19,6 +19,8 @@ ALPHA = 1e-6
 MIN_SAMPLES = 1000
 # A stated bound decides for itself how many samples are enough, down to this many.
 MIN_SAMPLES_WITH_BOUND = 100
+# A class with too few samples is left out of a pass if it has under this share of the commonest's.
+RARE_SHARE = 0.1
 
 
 class Verdict(enum.StrEnum):
@@ -63,6 +65,7 @@ class Judgement:
     late_excess_ns: float = 0.0  # how far late calls may move the mean, if one class has more
     coarse_step_ns: float = 0.0  # the clock's step, if rounding to it widened the intervals
     short_process_bound_ns: float | None = None  # if the run joins over 32 processes
+    too_rare: tuple[str, ...] = ()  # classes that the verdict does not cover
 
     @property
     def bound_ns(self) -> float | None:
@@ -105,7 +108,10 @@ def judge_timings(
     ]
     strongest = min(comparisons, key=lambda c: (c.p_value, -c.bound_ns))
     p_value = min(1.0, strongest.p_value * len(comparisons))
-    shown = strongest if p_value <= alpha else max(comparisons, key=lambda c: c.bound_ns)
+    needed = MIN_SAMPLES if bound_ns is None else MIN_SAMPLES_WITH_BOUND
+    rare = _too_rare(timings, needed)
+    common = [c for c in comparisons if rare.isdisjoint(c.names)]
+    shown = strongest if p_value <= alpha else max(common, key=lambda c: c.bound_ns)
 
     # Halfway to the ladder's first rung, which is twice the budget.
     median = float(np.median(timings.ns))
@@ -129,19 +135,31 @@ def judge_timings(
         late_excess_ns=shown.late_excess_ns,
         coarse_step_ns=shown.coarse_step_ns,
         short_process_bound_ns=shown.short_process_bound_ns,
+        too_rare=tuple(name for name in timings.names if name in rare - set(shown.names)),
     )
     if p_value <= alpha:
         limit = alpha / len(comparisons) / len(shown.p_values)
         tests = ", ".join(name for name, p in shown.p_values.items() if p <= limit)
         return replace(result, verdict=Verdict.LEAK, reason=f"the classes differ ({tests})")
-    if doubt := _doubt(shown, min(c.samples for c in result.classes), bound_ns):
+    fewest = min(c.samples for c in result.classes if c.name not in rare)
+    if doubt := _doubt(shown, fewest, needed, bound_ns):
         return replace(result, verdict=Verdict.INCONCLUSIVE, reason=doubt)
     return result
 
 
-def _doubt(weakest: Comparison, samples: int, bound_ns: float | None) -> str | None:
+def _too_rare(timings: Timings, needed: int) -> set[str]:
+    """A class whose few times lie outside all others' is not left out, and so denies a pass."""
+    counts = np.bincount(timings.classes)
+    is_rare = counts < min(needed, RARE_SHARE * counts.max())
+    if not is_rare.any() or np.count_nonzero(~is_rare) < 2:
+        return set()
+    low, high = np.quantile(timings.ns[~is_rare[timings.classes]], [0.001, 0.999])
+    rare = np.flatnonzero(is_rare).tolist()
+    return {timings.names[i] for i in rare if low <= np.median(timings.of_class(i)) <= high}
+
+
+def _doubt(weakest: Comparison, samples: int, needed: int, bound_ns: float | None) -> str | None:
     """Why finding no difference is not yet a pass."""
-    needed = MIN_SAMPLES if bound_ns is None else MIN_SAMPLES_WITH_BOUND
     if samples < needed:
         return f"too few samples: a class has {samples:,}; take at least {needed:,} of each"
     if weakest.fault:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fixedtime.timings import reader
+from fixedtime.timings.layout import MAX_CLASSES
 from fixedtime.timings.pairs import pair_up
 
 WRITE_ROWS = 1 << 16
@@ -32,8 +33,8 @@ class Timings:
         if not np.isfinite(times).all():
             raise ValueError("a time is not finite")
         found = np.unique(labels)
-        if not 2 <= len(found) <= reader.MAX_CLASSES:
-            raise ValueError(f"{len(found)} classes; give 2 to {reader.MAX_CLASSES}")
+        if not 2 <= len(found) <= MAX_CLASSES:
+            raise ValueError(f"{len(found)} classes; give 2 to {MAX_CLASSES}")
         text = tuple(str(label) if names is None else names[int(label)] for label in found)
         return Timings(text, np.searchsorted(found, labels).astype(np.uint8), times)
 
@@ -51,10 +52,14 @@ class Timings:
 
 
 def read(
-    path: str | os.PathLike[str], unit: str | None = None, decimal: str | None = None
+    path: str | os.PathLike[str],
+    unit: str | None = None,
+    decimal: str | None = None,
+    class_column: str | None = None,
+    time_columns: Sequence[str] = (),
 ) -> Timings:
-    """Reads either layout. `unit` and `decimal` settle what the file leaves open."""
-    return Timings(*reader.read(os.fspath(path), unit, decimal))
+    """Reads either layout. The other arguments settle what the file leaves open."""
+    return Timings(*reader.read(os.fspath(path), unit, decimal, class_column, time_columns))
 
 
 def write(path: str | os.PathLike[str], timings: Timings) -> None:
@@ -90,5 +95,5 @@ def write_tlsfuzzer(path: str | os.PathLike[str], timings: Timings) -> None:
 
 def _csv_row(cells: Sequence[str]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerow(cells)
+    csv.writer(text).writerow("'" * bool(reader.FORMULA.match(cell)) + cell for cell in cells)
     return text.getvalue().removesuffix("\r\n")
