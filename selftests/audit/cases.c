@@ -52,6 +52,20 @@ CASE(pass_compare)
 	return difference;
 }
 
+/* gcc counts this loop from minus the secret, and adds the secret to the table's address. */
+CASE(pass_masked_scan)
+{
+	uint64_t found = 0, wanted = secret & 15;
+
+	for (uint64_t place = 0; place < 16; place++) {
+		uint64_t away = wanted - place, mask = ((away | -away) >> 63) - 1;
+
+		__asm__("" : "+r"(mask));
+		found ^= out[place] & mask;
+	}
+	return found;
+}
+
 CASE(pass_public_index_and_branch)
 {
 	if (open & 1)

@@ -19,6 +19,8 @@ ON_EAX = f"test eax, eax; {BRANCH}"
 ON_SLOT = f"mov eax, [rsp-8]; {ON_EAX}"
 FILL = "xor eax, eax; 2: mov [rsp + rax - 16], sil; inc rax; cmp rax, rdx; jb 2b"
 SHIFTED_STORE = "mov eax, 7; shr eax, cl; mov [rsp + rax - 16], sil"
+OFFSET = "and esi, 15; lea r8, [rdx + 8*rsi]; mov rax, rsi; neg rax; lea r10, [rax + 16]"
+SCAN = "2: mov r9, [r8 + 8*rax]; inc rax; cmp rax, r10; jne 2b"
 ON_XMM0 = f"ptest xmm0, xmm0; {BRANCH}"
 
 CASES = [
@@ -79,6 +81,18 @@ CASES = [
     (PASS, f"mov ecx, edx; {SHIFTED_STORE}; {ON_SLOT}"),
     (LEAK, f"mov ecx, edx; {SHIFTED_STORE}; mov al, [rsp-9]; test al, al; {BRANCH}"),
     (LEAK, f"mov ecx, esi; {SHIFTED_STORE}"),
+    (PASS, f"{OFFSET}; {SCAN}"),
+    (PASS, f"{OFFSET}; lea r10, [rax + rcx]; {SCAN}"),
+    (PASS, "mov eax, esi; neg eax; lea ecx, [rax + 16]; 2: inc eax; cmp eax, ecx; jne 2b"),
+    (LEAK, f"{OFFSET}; cmp rax, r10; {ON_CARRY}"),
+    (LEAK, f"{OFFSET}; cmp rax, r10; jl 1f; nop; 1:"),
+    (LEAK, f"{OFFSET}; mov r9, [r8 + 4*rax]"),
+    (LEAK, f"{OFFSET}; mov eax, eax; mov r9, [r8 + 8*rax]"),
+    (LEAK, f"{OFFSET}; mov al, 0; mov r9, [r8 + 8*rax]"),
+    (LEAK, f"{OFFSET}; sar rax, 1; mov r9, [r8 + 8*rax]"),
+    (LEAK, f"{OFFSET}; test ecx, ecx; jz 2f; mov rax, [rdi]; 2: mov r9, [r8 + 8*rax]"),
+    (LEAK, f"{OFFSET}; 2: mov r9, [r8 + 8*rax]; sub rax, rsi; dec ecx; jnz 2b"),
+    (LEAK, f"mov rax, [rdi]; mov rcx, [rdi + 8]; sub rax, rcx; {ON_EAX}"),
     (INCONCLUSIVE, f"mov [rsp + rdx - 64], esi; mov eax, [rsp-8]; {ON_EAX}"),
     (INCONCLUSIVE, f"mov rax, [rdx]; mov [rax], esi; mov rax, [rdx+8]; mov eax, [rax]; {ON_EAX}"),
     (INCONCLUSIVE, "vpxord zmm0, zmm1, zmm2"),

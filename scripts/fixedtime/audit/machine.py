@@ -4,7 +4,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fixedtime.audit import values
+from fixedtime.audit import linear, values
 from fixedtime.audit.conditions import FLAGS_READ, Comparison
 from fixedtime.audit.decode import Immediate, Instruction, Memory, Operand, Register
 from fixedtime.audit.state import RETURN_ADDRESS, RSP, Place, Slot, State
@@ -98,6 +98,30 @@ class Machine:
             if operand.scale > 1:
                 index = values.multiply(index, values.constant(operand.scale))
             total = values.add(total, index)
+        if total.taint and (exact := self.exact_sum(operand, 8)) and not exact.terms:
+            return exact.public
+        return total
+
+    def exact(self, operand: Operand, size: int) -> linear.Sum | None:
+        """A register or a constant as a sum. A secret that has no name yet is given one."""
+        if isinstance(operand, Immediate):
+            return linear.Sum(self.read(operand, size))
+        if not isinstance(operand, Register) or operand.size < size:
+            return None
+        if not (value := self.read(operand, size)).taint:
+            return linear.Sum(value)
+        known = self.state.sums.get(operand.number)
+        if not known or known.size < size:
+            known = self.state.sums[operand.number] = linear.unknown()
+        return known
+
+    def exact_sum(self, operand: Memory, size: int) -> linear.Sum | None:
+        total = linear.Sum(operand.displacement)
+        for register, factor in (operand.base, 1), (operand.scaled, operand.scale):
+            if register:
+                if not (part := self.exact(register, size)):
+                    return None
+                total = total.plus(part, factor, size)
         return total
 
     def slot_of(self, operand: Operand) -> Slot | None:

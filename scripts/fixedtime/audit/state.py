@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fixedtime.audit import linear
 from fixedtime.audit.memory import Merge, Region
 from fixedtime.audit.values import (
     PUBLIC,
@@ -48,6 +49,8 @@ class State:
     saved: dict[int, int] = field(default_factory=dict)
     # Pairs of places whose low bytes are equal, and how many: a test of one tells of both.
     copies: frozenset[tuple[Place, Place, int]] = frozenset()
+    # What the secrets in some registers add up to.
+    sums: dict[int, linear.Sum] = field(default_factory=dict)
 
     def region(self, name: str) -> Region:
         return self.written.get(name) or self.at_entry[name]
@@ -71,6 +74,7 @@ class State:
             self.flags.copy(),
             self.saved.copy(),
             self.copies,
+            self.sums.copy(),
         )
 
     def read(self, register: int, size: int) -> Value:
@@ -79,6 +83,7 @@ class State:
 
     def write(self, register: int, size: int, value: Value) -> None:
         """A write of four bytes clears the rest of the register, and a narrower one keeps it."""
+        self.sums.pop(register, None)
         if size >= 4:
             self.registers[register] = value
             self.low_parts.pop(register, None)
@@ -105,6 +110,7 @@ class State:
         self.flags = list(map(max, self.flags, other.flags))
         self.saved = dict(self.saved.items() & other.saved.items())
         self.copies &= other.copies
+        self.sums = linear.merged(self.sums, other.sums, merge)
         for name in self.written.keys() | other.written.keys():
             if self.region(name) != other.region(name):
                 self.writable(name).absorb(other.region(name), merge)

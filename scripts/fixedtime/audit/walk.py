@@ -12,7 +12,7 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-from fixedtime.audit import library, scalar, values, vector
+from fixedtime.audit import library, scalar, sums, values, vector
 from fixedtime.audit.conditions import FLAGS_READ, OPPOSITE, Comparison
 from fixedtime.audit.decode import EXTERNAL, UNREADABLE, Decoder, Instruction
 from fixedtime.audit.graph import DEAD_ENDS, Graph, Loop
@@ -157,7 +157,10 @@ class Walker:
                 raise CannotFollow("the audit does not know this instruction")
             self._effects[instruction.address] = effect
             self.visited.add(instruction.address)
+        exact = sums.result_of(self.cpu, instruction)
         effect(self.cpu, *instruction.operands)
+        if exact:
+            sums.apply(self.cpu, instruction, exact)
 
     def _transfer(self, call: Activation, last: Instruction) -> None:
         cpu, mnemonic = self.cpu, last.mnemonic
