@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """`fixedtime measure` on commands and on servers that the tests start."""
 
+import errno
 import json
 import os
 import pty
@@ -17,7 +18,7 @@ from harness.support import FIXEDTIME, PROGRAMS
 from judge.measuring import measure, python_server
 
 PLANTED = PROGRAMS / "planted"
-WRITTEN = {"record": "json", "plot": "png", "save": "csv"}
+WRITTEN = {"record": "json", "plot": "png", "save": "csv", "report": "html"}
 
 
 @pytest.fixture(scope="module")
@@ -72,24 +73,37 @@ def test_a_leak_after_the_headers_shows_at_the_last_byte():
         self.wfile.write(b"body")
 
     with python_server(answer) as url:
-        last = measure(1, 4, f"--url={url}/{{}}", "--until=last-byte", samples=80, status=1)
-        first = measure(1, 4, f"--url={url}/{{}}", samples=80, status=None)
-    assert last["shift"]["ns"] == pytest.approx(3e6, rel=0.3)
+        every = measure(1, 4, f"--url={url}/{{}}", samples=80, status=1)
+        first = measure(1, 4, f"--url={url}/{{}}", "--until=first-byte", samples=80, status=None)
+    assert every["shift"]["ns"] == pytest.approx(3e6, rel=0.3)
     assert abs(first["shift"]["ns"]) < 1e6
-    assert "--until last-byte" in first["notes"][0]
 
 
 def test_the_record_plot_and_samples_are_written(tmp_path):
     files = [f"--{kind}={tmp_path}/out.{suffix}" for kind, suffix in WRITTEN.items()]
-    record = measure(0, 7, *files, "--", "sh", "-c", "exit {}", samples=30, status=3)
+    record = measure(
+        0, 7, "--names", 0, 7, *files, "--", "sh", "-c", "exit {}", samples=30, status=3
+    )
     assert json.loads((tmp_path / "out.json").read_text()) == record
     assert record["format_version"] == 1
     assert record["outcomes"] == {"0": {"exit status 0": 30}, "7": {"exit status 7": 30}}
     assert "different answers" in record["notes"][0]
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+    assert "INCONCLUSIVE: no leak shows" in (tmp_path / "out.html").read_text()
     order = list(timings.read(tmp_path / "out.csv").classes)
     assert sum(order) == 30
     assert order not in (sorted(order), [0, 1] * 30, [1, 0] * 30)
+
+
+def test_a_file_that_cannot_be_written_costs_no_verdict_and_no_other_file(tmp_path, monkeypatch):
+    def fill(path, _):
+        path.write_text("class")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(timings, "write", fill)
+    files = f"--save={tmp_path}/out.csv", f"--record={tmp_path}/out.json"
+    assert measure("a", "b", *files, "--", "true", "{}")["verdict"] == "inconclusive"
+    assert os.listdir(tmp_path) == ["out.json"]
 
 
 def test_each_run_reads_its_own_input(tmp_path):
@@ -115,6 +129,23 @@ def test_requests_are_sent_as_described():
         ("PUT", "/?q=b%20c", "text/b c", b'{"k":"b c"}'),
     }
     assert "differ in length" in record["notes"][0]
+
+
+def test_a_body_is_framed_in_one_way_only():
+    seen = set()
+
+    def answer(self):
+        seen.add((self.headers["Content-Length"], self.rfile.read(11)))
+        self.reply(401)
+
+    with python_server(answer) as url:
+        options = f"--url={url}/", "--data={}", "--header=Transfer-Encoding: chunked"
+        measure("a", "a", *options)
+        assert "not both" in measure("a", "a", *options, "--header=Content-Length: 1", status=2)
+        assert "malformed" in measure(
+            "a", "a", *options[:2], "--header=Content-Length: 9", status=2
+        )
+    assert seen == {(None, b"1\r\na\r\n0\r\n\r\n")}
 
 
 def test_handshakes_and_bare_tls_are_timed(nginx):

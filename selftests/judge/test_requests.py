@@ -129,7 +129,7 @@ def test_the_record_names_the_request_without_its_secrets():
     assert "SECRET" not in json.dumps(record)
     assert record["target"] == {
         "url": f"{url}/in?key=***&***",
-        "until": "first-byte",
+        "until": "every moment",
         "user": "ann:***",
         "headers": ["X-Api: ***"],
         "cookies": ["sid=***"],
@@ -143,18 +143,20 @@ def test_the_record_names_the_request_without_its_secrets():
 @pytest.mark.parametrize(
     ("words", "masked"),
     [
-        (
-            "env DB_PASSWORD=x app --token x --port 80",
-            "env DB_PASSWORD=*** app --token *** --port 80",
-        ),
-        ("app --api-key=x --key-file k.pem", "app --api-key=*** --key-file k.pem"),
-        ("app postgres://ann:x@db/a -u ann:x", "app postgres://ann:***@db/a -u ann:***"),
-        ("sh -c,cd /a; exec app --secret 'x y' {}", "sh -c,cd /a; exec app --secret *** {}"),
+        ("env DB=x app --token x --port=80", "env DB=*** *** --token *** --port=***"),
+        ("app -px hunter2 aGk= --key-file /dev/null", "app -p*** *** *** --key-file /dev/null"),
+        ("app --password /dev/null --pin -1x", "app --password *** --pin ***"),
+        ("sh,-c,cd /a; exec app --secret 'x y' {}", "sh,-c,***{}"),
     ],
 )
 def test_a_commands_secrets_are_masked(words, masked):
     separator = "," if "," in words else " "
     assert separator.join(masking.command(words.split(separator))) == masked
+
+
+@pytest.mark.parametrize("words", [["--password", "{}"], ["--api-key={}"], ["TOKEN={}"]])
+def test_classes_that_are_a_commands_secret_are_not_named(words):
+    assert "SECRET" not in json.dumps(measure("SECRET1", "SECRET2", "--", "true", *words))
 
 
 @pytest.mark.parametrize(

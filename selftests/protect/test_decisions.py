@@ -5,10 +5,14 @@ Only the sampling, tracing and profiling are replaced; test_runs.py and test_cas
 """
 
 import contextlib
+import errno
 import html.parser
 import io
+import itertools
 import json
+import os
 import sys
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -21,13 +25,13 @@ from fixedtime.commands import enable
 from fixedtime.errors import UserError
 from fixedtime.find import rank
 from fixedtime.find.function import Function
+from fixedtime.find.runtimes import Unhookable
 from fixedtime.measure.loop import Sample
 from fixedtime.measure.observers import Bystander, Observer
+from fixedtime.measure.protection import Protection, Watch
 from fixedtime.measure.run import Measurement
-from fixedtime.profile import budgets
-from fixedtime.protect import counts, steps, throughput
+from fixedtime.protect import counts, front, long_inputs, steps, throughput
 from fixedtime.service import dropin, systemd
-from fixedtime.system import pages
 from fixedtime.timings import Timings
 
 LEAK = 1_000_000
@@ -49,13 +53,14 @@ def ranking(is_server):
 def world(monkeypatch, tmp_path):
     """`gaps` gives the requester's and the bystander's, unprotected and then by attempt."""
     world = SimpleNamespace(gaps=[], taken=[], noise=1e4, status=lambda protected: 401)
-    random = np.random.default_rng(2)
+    world.has_nginx, world.seconds, world.clock, world.base = False, 0, 0, 3e6
+    random, ticks = np.random.default_rng(2), itertools.count(0, 0.01)
 
     @contextlib.contextmanager
     def running(self, policy):
         self.policy, world.policy = policy, policy
         world.gap = world.gaps.pop(0)
-        if isinstance(world.gap, Exception):
+        if isinstance(world.gap, BaseException):
             raise world.gap
         yield
 
@@ -65,25 +70,35 @@ def world(monkeypatch, tmp_path):
         for index in (0, 1):
             self.answers.add(index, Sample(1, f"HTTP {world.status(bool(world.policy))}"))
         gap = world.gap[self.name == "bystander"]
-        ns = 3e6 + gap * order.astype(float) + random.normal(0, world.noise, len(order))
-        return Timings(tuple(self.answers.names), order, ns)
+        ns = world.base + gap * order.astype(float) + random.normal(0, world.noise, len(order))
+        world.clock += samples * world.seconds
+        return {"end": Timings(tuple(self.answers.names), order, ns)}
 
-    def profile(self, policy, samples, *options):
-        world.profiled = 2 * sum(samples.values()), options
-        Path(policy).write_text(Path(policy).read_text() + "budget = 2ms\n")
+    def profile(self, policy, samples):
+        world.clock += sum(samples.values()) * world.seconds
+        if "budget" not in (text := Path(policy).read_text()):
+            Path(policy).write_text(text + "budget = 2ms\n")
         return ""
 
-    def ready(self, client, samples):
-        return [self._observer(name, client) for name in samples]
+    def installed():
+        if not world.has_nginx:
+            raise UserError("nginx is not installed")
+        return "nginx", Path("/module.so")
 
-    for name, fake in {"running": running, "profile": profile, "_ready": ready}.items():
-        monkeypatch.setattr(Measurement, name, fake)
+    def search(args, _):
+        return SimpleNamespace(ranking=ranking(bool(args.url)), libraries=set())
+
+    monkeypatch.setattr(Measurement, "running", running)
+    monkeypatch.setattr(Measurement, "profile", profile)
+    monkeypatch.setattr(Bystander, "collect", collect)
+    monkeypatch.setattr(front, "installed", installed)
+    monkeypatch.setattr(front, "upstream", lambda request: request.origin)
+    monkeypatch.setattr(long_inputs, "try_all", lambda _: [])
+    monkeypatch.setattr(steps, "time", SimpleNamespace(monotonic=lambda: world.clock + next(ticks)))
     monkeypatch.setattr(Observer, "collect", collect)
     monkeypatch.setattr(Bystander, "doubt", Observer.doubt)
     monkeypatch.setattr(throughput, "of_server", lambda _: 250 if world.policy else 1000)
-    monkeypatch.setattr(
-        steps, "search", lambda args, _: SimpleNamespace(ranking=ranking(bool(args.url)))
-    )
+    monkeypatch.setattr(steps, "search", search)
     monkeypatch.setattr(plot, "_save", lambda *_: None)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.chdir(tmp_path)
@@ -124,29 +139,6 @@ def test_a_closed_leak_gets_a_policy_and_its_cost(world):
     assert world.taken[-2:] == [("After", "requester", 1000), ("After", "bystander", 300)]
 
 
-@pytest.mark.parametrize(
-    ("words", "slow_calls", "is_covered"),
-    [
-        (SERVER, 1, False),
-        (["--no-bystander", *SERVER], 1, False),
-        (SERVER, 2, True),
-        (["--", "true", "{}"], 1, True),
-    ],
-)
-def test_only_a_servers_one_slowest_call_is_left_out_of_its_budget(
-    world, words, slow_calls, is_covered
-):
-    world.gaps = [(LEAK, 0), (0, 0)]
-    protect(*words, status=0)
-    calls, options = world.profiled
-    rate = float(options[0].removeprefix("--rate=")) if options else None
-    table = np.zeros(calls, pages.SAMPLE)
-    table["ns"] = 1_000_000
-    table["ns"][:slow_calls] = 50_000_000
-    budget = budgets.fit(table, rate, 0, scaled=False, absorbs=False, penalty_ns=0)
-    assert budget.budget_ns == (50_000_000 if is_covered else 1_000_000)
-
-
 def test_a_noisy_trial_buys_more_samples(world):
     world.gaps, world.noise = [(LEAK, 0), (0, 0)], 3e5
     protect(*SERVER, status=0)
@@ -163,7 +155,7 @@ def test_the_count_stays_within_the_time_given():
     assert counts.final(trial, 1000, 5000) == {"requester": 1000, "bystander": 4000}
     assert counts.final(trial, 1000, 10) == {"requester": 100, "bystander": 100}
     assert counts.seconds(trial, 1e7, 0.05) == counts.USUAL_SECONDS
-    assert counts.seconds(trial, 2e6, 0.05) == pytest.approx(4025 * 0.05, abs=0.2)
+    assert counts.seconds(trial, 2e6, 0.05) == pytest.approx(3127 * 0.05, abs=0.2)
     assert counts.seconds(trial, None, 0.1) == pytest.approx(2000 * 0.1, abs=0.3)
     assert counts.seconds(trial, 1000, 0.05) == counts.LONGEST_SECONDS
 
@@ -238,6 +230,75 @@ def test_the_page_masks_secrets_and_keeps_text_as_text(world):
     assert '"&amp;"' in page.text
     assert not {"script", "b"} & set(page.tags)
     assert [link[:15] for link in page.links] == ["data:image/png;"] * 2
+
+
+def unhookable(*_):
+    raise Unhookable("it is a Go program")
+
+
+@pytest.mark.parametrize("words", [[], ["--front"]])
+def test_where_no_hook_fits_nginx_goes_in_front(world, monkeypatch, words):
+    world.gaps, world.has_nginx = [(LEAK, LEAK), (0, LEAK), (0, 0)], True
+    if not words:
+        monkeypatch.setattr(steps, "search", unhookable)
+    record = protect(*words, "--url=http://127.0.0.1:1/in?{}", "--", "server", status=0)
+    tried = [attempt["protects"] for attempt in record["attempts"]]
+    assert tried == ["/in, by nginx in front", "every path, by nginx in front"]
+    text = Path("fixedtime-nginx.conf").read_text()
+    assert f'fixedtime_policy "{Path.cwd()}/fixedtime.ini";' in text
+    assert "location / { fixedtime login; proxy_pass http://127.0.0.1:1; }" in text
+    assert text.strip() in read_page().text
+
+
+def test_a_policy_that_the_library_would_warn_of_is_mended_and_measured_again(world, monkeypatch):
+    def finish(_):
+        asks = world.policy and "absorb" not in Path(world.policy).read_text()
+        return Protection(warnings=("[check] has blocked, so set stalls = absorb",) * bool(asks))
+
+    world.gaps = [(LEAK, 0), (0, 0), (0, 0)]
+    monkeypatch.setattr(Watch, "finish", finish)
+    assert not protect(*SERVER, status=0)["notes"]
+    assert "stalls = absorb" in Path("fixedtime.ini").read_text()
+
+
+def test_what_a_long_input_does_to_the_budget_is_told(world, monkeypatch):
+    risen = Protection(counters={"check": Counter(raises=2)}, budgets={"check": (2e6, 8e6)})
+    tried = [long_inputs.LongInput("a long password", "HTTP 401", 8e6, risen)]
+    world.gaps = [(LEAK, 0), (0, 0)]
+    monkeypatch.setattr(long_inputs, "try_all", lambda _: tried)
+    assert (
+        "a long password, [check] rises from 2 ms to 8 ms" in protect(*SERVER, status=0)["notes"][0]
+    )
+    assert "HTTP 401 in 8 ms" in read_page().text
+
+
+@pytest.mark.parametrize("gaps", [[(0, 0)], [(3e8, 3e8), (0, 0)]])
+def test_a_login_of_300_ms_gets_its_verdict_within_ten_minutes(world, gaps):
+    world.gaps, world.base, world.noise, world.seconds = list(gaps), 3e8, 1e7, 0.6
+    assert protect(*SERVER, status=0)["required_bound_ns"] <= 1.5e8
+    assert world.clock < 600
+
+
+def test_an_interruption_loses_no_verdict(world):
+    world.gaps = [(LEAK, 0), (LEAK / 5, 0), KeyboardInterrupt()]
+    record = protect(*SERVER, status=130)
+    assert (record["verdict"], len(record["attempts"])) == ("leak", 1)
+    assert "interrupted" in read_page().text
+    assert "A LEAK IS LEFT" in Path("fixedtime.ini").read_text()
+
+
+def test_a_full_disk_loses_no_verdict_and_leaves_no_file(world, monkeypatch, capsys):
+    def fill(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    world.gaps = [(LEAK, 0), (0, 0)]
+    monkeypatch.setattr(os, "fsync", fill)
+    monkeypatch.setattr(sys, "argv", ["fixedtime", "protect", "--classes", "a", "b", *SERVER])
+    assert cli.main() == 2
+    out, err = capsys.readouterr()
+    assert "NO LEAK" in out
+    assert "hook = app:check" in err
+    assert not os.listdir()
 
 
 def test_classes_are_not_named_unless_asked(world):

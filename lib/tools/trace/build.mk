@@ -16,3 +16,18 @@ INSTALL += install-tracer
 .PHONY: install-tracer
 install-tracer: $(TRACER)
 	install -D -m 644 $< $(DESTDIR)$(LIBDIR)/$(<F)
+
+# The agent that times Java methods. lib/java/build.mk says if it lacks what both agents need.
+TRACE_AGENT := $(BUILD)/share/java/fixedtime-trace.jar
+
+$(TRACE_AGENT): $(wildcard lib/tools/trace/java/*/*/*.java) lib/tools/trace/java/MANIFEST.MF
+	$(call jar,$(BYTE_BUDDY),--manifest lib/tools/trace/java/MANIFEST.MF)
+
+.PHONY: install-trace-agent
+install-trace-agent: $(TRACE_AGENT)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/java $<
+
+ifneq ($(and $(JDK),$(wildcard $(BYTE_BUDDY))),)
+PRODUCT += $(TRACE_AGENT)
+INSTALL += install-trace-agent
+endif

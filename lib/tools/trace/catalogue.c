@@ -161,7 +161,7 @@ struct trace_object *ft_trace_catalogue(struct trace *trace, const struct ft_obj
 	return entry;
 }
 
-struct trace_function *ft_trace_python_function(struct trace *trace, const char *name)
+struct trace_function *ft_trace_named_function(struct trace *trace, const char *name)
 {
 	uint32_t hash = 0, added = 0;
 

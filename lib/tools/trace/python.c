@@ -8,7 +8,6 @@
 #include <patch/probe.h>
 #include <string.h>
 
-#define MAX_OPEN 256
 #define KNOWN_SIZE (1 << 16)
 
 /* From CPython's headers. */
@@ -56,15 +55,6 @@ static struct known {
 } known[KNOWN_SIZE];
 static size_t known_count;
 
-static __thread __attribute__((tls_model("initial-exec"))) struct {
-	uint32_t depth;
-	struct open_call {
-		void *frame;
-		struct trace_function *function;
-		uint64_t start_ns;
-	} calls[MAX_OPEN];
-} thread;
-
 static struct trace_function *look_up(void *frame)
 {
 	void *name = py.PyObject_CallFunctionObjArgs(describe, frame, NULL);
@@ -74,7 +64,7 @@ static struct trace_function *look_up(void *frame)
 	if (!text)
 		py.PyErr_Clear();
 	else if (*text)
-		function = ft_trace_python_function(trace, text);
+		function = ft_trace_named_function(trace, text);
 	py.Py_DecRef(name);
 	return function;
 }
@@ -97,42 +87,15 @@ static struct trace_function *function_of(void *frame)
 	return known[slot].function;
 }
 
-static void on_call(void *frame)
-{
-	struct trace_function *function = function_of(frame);
-
-	if (!function || !function->wanted || thread.depth == MAX_OPEN)
-		return;
-	for (uint32_t i = 0; i < thread.depth; i++)
-		if (thread.calls[i].function == function)
-			return;
-	function->depth = thread.depth;
-	function->caller =
-		thread.depth ? thread.calls[thread.depth - 1].function - trace->functions + 1 : 0;
-	thread.calls[thread.depth++] = (struct open_call){ frame, function, ft_trace_now_ns() };
-}
-
-/* Calls above the frame's own belong to a greenlet that was switched away, and are dropped. */
-static void on_return(const void *frame, bool raised)
-{
-	for (uint32_t i = thread.depth; i--;) {
-		if (thread.calls[i].frame != frame)
-			continue;
-		ft_trace_count(trace, thread.calls[i].function, thread.calls[i].start_ns);
-		if (raised)
-			thread.calls[i].function->raises++;
-		thread.depth = i;
-		return;
-	}
-}
-
 static int on_event(void *context, void *frame, int event, void *result)
 {
+	struct trace_function *function = event == PY_TRACE_CALL ? function_of(frame) : NULL;
+
 	(void)context;
-	if (event == PY_TRACE_CALL)
-		on_call(frame);
+	if (function && function->wanted)
+		ft_calls_enter(trace, function, frame);
 	else if (event == PY_TRACE_RETURN)
-		on_return(frame, !result);
+		ft_calls_leave(trace, frame, !result);
 	return 0;
 }
 
@@ -205,10 +168,4 @@ void ft_python_follow(struct trace *shared, const struct ft_object *interpreter)
 		add_audit_hook(NULL, NULL);
 	else
 		ft_watch_place(&initialize, interpreter, "Py_InitializeFromConfig");
-}
-
-void ft_python_mark(void (*mark)(struct trace_function *))
-{
-	for (uint32_t i = 0; i < thread.depth; i++)
-		mark(thread.calls[i].function);
 }

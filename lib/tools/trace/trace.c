@@ -25,7 +25,7 @@ struct timer {
 static struct trace *trace;
 static const char *program;
 static bool is_command; /* the first program to run */
-static enum { NATIVE, PYTHON, FOREIGN } runtime;
+static enum { NATIVE, PYTHON, JAVA, FOREIGN } runtime;
 
 static __thread __attribute__((tls_model("initial-exec"))) struct {
 	const struct ft_frame *innermost;
@@ -145,7 +145,7 @@ static void mark_open(void (*mark)(struct trace_function *))
 {
 	for (const struct ft_frame *open = thread.innermost; open; open = open->outer)
 		mark(function_of(open));
-	ft_python_mark(mark);
+	ft_calls_mark(mark);
 }
 
 static bool on_read(struct ft_frame *frame, struct ft_call *call)
@@ -227,6 +227,13 @@ static void notice_runtime(const struct ft_object *object)
 			trace->node = ft_trace_store(trace, program);
 	} else if (object->is_program && !strncmp(basename(object->path), "python", 6)) {
 		runtime = PYTHON;
+	} else if (ft_symbol_address(object, "JLI_Launch") ||
+		   (object->is_program && !strcmp(basename(object->path), "java"))) {
+		runtime = JAVA;
+	} else if (ft_symbol_address(object, "JNI_CreateJavaVM")) {
+		runtime = JAVA;
+		if (!ft_trace_is_listed(trace->skip, object))
+			ft_java_follow(trace, object);
 	}
 	if (ft_symbol_address(object, "Py_IsInitialized") &&
 	    !ft_trace_is_listed(trace->skip, object)) {
@@ -236,7 +243,7 @@ static void notice_runtime(const struct ft_object *object)
 	}
 }
 
-/* A Python program's native code counts towards the Python function that called it. */
+/* A Python or Java program's native code counts towards the function that called it. */
 static bool is_traced(const struct ft_object *object)
 {
 	if (runtime == FOREIGN || ft_trace_is_listed(untraced, object) ||

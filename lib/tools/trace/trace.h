@@ -16,14 +16,14 @@
 #define TRACE_LIST_SIZE 1024
 #define TRACE_MAX_PROGRAMS 256
 #define TRACE_PYTHON_SLOTS (1 << 17)
-#define TRACE_PYTHON_OBJECT UINT32_MAX /* stands for the object of a Python function */
+#define TRACE_PYTHON_OBJECT UINT32_MAX /* stands for the object of a Python or Java function */
 
 /* Text is an offset into trace.text, where zero is the empty string. */
 struct trace_function {
 	/* The command reads and clears these between samples. */
 	_Atomic uint64_t calls;
 	_Atomic uint64_t ns; /* callees included */
-	_Atomic uint64_t raises; /* calls that a Python exception ended */
+	_Atomic uint64_t raises; /* calls that a Python or Java exception ended */
 	_Atomic uint64_t waits; /* calls that began before the sample did */
 
 	/* Written once, before the object is published. */
@@ -103,8 +103,8 @@ static inline void ft_trace_count(const struct trace *trace, struct trace_functi
 /* Finds the entry of @object in the table, or lists its functions there first. */
 struct trace_object *ft_trace_catalogue(struct trace *trace, const struct ft_object *object);
 
-/* Finds or adds a Python function, which all processes then share. NULL if there is no room. */
-struct trace_function *ft_trace_python_function(struct trace *trace, const char *name);
+/* Finds or adds a Python or Java function, which all processes share. NULL if there is no room. */
+struct trace_function *ft_trace_named_function(struct trace *trace, const char *name);
 
 uint32_t ft_trace_store(struct trace *trace, const char *text);
 
@@ -115,7 +115,18 @@ bool ft_trace_is_listed(const char *list, const struct ft_object *object);
 /* Has the interpreter in this object report its functions, once it starts. */
 void ft_python_follow(struct trace *trace, const struct ft_object *interpreter);
 
-/* Applies @mark to the Python functions that are open on this thread. */
-void ft_python_mark(void (*mark)(struct trace_function *));
+/* java.c */
+
+/* Has the JVM in this object report the program's methods, once it starts. */
+void ft_java_follow(struct trace *trace, const struct ft_object *jvm);
+
+/* calls.c */
+
+/* A call inside another of the same function counts towards that. @key pairs the two reports. */
+void ft_calls_enter(const struct trace *trace, struct trace_function *function, const void *key);
+void ft_calls_leave(const struct trace *trace, const void *key, bool raised);
+
+/* Applies @mark to the functions that are open on this thread. */
+void ft_calls_mark(void (*mark)(struct trace_function *));
 
 #endif

@@ -17,15 +17,18 @@ Exit status: 0 no leak within the stated bound, 1 leak, 2 bad input, 3 inconclus
 """
 
 import argparse
+import contextlib
 import dataclasses
 import datetime
 import json
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fixedtime import judge_options, policy
 from fixedtime.errors import UserError
+from fixedtime.files import replacing
 from fixedtime.measure import options
 from fixedtime.measure.masking import PLACEHOLDER
 
@@ -48,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--until",
         choices=options.ENDS,
-        help="what ends a request's time (default first-byte)",
+        help="time only this (default: judge each interim reply, the first byte and the last)",
     )
     group = parser.add_argument_group("observers who send two requests")
     group.add_argument(
@@ -77,12 +80,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     judge_options.add_options(parser)
     parser.add_argument("--record", metavar="JSON", help="also write the JSON to this file")
     parser.add_argument("--save", metavar="CSV", help="keep the samples, for analyze")
+    parser.add_argument("--report", metavar="HTML", help="also write the page that protect writes")
 
 
 def run(args: argparse.Namespace) -> int:
     from fixedtime.measure import record
     from fixedtime.measure.run import Measurement
 
+    if args.report:  # the page is made to be passed on, and the classes may be secrets
+        args.names = args.names or ["first", "second"]
     measurement = Measurement(args, _check_options(args))
     started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     if args.profile:
@@ -97,11 +103,16 @@ def run(args: argparse.Namespace) -> int:
         result.notes.extend(record.comparison_notes(before, result))
         whole["before"] = record.as_record(before)
     text = json.dumps(record.as_record(result) | whole, indent=2)
-    if args.record:
-        Path(args.record).write_text(text + "\n")
-    _write_files(args, before, result)
-    print(text if args.json else record.as_text(result, bool(args.url)))
-    return result.worst.judgement.verdict.exit_status
+    print(text if args.json else record.as_text(result, bool(args.url)), flush=True)
+    has_failed = False
+    for name, write in _writers(args, before, result, whole, text):
+        try:
+            with _draft(Path(name)) as draft:
+                write(draft)
+        except UserError as error:
+            print(f"fixedtime: {error}", file=sys.stderr)
+            has_failed = True
+    return result.worst.judgement.verdict.exit_status or 2 * has_failed
 
 
 def _check_options(args: argparse.Namespace) -> float | None:
@@ -120,26 +131,53 @@ def _check_options(args: argparse.Namespace) -> float | None:
         if not args.command:
             raise UserError("--policy protects a server that measure starts; give it after --")
         policy.load(args.policy, need_budgets=not args.profile)
-    for option in ("record", "save"):
+    for option in ("record", "save", "report"):
         if path := getattr(args, option):
             judge_options.check_writable(f"--{option}", path)
     return judge_options.check_options(args)
 
 
-def _write_files(args: argparse.Namespace, before: "Run | None", result: "Run") -> None:
+def _draft(path: Path) -> contextlib.AbstractContextManager[Path]:
+    is_stream = (path.exists() and not path.is_file()) or path.parent == Path("/dev")
+    return contextlib.nullcontext(path) if is_stream else replacing(path)
+
+
+def _writers(
+    args: argparse.Namespace, before: "Run | None", result: "Run", whole: dict[str, Any], text: str
+) -> Iterator[tuple[str, Callable[[Path], object]]]:
+    """Each file that was asked for, and what writes it."""
     from fixedtime import timings
 
     view = result.worst
+    if args.record:
+        yield args.record, lambda path: path.write_text(text + "\n")
     if args.save:
         # A pair's gaps have a sign, and a file's times have none. The shift stays as it is.
         ns = view.timings.ns - min(view.timings.ns.min(), 0)
-        timings.write(args.save, dataclasses.replace(view.timings, ns=ns))
+        yield args.save, lambda path: timings.write(path, dataclasses.replace(view.timings, ns=ns))
+    if args.report:
+        yield args.report, lambda path: path.write_text(_page(args, before, result, whole), "utf-8")
     if args.plot:
         from fixedtime import plot
 
         if before:
             old = before.views[result.views.index(view)]
             rows = (old.timings, old.judgement), (view.timings, view.judgement)
-            plot.plot_before_after(args.plot, *rows)
+            yield args.plot, lambda path: plot.plot_before_after(path, *rows)
         else:
-            plot.plot(args.plot, view.timings, view.judgement)
+            yield args.plot, lambda path: plot.plot(path, view.timings, view.judgement)
+
+
+def _page(
+    args: argparse.Namespace, before: "Run | None", result: "Run", setting: dict[str, Any]
+) -> str:
+    from fixedtime.protect import page
+    from fixedtime.protect.candidates import Candidate
+    from fixedtime.protect.outcome import Attempt, Measured, Outcome
+
+    bound_ns = result.worst.judgement.required_bound_ns
+    outcome = Outcome(Measured(before or result), bound_ns, is_check=True)
+    if before:
+        outcome.attempts.append(Attempt(Candidate(args.policy, ""), after=Measured(result)))
+    described = result.protection.as_record()["policy"]
+    return page.render(outcome, args, setting, {"Policy": described and described["text"]})

@@ -10,10 +10,13 @@ server, which protect starts and stops, and a bystander watches it too.
   fixedtime protect --classes alice bobby --names known unknown \\
       --url http://127.0.0.1:8080/ --user '{}:wrong' -- nginx -c /srv/test.conf
 
+Where no hook fits an HTTP server, as with Go, Node.js and PHP, or with --front,
+protect puts nginx in front of it, and also writes fixedtime-nginx.conf. For a
+protocol that needs a real client, --client names the command to time.
+
 CMD also runs UNPROTECTED, so use a test instance and test keys. No service is
 changed without --enable. The report calls the classes "first" and "second"
-unless --names is given. Go and Node.js cannot be hooked: for those, the report
-points to the nginx module.
+unless --names is given.
 
 Exit status: 0 no leak within the stated bound, 1 a leak is left, 2 bad input,
 3 inconclusive.
@@ -27,7 +30,8 @@ import os
 import signal
 import stat
 import sys
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from fixedtime.errors import UserError
 from fixedtime.find.options import add_tracing_options
@@ -37,6 +41,7 @@ from fixedtime.units import parse_time
 
 if TYPE_CHECKING:
     from fixedtime.protect.outcome import Outcome
+    from fixedtime.protect.outputs import Writer
 
 POLICY_OPENINGS = {
     "no leak": "no leak showed under it",
@@ -50,6 +55,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser, None, "samples of each class for the verdict (default: enough for the bound)"
     )
     add_tracing_options(parser)
+    parser.add_argument(
+        "--front", action="store_true", help="try no hook, and put nginx in front of the server"
+    )
     group = parser.add_argument_group("what is written")
     group.add_argument(
         "--policy", default="fixedtime.ini", metavar="FILE", help="default %(default)s"
@@ -83,13 +91,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=50,
         metavar="PERCENT",
-        help="added to the slowest profiled call (default %(default)s)",
+        help="added to the profiled budget (default %(default)s)",
     )
     group.add_argument(
-        "--tries", type=int, default=3, metavar="N", help="policies to try (default %(default)s)"
+        "--tries", type=int, default=3, metavar="N", help="hooks to try (default %(default)s)"
     )
     group.add_argument(
-        "--until", choices=options.ENDS, help="what ends a request's time (default first-byte)"
+        "--until", choices=options.ENDS, help="time only this (default: judge every moment)"
     )
     group.add_argument(
         "--no-pin", action="store_true", help="let a command use every CPU, which adds noise"
@@ -107,13 +115,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from fixedtime.judge import Verdict
     from fixedtime.measure import record
-    from fixedtime.protect import outputs, page, summary
+    from fixedtime.protect import front, outputs
     from fixedtime.protect.steps import Steps
 
     _check_options(args)
     bound_ns = parse_time(args.bound, "--bound") if args.bound is not None else None
     seconds = parse_time(args.max_time, "--max-time") / 1e9 if args.max_time is not None else None
     paths = {"--policy": args.policy, "--report": args.report, "--record": args.record}
+    if args.front:
+        front.installed()
+        paths["--front"] = front.CONFIGURATION
     outputs.check(paths, args.force)
     # The classes are secrets as often as not, and the report is made to be passed on.
     args.names = args.names or ["first", "second"]
@@ -124,24 +135,47 @@ def run(args: argparse.Namespace) -> int:
     started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     outcome = Steps(args, bound_ns, seconds).take()
 
-    setting, text = record.setting(args, started), _policy_text(outcome, started)
-    policy = text and outputs.write(args.policy, text, args.force)
-    if policy:  # the library refuses a policy that others can write
-        os.chmod(policy, stat.S_IMODE(os.stat(policy).st_mode) & ~0o022)
-    report = outputs.write(args.report, page.render(outcome, args, setting, text), args.force)
-    figures = json.dumps(summary.as_record(outcome, args, policy) | setting, indent=2)
-    written = [policy, report, args.record and outputs.write(args.record, figures, args.force)]
-    print(
-        f"wrote {', '.join(filter(None, written))}{'' if policy else '; no policy'}\n",
-        file=sys.stderr,
-    )
-    print(figures if args.json else summary.as_text(outcome, args), flush=True)
+    writer = outputs.Writer(args.force)
+    policy = _deliver(outcome, args, record.setting(args, started), writer)
 
-    if args.enable and policy and outcome.last.verdict == Verdict.NO_LEAK:
-        return _enable(args.enable, policy)
+    if outcome.stop_status:
+        return outcome.stop_status
+    is_hooked = outcome.chosen and not outcome.chosen.candidate.front
+    if args.enable and policy and is_hooked and outcome.last.verdict == Verdict.NO_LEAK:
+        return _enable(args.enable, policy) or 2 * writer.has_failed
     if args.enable:
-        print(f"fixedtime: {args.enable} is unchanged, as no leak was closed", file=sys.stderr)
-    return outcome.last.verdict.exit_status
+        print(f"fixedtime: {args.enable} is unchanged, as no hook closed a leak", file=sys.stderr)
+    return outcome.last.verdict.exit_status or 2 * writer.has_failed
+
+
+def _deliver(
+    outcome: "Outcome", args: argparse.Namespace, setting: dict[str, Any], writer: "Writer"
+) -> str | None:
+    """Prints the verdict before the slow and large files. Returns the policy's path."""
+    from fixedtime.protect import front, page, summary
+
+    policy = text = configuration = None
+    if chosen := outcome.chosen:
+        state = POLICY_OPENINGS[outcome.last.verdict]
+        opening = f'# By "fixedtime protect", {setting["started"]}: {state}.\n'
+        text = opening + chosen.policy
+        if policy := writer.write(args.policy, text, is_short=True):
+            # The library refuses a policy that others can write.
+            os.chmod(policy, stat.S_IMODE(os.stat(policy).st_mode) & ~0o022)
+        if nginx := chosen.candidate.front:
+            configuration = opening + nginx.configuration(Path(policy or args.policy), Path())
+            path = writer.write(front.CONFIGURATION, configuration, is_short=True)
+            outcome.configuration = path and os.path.abspath(path)
+    figures = json.dumps(summary.as_record(outcome, args, policy) | setting, indent=2)
+    print(file=sys.stderr)
+    print(figures if args.json else summary.as_text(outcome, args), flush=True)
+    if args.record:
+        writer.write(args.record, figures)
+    files = {"Policy": text, "nginx": configuration}
+    writer.write(args.report, page.render(outcome, args, setting, files))
+    written = ", ".join(writer.written) or "nothing"
+    print(f"\nwrote {written}{'' if policy else '; no policy'}", file=sys.stderr)
+    return policy
 
 
 def _check_options(args: argparse.Namespace) -> None:
@@ -152,7 +186,11 @@ def _check_options(args: argparse.Namespace) -> None:
 
     options.check_options(args)
     check_expectations(args)
-    if not args.command:
+    if args.front and not (args.url or "").startswith("http"):
+        raise UserError("--front holds HTTP replies; give an http:// or https:// --url")
+    if args.front and args.enable:
+        raise UserError("--enable hooks a service, and --front needs no hook; drop one")
+    if not args.command and not args.front:
         raise UserError("protect must start the server to trace it; give its command after --")
     if args.samples and args.samples < MIN_SAMPLES_WITH_BOUND:
         raise UserError(
@@ -173,13 +211,6 @@ def _check_options(args: argparse.Namespace) -> None:
         dropin.check_root("protect --enable")
         if Service.show(args.enable)["LoadState"] != "loaded":
             raise UserError(f'--enable {args.enable}: no such service; see "systemctl list-units"')
-
-
-def _policy_text(outcome: "Outcome", started: str) -> str | None:
-    if not outcome.chosen:
-        return None
-    state = POLICY_OPENINGS[outcome.last.verdict]
-    return f'# By "fixedtime protect", {started}: {state}.\n{outcome.chosen.policy}'
 
 
 def _enable(unit: str, policy: str) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-PYTHON = "python"
+PYTHON, JAVA = "python", "java"
 SYSTEM_FOLDERS = {
     f"{root}/{lib}" for root in ("", "/usr") for lib in ("lib", "lib64", "lib/x86_64-linux-gnu")
 }
@@ -19,7 +19,7 @@ SYSTEM_FOLDERS = {
 @dataclass(frozen=True, eq=False)
 class Function:
     index: int
-    library: str  # or the program's name, or PYTHON
+    library: str  # or the program's name, or PYTHON or JAVA
     symbol: str  # empty if stripped
     caller: int | None
     depth: int
@@ -51,8 +51,14 @@ class Function:
         return f"{place}{self.build_id}+{self.offset:#x}" if self.build_id else None
 
     @property
+    def can_hold_reply(self) -> bool:
+        return self.library != JAVA and not self.is_coroutine
+
+    @property
     def package(self) -> str:
-        """Its library, or the top of its Python module's name."""
+        """Its library, or the top of the name of its Python module or its Java package."""
+        if self.library == JAVA:
+            return ".".join(self.symbol.partition("#")[0].split(".")[:-1][:3])
         if self.library == PYTHON:
             return self.symbol.partition(":")[0].partition(".")[0]
         return self.library

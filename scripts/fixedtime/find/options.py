@@ -10,7 +10,7 @@ def add_tracing_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="LIBRARY",
-        help="also trace this library's unexported functions; under Python, trace it at all",
+        help="also trace this library's internals; under Python or Java, trace it at all",
     )
     parser.add_argument(
         "--skip",

@@ -63,7 +63,7 @@ class Finding:
     def needs_reply_held(self) -> bool:
         """Whether padding it would fail only for want of `until = reply`."""
         function = self.function
-        return self.warnings == [REPLIES] and not (function.waits or function.is_coroutine)
+        return self.warnings == [REPLIES] and not function.waits and function.can_hold_reply
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fixedtime.find.function import JAVA
 from fixedtime.find.rank import Finding, Ranking, Remainder, Suggestion
 from fixedtime.report import format_p, printable, table
 from fixedtime.units import format_time
@@ -150,6 +151,7 @@ def policy_lines(suggestions: Sequence[Suggestion]) -> list[str]:
     for number, suggestion in enumerate(suggestions, 1):
         function = suggestion.finding.function
         name = suggestion.preset or function.symbol.rpartition(":")[2] or function.label
+        name = name.rpartition(".")[2] if function.library == JAVA else name
         section = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("_-")[:40]
         lines.append(f"[{section}-{number}]" if len(suggestions) > 1 else f"[{section}]")
         hook = f"hook = {printable(function.hook or '')}"

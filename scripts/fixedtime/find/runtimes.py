@@ -9,8 +9,8 @@ from fixedtime.errors import UserError
 from fixedtime.launch import binaries
 
 NGINX = (
-    "To protect a service, put it behind nginx and hold its replies with "
-    "ngx_http_fixedtime_module; see nginx-module.md in the manual"
+    'To protect an HTTP service, "fixedtime protect --front" puts it behind nginx, '
+    "whose ngx_http_fixedtime_module holds its replies"
 )
 GO = (
     "is a Go program, whose stacks move, so its functions can be neither traced nor hooked. "

@@ -3,6 +3,7 @@
 
 import argparse
 import contextlib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,11 +13,10 @@ from fixedtime.find.trace import Trace
 from fixedtime.measure import options
 from fixedtime.measure.answers import Answers
 from fixedtime.measure.client import Client
-from fixedtime.measure.command import Command, CommandDied, find_program
+from fixedtime.measure.command import CommandDied, find_program
 from fixedtime.measure.loop import Sample, paired_order
 from fixedtime.measure.masking import PLACEHOLDER
-from fixedtime.measure.request import Request
-from fixedtime.measure.server import serving
+from fixedtime.measure.source import Source
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Search:
     answers: Answers
     traced: int
     too_brief: int
+    libraries: set[str]
 
 
 def search(args: argparse.Namespace, samples: int) -> Search:
@@ -43,34 +44,31 @@ def search(args: argparse.Namespace, samples: int) -> Search:
         _check_coverage(args, trace)
         functions = trace.collect(lambda index: answers.add(index, sample(index)), order, live)
 
-    ranking = rank.rank(functions, order, names, is_server=bool(args.url))
-    return Search(ranking, answers, len(functions), trace.too_brief)
+    ranking = rank.rank(functions, order, names, options.has_server(args))
+    return Search(ranking, answers, len(functions), trace.too_brief, trace.libraries())
 
 
 def _start(
     args: argparse.Namespace, stack: contextlib.ExitStack
 ) -> tuple[Trace, Callable[[int], Sample]]:
     """The table, and a function that takes one sample of a class."""
-    variants = [options.for_class(args, value) for value in args.classes]
-    if args.url:
-        requests = [
-            Request(v, "last-byte" if v.url.startswith("http") else "first-byte") for v in variants
-        ]
-        if requests[0].address != requests[1].address:
-            raise UserError("the classes name different hosts or ports; find traces one server")
-        trace = Trace(args.command, True, args.inside, args.skip)
-        stack.enter_context(serving(args.command, trace.environment(), requests[0]))
-        client = stack.enter_context(contextlib.closing(Client()))
-        client.await_upstream(requests[0])
-        client.check_silence(requests[0], 0)
-        return trace, lambda index: client.sample(requests[index])
+    source = Source(args, None)
+    trace = Trace(args.command, options.has_server(args), args.inside, args.skip)
+    if trace.is_server:
+        stack.enter_context(source.serving(args.command, trace.environment()))
+        if args.client:
+            takers = source.runners([os.environ] * 2)
+        else:
+            client = stack.enter_context(contextlib.closing(Client()))
+            client.check_silence(source.requests[0], 0)
+            takers = source.senders(client)
+        return trace, lambda index: takers[index]()
 
-    trace = Trace(args.command, False, args.inside, args.skip)
-    commands = [Command(variant, trace.environment()) for variant in variants]
+    runners = source.runners([trace.environment()] * 2)
 
     def take(index: int) -> Sample:
         try:
-            return commands[index].sample()
+            return runners[index]()
         except CommandDied as error:
             raise UserError(
                 f"{error}. If it does, it cannot be traced as it is (coroutines cannot); "

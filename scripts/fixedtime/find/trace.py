@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The command's side of the table in which traced processes count and time their calls."""
 
+import contextlib
 import ctypes
 import mmap
 import os
@@ -14,7 +15,8 @@ from numpy.typing import NDArray
 
 from fixedtime.errors import UserError
 from fixedtime.find import naming
-from fixedtime.find.function import PYTHON, Function, needs_path
+from fixedtime.find.function import JAVA, PYTHON, Function, needs_path
+from fixedtime.launch.runtimes import jar_path
 from fixedtime.measure.loop import random_order, with_progress
 from fixedtime.native import decode, library_path
 from fixedtime.system import layouts
@@ -52,7 +54,13 @@ class Trace:
         tracer = str(library_path("libfixedtime-trace.so"))
         if " " in tracer or ":" in tracer:
             raise UserError(f"{tracer}: LD_PRELOAD takes no space or colon; install it elsewhere")
-        return os.environ | {
+        java: dict[str, str] = {}
+        with contextlib.suppress(UserError):  # Java's part is optional
+            jar = jar_path("fixedtime-trace.jar")
+            java = {"FIXEDTIME_TRACE_JAVA": f"-javaagent:{jar}={jar}", "FIXEDTIME_TRACER": tracer}
+        return {
+            **os.environ,
+            **java,
             "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {tracer}".strip(),
             "FIXEDTIME_TRACE": f"/proc/{os.getpid()}/fd/{self.fd}",
         }
@@ -129,7 +137,7 @@ class Trace:
         name = self._text(row["name"])
         function = Function(
             index=index,
-            library=PYTHON,
+            library=JAVA if "#" in name else PYTHON,
             symbol=name.lstrip(naming.UNHOOKABLE + naming.STANDARD + naming.COROUTINE),
             is_hookable=not name.startswith(naming.UNHOOKABLE),
             caller=int(row["caller"]) - 1 if row["caller"] else None,

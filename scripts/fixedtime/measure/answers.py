@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from fixedtime.errors import UserError
+from fixedtime.measure.course import Course
 from fixedtime.measure.loop import Sample
 from fixedtime.report import printable
 
@@ -22,18 +23,29 @@ CSRF_FAILURE = re.compile(
     rb"|(missing|invalid|bad|expired) [cx]srf",
     re.IGNORECASE,
 )
+LOCKED_OUT = re.compile(
+    rb"too many (\w+ ){0,3}(attempts|failures|tries)|account (\w+ ){0,3}(locked|blocked)",
+    re.IGNORECASE,
+)
+FRESH_NAMES = "lift its limit on tries, or give each sample a fresh name with --class-lists"
 # Fewer refusals than this leave samples enough that did reach the code.
 TOLERATED_SHARE = 0.1
 
 
 class Answers:
-    def __init__(self, names: Sequence[str], expected: Sequence[str] = ()) -> None:
+    def __init__(
+        self, names: Sequence[str], expected: Sequence[str] = (), courses: Sequence[Course] = ()
+    ) -> None:
+        """`courses` may go on from an earlier measurement of the same server."""
         self.names, self.expected = names, expected
+        self.courses = courses or [Course() for _ in names]
         self.outcomes = [collections.Counter[str]() for _ in names]
         self.sizes = [collections.Counter[int]() for _ in names]
         self.latest: list[bytes] = [b""] * len(names)
 
     def check(self, index: int, sample: Sample) -> None:
+        """For every reply, also one that is not counted."""
+        self.courses[index].add(sample)
         if self.expected and not any(_is(sample, status) for status in self.expected):
             said = f" ({sample.head[:80]!r})" if sample.head else ""
             raise UserError(
@@ -64,6 +76,22 @@ class Answers:
                     f"{who} got {outcome} in {refused[outcome]:,} of {seen.total():,} samples, so "
                     "it seems never to have reached the code; correct the input, or pass "
                     f"--expect {outcome.split()[-1]} if that is the code's own answer"
+                )
+            if not self.expected and (words := LOCKED_OUT.search(body)):
+                return (
+                    f'{who} was told "{words[0].decode()}", so the login seems to have locked it '
+                    f"out; {FRESH_NAMES}, or name the code's own status with --expect"
+                )
+        return self.change()
+
+    def change(self, of_time: bool = False) -> str | None:
+        for name, course in zip(self.names, self.courses, strict=True):
+            if change := course.change_of_time() if of_time else course.change_of_reply():
+                return (
+                    f'class "{printable(name)}": {change}, so the later samples say nothing of the '
+                    f"first; if the login locks accounts out, {FRESH_NAMES}"
+                    + "; otherwise measure a warm server on an idle machine"
+                    * of_time
                 )
         return None
 

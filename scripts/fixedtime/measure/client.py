@@ -2,35 +2,23 @@
 """Sends requests and times their replies, alone or two at once."""
 
 import contextlib
-import http.client
 import re
 import select
 import ssl
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, cast
+
+import h11
 
 from fixedtime.errors import UserError
 from fixedtime.measure import form
 from fixedtime.measure.connection import BUFFER_SIZE, Connection
 from fixedtime.measure.loop import Sample
-from fixedtime.measure.request import Request
+from fixedtime.measure.reply import Ending, Reply, read_bare, read_http
+from fixedtime.measure.request import Message, Request
 
-KEPT_BYTES = 1 << 20
 SILENCE_SECONDS = 0.2
-
-
-@dataclass(frozen=True)
-class Reply:
-    sample: Sample
-    sent_ns: int
-    set_cookies: list[str]
-    keeps_connection: bool
-
-    @property
-    def arrived_ns(self) -> int:
-        return self.sent_ns + self.sample.ns
+WARM_UP, WARM_UP_SECONDS = 12, 2
 
 
 class Client:
@@ -38,19 +26,23 @@ class Client:
 
     def __init__(self) -> None:
         self.connections: dict[tuple[tuple[str, int], str, bool], Connection] = {}
-        self.replies_in_pieces = False
+        self.ending = Ending()
 
     def close(self) -> None:
         while self.connections:
             self.connections.popitem()[1].socket.close()
 
-    def sample(self, request: Request) -> Sample:
+    def sample(self, request: Request, hears_out: bool = False) -> Sample:
         with _explained(request):
             if request.until == "handshake":
                 with _opened(request) as (connection, ns):
                     connection.flush()
                     return Sample(ns, "handshake done")
-            return self._exchange(request, self._message(request)).sample
+            sample = self._exchange(request, self._message(request), hears_out).sample
+        # What was timed may have been a greeting that is slow to come.
+        if hears_out and sample.ns > 1e8:
+            self.check_silence(request, sample.ns)
+        return sample
 
     def together(self, first: Request, second: Request, delay_s: float | None) -> list[Reply]:
         """Sends on two new connections: at once, or the second after a delay.
@@ -61,32 +53,39 @@ class Client:
             messages = [self._message(request, close=True) for request in (first, second)]
             self.close()
             one, _ = stack.enter_context(_opened(first))
-            one.queue(messages[0])
+            one.queue(messages[0].data)
             # Such a server shakes the second hand only once it has answered the first request.
             opens_late = delay_s is not None and second.tls
             if opens_late:
                 _send(one, delay_s)
             with _explained(second):
                 other, handshake_ns = stack.enter_context(_opened(second))
-            other.queue(messages[1])
+            other.queue(messages[1].data)
             if not opens_late:
                 _send(one, delay_s)
             other.send()
-            replies = self._as_they_come({one: first, other: second})
+            replies = self._as_they_come({one: (first, messages[0]), other: (second, messages[1])})
         last = replies[other]
         if opens_late:
-            sample = last.sample._replace(ns=last.sample.ns + handshake_ns)
-            last = Reply(sample, last.sent_ns - handshake_ns, [], False)
+            moments = {name: ns + handshake_ns for name, ns in (last.sample.moments or {}).items()}
+            sample = last.sample._replace(ns=last.sample.ns + handshake_ns, moments=moments)
+            last = Reply(sample, last.sent_ns - handshake_ns)
         return [replies[one], last]
 
-    def await_upstream(self, request: Request) -> None:
-        """A proxy that was started with its workers listens before they do."""
-        deadline = time.monotonic() + request.timeout_ms / 1000
-        probe = request.form or request
-        while request.is_http and time.monotonic() < deadline:
-            if self.sample(probe).outcome not in ("HTTP 502", "HTTP 503"):
-                return
-            time.sleep(SILENCE_SECONDS)
+    def warm_up(self, get: Request, start_seconds: float) -> None:
+        """Wakes a new server's workers by a GET of neither class, which uses up no login's tries.
+
+        A proxy that was started with its workers listens before they do.
+        """
+        deadline, left = time.monotonic() + start_seconds, WARM_UP
+        get.timeout_ms = int(start_seconds * 1000)
+        with contextlib.suppress(UserError):  # the classes' own requests will tell what is wrong
+            while left and time.monotonic() < deadline:
+                if self.sample(get).outcome in ("HTTP 502", "HTTP 503"):
+                    time.sleep(SILENCE_SECONDS)
+                else:
+                    deadline, left = min(deadline, time.monotonic() + WARM_UP_SECONDS), left - 1
+                self.close()
 
     def check_silence(self, request: Request, reply_ns: int) -> None:
         """Refuses a server that speaks unasked, since those words would be timed as its reply."""
@@ -103,10 +102,10 @@ class Client:
                 f"be timed in place of the reply; wait for {mend}"
             )
 
-    def _message(self, request: Request, close: bool = False) -> bytes:
+    def _message(self, request: Request, close: bool = False) -> Message:
         if not request.form:
             return request.render({}, None, close) if close else request.message
-        page = self._exchange(request.form, request.form.message, timed=False)
+        page = self._exchange(request.form, request.form.message)
         # A redirect may well set the cookies, but it has no form.
         if not re.match("HTTP [23]", page.sample.outcome) and not page.set_cookies:
             raise UserError(
@@ -116,7 +115,7 @@ class Client:
         jar, name = form.cookies(page.set_cookies), request.args.csrf
         return request.render(jar, form.token(name, page.sample.head, jar) if name else None, close)
 
-    def _exchange(self, request: Request, message: bytes, timed: bool = True) -> Reply:
+    def _exchange(self, request: Request, message: Message, hears_out: bool = False) -> Reply:
         key = request.address, request.server_name, bool(request.tls)
         connection = self.connections.pop(key, None)
         if connection and connection.is_stale():
@@ -125,27 +124,36 @@ class Client:
         connection = connection or _open(request)[0]
         reply = None
         try:
-            connection.queue(message)
-            reply = _read_reply(connection, request)
+            connection.queue(message.data)
+            reply = self._read(connection, request, message, hears_out)
         finally:
             if reply and reply.keeps_connection:
                 self.connections[key] = connection
             else:
                 connection.socket.close()
-        self.replies_in_pieces |= timed and connection.first_ns != connection.latest_ns
         return reply
 
-    def _as_they_come(self, waiting: dict[Connection, Request]) -> dict[Connection, Reply]:
+    def _read(
+        self, connection: Connection, request: Request, message: Message, hears_out: bool = False
+    ) -> Reply:
+        if message.head:
+            return read_http(connection, request, message.head)
+        return read_bare(connection, request, self.ending, hears_out)
+
+    def _as_they_come(
+        self, waiting: dict[Connection, tuple[Request, Message]]
+    ) -> dict[Connection, Reply]:
         """The kernel stamps a read with its latest packet, so no reply may wait for the other."""
         replies = {}
         while waiting:
-            patience = max(request.timeout_ms for request in waiting.values()) / 1000
+            patience = max(request.timeout_ms for request, _ in waiting.values()) / 1000
             ready = select.select(list(waiting), [], [], patience)[0]
             if not ready:
                 raise TimeoutError
             for connection in ready:
-                with _explained(request := waiting.pop(connection)):
-                    replies[connection] = _read_reply(connection, request)
+                request, message = waiting.pop(connection)
+                with _explained(request):
+                    replies[connection] = self._read(connection, request, message)
                 connection.socket.close()
         return replies
 
@@ -162,8 +170,8 @@ def _explained(request: Request) -> Iterator[None]:
         cause = f"no full answer in {request.timeout_ms} ms; raise --timeout"
     except OSError as error:
         cause = f"{error.strerror or error}; check that the service runs there"
-    except http.client.HTTPException as error:
-        cause = f"the reply is not HTTP ({error!r:.80}); check the scheme and the port"
+    except h11.RemoteProtocolError as error:
+        cause = f"the reply is not HTTP ({error!s:.80}); check the scheme and the port"
     else:
         return
     raise UserError(f"{request.where}: {cause}")
@@ -209,28 +217,3 @@ def _send(connection: Connection, delay_s: float | None) -> None:
     connection.send()
     if delay_s:
         time.sleep(delay_s)
-
-
-def _read_reply(connection: Connection, request: Request) -> Reply:
-    deadline = time.monotonic() + request.timeout_ms / 1000
-    response, read = None, connection.read
-    if request.is_http:
-        response = http.client.HTTPResponse(cast(Any, connection), method=request.method)
-        response.begin()
-        read = response.read1
-    size, head = 0, b""
-    while data := read(BUFFER_SIZE):
-        size += len(data)
-        head += data[: KEPT_BYTES - len(head)]
-        if not response and request.until == "first-byte":
-            break
-        if time.monotonic() > deadline:
-            raise TimeoutError
-    ns = connection.latest_ns if request.until == "last-byte" else connection.first_ns or 0
-    if response:
-        sample = Sample(ns, f"HTTP {response.status}", size, head)
-        cookies = response.headers.get_all("Set-Cookie", [])
-        return Reply(sample, connection.sent_ns, cookies, not response.will_close)
-    code = re.match(rb"[1-5]\d\d(?=[ -])", head)  # as in SMTP and FTP
-    outcome = f"reply {code[0].decode()}" if code else "reply" if size else "closed"
-    return Reply(Sample(ns, outcome, size, head), connection.sent_ns, [], False)

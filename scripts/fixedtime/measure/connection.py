@@ -6,20 +6,18 @@ TLS runs on memory buffers, so the client's own cryptography is never timed.
 
 import ctypes
 import errno
-import io
 import os
 import select
 import socket
 import ssl
 import time
-from typing import Any
 
 from fixedtime.measure.loop import sampler
 
 BUFFER_SIZE = 1 << 16
 
 
-class Connection(io.RawIOBase):
+class Connection:
     """`queue` a request and then read: the first read sends it."""
 
     def __init__(self, address: tuple[str, int], timeout_ms: int) -> None:
@@ -31,7 +29,6 @@ class Connection(io.RawIOBase):
         self.incoming, self.outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self.buffer = ctypes.create_string_buffer(BUFFER_SIZE)
         self.times = (ctypes.c_int64 * 2)()
-        self.first_ns: int | None = None  # from the request to the first byte of its reply
 
     @property
     def latest_ns(self) -> int:
@@ -64,7 +61,6 @@ class Connection(io.RawIOBase):
     def queue(self, request: bytes) -> None:
         self.flush()
         (self.tls or self.outgoing).write(request)
-        self.first_ns = None
 
     def send(self) -> None:
         """Sends the queued request now, and leaves its reply for later."""
@@ -80,37 +76,25 @@ class Connection(io.RawIOBase):
 
     def unasked(self, deadline: float) -> bytes:
         """What arrives, untimed, before a deadline on the monotonic clock."""
-        while (data := self._take(BUFFER_SIZE)) is None:
+        while (data := self._take()) is None:
             self.flush()
             if not select.select([self], [], [], max(deadline - time.monotonic(), 0))[0]:
                 return b""
             self._exchange()
         return data
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while (data := self._take(len(buffer))) is None:
+    def read(self) -> bytes:
+        """What comes next, or nothing at the end of the stream."""
+        while (data := self._take()) is None:
             self._exchange()
-        if self.first_ns is None:
-            self.first_ns = self.latest_ns
-        buffer[: len(data)] = data
-        return len(data)
+        return data
 
-    def makefile(self, _mode: str) -> io.BufferedReader:
-        """For http.client. Closing the result leaves the connection open."""
-        return io.BufferedReader(self, BUFFER_SIZE)
-
-    def close(self) -> None:
-        pass
-
-    def _take(self, size: int) -> bytes | None:
+    def _take(self) -> bytes | None:
         """What has arrived: nothing at the end of the stream, and None if more must come."""
         if not self.tls:
-            return self.incoming.read(size) or (b"" if self.incoming.eof else None)
+            return self.incoming.read() or (b"" if self.incoming.eof else None)
         try:
-            return self.tls.read(size)
+            return self.tls.read(BUFFER_SIZE)
         except ssl.SSLWantReadError:
             return None
         except (ssl.SSLEOFError, ssl.SSLZeroReturnError):

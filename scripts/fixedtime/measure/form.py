@@ -23,9 +23,9 @@ class _Fields(HTMLParser):
             self.values.setdefault(name, value)
 
 
-def cookies(set_cookie_lines: Iterable[str]) -> dict[str, str]:
+def cookies(set_cookie_lines: Iterable[bytes]) -> dict[str, str]:
     """Their scope does not matter: they go back once, to the server that has just set them."""
-    pairs = (os.fsdecode(line.encode("latin-1")).partition(";")[0] for line in set_cookie_lines)
+    pairs = (os.fsdecode(line).partition(";")[0] for line in set_cookie_lines)
     return dict(pair.strip().partition("=")[::2] for pair in pairs if "=" in pair)
 
 

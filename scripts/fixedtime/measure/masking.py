@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: MIT
 """Describes what was measured without the secrets in it, so that a record can be passed on.
 
-Of a request only names and placeholders are kept. A command's words are kept
-unless their names suggest a secret.
+Of a request only names and placeholders are kept. Of a command, so are the
+program and the files that it names.
 """
 
 import argparse
+import itertools
 import json
 import os
 import re
@@ -23,7 +24,8 @@ SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 FORM = re.compile(r"[\w.%\[\]-]+=(?!=*$)[^&\n]*(&[\w.%\[\]-]+=[^&\n]*)*")
-SETTING = re.compile(r"""([\w.-]+)(=|: |(?<=[\w]) +)("[^"]*"|'[^']*'|[^\s&;]+)""")
+FIELD = re.compile(r"(?<![\w-])(--?[\w-]++|\w++(?==))[= ](?=(\S*))")
+OPTION = re.compile(r"--[a-z][a-z0-9_.-]{0,40}(=|$)|-[a-zA-Z]|[A-Z_][A-Z0-9_]{0,40}=(?!=*$)")
 
 
 def mask(value: str) -> str:
@@ -37,15 +39,15 @@ def url(text: str) -> str:
 
 
 def command(words: list[str]) -> list[str]:
-    """Masks NAME=VALUE, --NAME VALUE and the password of a URL, also inside a shell's script."""
-    masked = []
-    for before, word in zip(["", *words], words, strict=False):
-        if re.fullmatch(r"--?[\w-]+", before) and _is_secret_option(before) and word[:1] != "-":
-            word = mask(word)
-        elif before in ("-u", "--user") and ":" in word:
-            word = _user(word)
-        word = re.sub(r"(://[^/:@\s]*:)([^/@\s]+)@", lambda m: f"{m[1]}{mask(m[2])}@", word)
-        masked.append(SETTING.sub(_setting, word))
+    """Any argument may be a secret, so a word is kept only as far as it is known to be none."""
+    masked = words[:1]
+    for before, word in itertools.pairwise(words):
+        is_value = before.startswith("-") and "=" not in before and _is_secret_option(before)
+        option = OPTION.match(word)
+        name = option[0] if option and not (is_value and not word.startswith("--")) else ""
+        rest = word.removeprefix(name)
+        is_secret = _is_secret_option(name) if name else is_value
+        masked.append(name + (rest if os.path.exists(rest) and not is_secret else mask(rest)))
     return masked
 
 
@@ -76,7 +78,7 @@ def request(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def classes_are_secret(args: argparse.Namespace) -> bool:
-    """Whether a request's placeholder stands where a password or a token does."""
+    """Whether the placeholder stands where a password or a token does."""
     return any(PLACEHOLDER in value and SECRET_NAME.search(name) for name, value in _fields(args))
 
 
@@ -84,19 +86,14 @@ def _fields(args: argparse.Namespace) -> Iterator[tuple[str, str]]:
     yield "password", (args.user or "").partition(":")[2]
     yield "cookie", ";".join(args.cookie or [])
     yield from (line.partition(":")[::2] for line in args.header or [])
+    words = " ".join(args.client or ([] if args.url else args.command))
+    yield from filter(lambda field: _is_secret_option(field[0]), FIELD.findall(words))
     for text in ((args.url or "").partition("?")[2], args.data or ""):
         yield from re.findall(r'([\w.%\[\]-]+)"?\s*[=: ]\s*("[^"]*"|[^&,\s]*)', text)
 
 
 def _is_secret_option(name: str) -> bool:
     return bool(SECRET_NAME.search(name)) and not name.lower().endswith(("file", "path", "dir"))
-
-
-def _setting(match: re.Match[str]) -> str:
-    name, mark, value = match.groups()
-    if mark.isspace() and not name.startswith("-"):
-        return name + mark + SETTING.sub(_setting, value)
-    return name + mark + (mask(value) if _is_secret_option(name) else SETTING.sub(_setting, value))
 
 
 def _user(text: str) -> str:

@@ -1,21 +1,24 @@
 # SPDX-License-Identifier: MIT
 """Who watches the two classes: their sender, a bystander, or the sender of a pair."""
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fixedtime.measure import moments
 from fixedtime.measure.answers import Answers
 from fixedtime.measure.client import Client
 from fixedtime.measure.loop import Sample, paired_order, random_order, with_progress
+from fixedtime.measure.moments import Moments
 from fixedtime.measure.request import Request
+from fixedtime.measure.source import Source, Taker
 from fixedtime.report import printable
 from fixedtime.timings import Timings
 from fixedtime.units import format_time
 
-WARM_UP = 10
+PILOT = 10  # samples of each class, from which the bystander's delay is chosen
 # By default the bystander comes a tenth of the way through the slower class, or by this time.
 LONGEST_DELAY_NS = 1e6
 
@@ -26,27 +29,20 @@ class Observer:
     name = "requester"
     sees = "its own time"
 
-    def __init__(self, takers: Sequence[Callable[[], Sample]], answers: Answers) -> None:
+    def __init__(self, takers: Sequence[Taker], answers: Answers) -> None:
         self.takers, self.answers = takers, answers
-        self.slower_ns = 0.0
 
-    def warm_up(self, samples: int) -> None:
-        times: list[list[int]] = [[], []]
-        for index in random_order(min(WARM_UP, samples)).tolist():
-            sample = self.takers[index]()
-            self.answers.check(index, sample)
-            times[index].append(sample.ns)
-        self.slower_ns = float(max(np.median(each) for each in times))
+    def collect(self, samples: int, label: str, in_pairs: bool = False) -> dict[str, Timings]:
+        """By moment. No sample is thrown away to warm up: the first may be the only true ones."""
+        order, table = paired_order(samples) if in_pairs else random_order(samples), moments.Table()
+        for index in with_progress(order, label):
+            table.add(self.take(index))
+        return table.timings(self.answers.names, order)
 
-    def collect(self, samples: int, label: str, in_pairs: bool = False) -> Timings:
-        order = paired_order(samples) if in_pairs else random_order(samples)
-        ns = np.fromiter(map(self.take, with_progress(order, label)), float, len(order))
-        return Timings(tuple(self.answers.names), order, ns)
-
-    def take(self, index: int) -> int:
+    def take(self, index: int) -> Moments:
         sample = self.takers[index]()
         self.answers.add(index, sample)
-        return sample.ns
+        return _moments(sample)
 
     def doubt(self) -> str | None:
         return self.answers.doubt()
@@ -58,10 +54,14 @@ class Observer:
         return {}
 
 
+def _moments(sample: Sample) -> Moments:
+    return sample.moments or {moments.END: sample.ns}
+
+
 class _Concurrent(Observer):
-    def __init__(self, client: Client, requests: Sequence[Request], answers: Answers) -> None:
-        super().__init__([functools.partial(client.sample, r) for r in requests], answers)
-        self.client, self.requests = client, requests
+    def __init__(self, client: Client, source: Source, answers: Answers) -> None:
+        super().__init__(source.senders(client), answers)
+        self.client, self.source = client, source
 
 
 class Bystander(_Concurrent):
@@ -69,34 +69,39 @@ class Bystander(_Concurrent):
     sees = "the time of its own GET, sent just after each class's request"
 
     def __init__(
-        self,
-        client: Client,
-        requests: Sequence[Request],
-        answers: Answers,
-        get: Request,
-        delay_ns: float | None,
+        self, client: Client, source: Source, answers: Answers, get: Request, delay_ns: float | None
     ) -> None:
-        super().__init__(client, requests, answers)
-        self.get, self.given_delay_ns = get, delay_ns
+        super().__init__(client, source, answers)
+        self.get, self.delay_ns = get, delay_ns or 0.0
         if not get.is_http:
             self.sees = "the time of its own message, sent just after each class's"
         self.own_answers = Answers(["the bystander"])
         self.requester_ns: list[int] = []
-        self.overlaps = [0, 0]
+        self.overlaps, self.slower_ns = [0, 0], 0.0
 
-    @property
-    def delay_ns(self) -> float:
-        return self.given_delay_ns or min(self.slower_ns / 10, LONGEST_DELAY_NS)
+    def collect(self, samples: int, label: str, in_pairs: bool = False) -> dict[str, Timings]:
+        if not self.delay_ns:
+            order = random_order(min(PILOT, samples))
+            slower_ns = _slower_ns(order, list(map(self._alone, order.tolist())))
+            self.delay_ns = min(slower_ns / 10, LONGEST_DELAY_NS)
+        timings = super().collect(samples, label, in_pairs)
+        self.slower_ns = _slower_ns(next(iter(timings.values())).classes, self.requester_ns)
+        return timings
 
-    def take(self, index: int) -> int:
+    def _alone(self, index: int) -> int:
+        self.answers.check(index, sample := self.takers[index]())
+        self.client.close()
+        return sample.ns
+
+    def take(self, index: int) -> Moments:
         # A sleep cannot be much shorter than the kernel's timer slack of 50 µs.
         delay_s = self.delay_ns / 1e9 if self.delay_ns > 50_000 else 0.0
-        own, other = self.client.together(self.requests[index], self.get, delay_s)
+        own, other = self.client.together(self.source.request(index), self.get, delay_s)
         self.answers.add(index, own.sample)
         self.own_answers.add(0, other.sample)
         self.requester_ns.append(own.sample.ns)
         self.overlaps[index] += other.sent_ns < own.arrived_ns
-        return other.sample.ns
+        return _moments(other.sample)
 
     def doubt(self) -> str | None:
         # One who asks for a delay past the reply looks for work that follows it.
@@ -121,23 +126,32 @@ class Bystander(_Concurrent):
         }
 
 
+def _slower_ns(order: NDArray[np.uint8], ns: Sequence[int]) -> float:
+    return float(max(np.median(np.array(ns)[order == index]) for index in (0, 1)))
+
+
 class Pair(_Concurrent):
     """A sample's class is that of the request sent first. Its sign is the order of the replies."""
 
     name = "pair"
     sees = "from the reply to the class sent first until the reply to the other"
 
-    def __init__(self, client: Client, requests: Sequence[Request], answers: Answers) -> None:
-        super().__init__(client, requests, answers)
+    def __init__(self, client: Client, source: Source, answers: Answers) -> None:
+        super().__init__(client, source, answers)
         self.overtaken = [0, 0]
 
-    def take(self, index: int) -> int:
-        first, second = self.client.together(self.requests[index], self.requests[1 - index], None)
+    def take(self, index: int) -> Moments:
+        requests = self.source.request(index), self.source.request(1 - index)
+        first, second = self.client.together(*requests, None)
         self.answers.add(index, first.sample)
         self.answers.add(1 - index, second.sample)
-        gap_ns = second.arrived_ns - first.arrived_ns
-        self.overtaken[index] += gap_ns < 0
-        return gap_ns
+        self.overtaken[index] += second.arrived_ns < first.arrived_ns
+        one, other = _moments(first.sample), _moments(second.sample)
+        lead_ns = second.sent_ns - first.sent_ns
+        return {
+            name: lead_ns + moments.at(other, name) - moments.at(one, name)
+            for name in {**one, **other}
+        }
 
     def lines(self) -> Iterator[str]:
         yield from super().lines()

@@ -3,10 +3,11 @@
 
 import contextlib
 import os
+import re
 import socket
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,9 @@ from fixedtime.errors import UserError
 from fixedtime.report import printable
 from fixedtime.system import machine, processes
 
-COUNTERS = ("calls", "overtimes", "violations", "refusals", "slow_exits", "unheld")
+COUNTERS = ("calls", "overtimes", "violations", "refusals", "slow_exits", "unheld", "raises")
 WEAKEST_FIRST = ("profiling", "padding", "isolation", "exclusive")
-TCP_LISTEN = "0A"
+TCP_LISTEN, UNIX_LISTEN = "0A", "00010000"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Protection:
     level: str | None = None
     counters: dict[str, Counter[str]] | None = None  # by interval; None if none could be read
     warnings: tuple[str, ...] = ()  # those of "status"
+    budgets: dict[str, tuple[int, int]] = field(default_factory=dict)  # as written, and in force
 
     def as_record(self) -> dict[str, Any]:
         described = None
@@ -56,10 +58,10 @@ class Protection:
 
 
 class Watch:
-    """Follows the processes that this one started, or else those that listen on the port."""
+    """Follows the processes that listen on an address, or else those that this one started."""
 
-    def __init__(self, address: tuple[str, int], started_here: bool) -> None:
-        self.address, self.started_here = address, started_here
+    def __init__(self, address: tuple[str, int] | None) -> None:
+        self.address = address
         self.before = self._read()
 
     def finish(self) -> Protection:
@@ -71,17 +73,50 @@ class Watch:
         for process in found:
             for interval in process.intervals:
                 old = earlier.get((process.pid, interval.name))
-                gained = {key: getattr(interval, key) - getattr(old, key, 0) for key in COUNTERS}
+                gained = {k: getattr(interval, k, 0) - getattr(old, k, 0) for k in COUNTERS}
                 counters.setdefault(interval.name, Counter()).update(gained)
         levels = {process.level for process in found}
         level = next((each for each in WEAKEST_FIRST if each in levels), None)
         warnings = tuple(dict.fromkeys(text for process in found for text in process.warnings))
         path = next((process.policy for process in found if process.policy), None)
-        return Protection(path, level, counters, warnings)
+        budgets = {
+            each.name: (each.budget_ns, getattr(each, "budget_now_ns", each.budget_ns))
+            for process in found
+            for each in process.intervals
+        }
+        return Protection(path, level, counters, warnings, budgets)
 
     def _read(self) -> list[processes.Process]:
-        pids = _descendants(os.getpid()) if self.started_here else _listeners(*self.address)
+        pids = _listeners(*self.address) if self.address else _descendants(os.getpid())
         return [process for pid in pids if (process := processes.read(pid)) and process.intervals]
+
+
+def wakings() -> Counter[str]:
+    """How often each thread of the processes that this one started has slept."""
+    found = Counter[str]()
+    for pid in _descendants(os.getpid()):
+        with contextlib.suppress(OSError):  # it has ended
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                status = machine.read(f"/proc/{pid}/task/{thread}/status")
+                found[thread] = sum(map(int, re.findall(r"ctxt_switches:\s*(\d+)", status)))
+    return found
+
+
+def family_listens(or_unix: bool) -> bool:
+    """Whether a process that this one started has a listening socket."""
+    inodes = [row[9] for row in _table("tcp") + _table("tcp6") if row[3] == TCP_LISTEN]
+    inodes += [row[6] for row in _table("unix") if or_unix and row[3] == UNIX_LISTEN]
+    return any(_holds(pid, inodes) for pid in _descendants(os.getpid()))
+
+
+def _holds(pid: int, inodes: list[str]) -> bool:
+    with contextlib.suppress(OSError):  # it has ended, or is another user's
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                link = os.readlink(descriptor)
+                if link.startswith("socket:[") and link[8:-1] in inodes:
+                    return True
+    return False
 
 
 def _descendants(pid: int) -> Iterator[int]:
@@ -96,24 +131,15 @@ def _listeners(host: str, port: int) -> Iterator[int]:
     """Those that hold the listening socket, and their children, which may have closed it."""
     if not _is_local(host):
         return
-    rows = (line.split() for kind in ("tcp", "tcp6") for line in _table(kind))
-    sockets = {
-        f"socket:[{row[9]}]"
-        for row in rows
-        if row[3] == TCP_LISTEN and row[1].endswith(f":{port:04X}")
-    }
-    pids = set()
-    for folder in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):  # it has ended, or is another user's
-            for descriptor in (folder / "fd").iterdir():
-                with contextlib.suppress(OSError):
-                    if os.readlink(descriptor) in sockets:
-                        pids |= {int(folder.name), *_descendants(int(folder.name))}
-    yield from sorted(pids)
+    rows = _table("tcp") + _table("tcp6")
+    inodes = [row[9] for row in rows if row[3] == TCP_LISTEN and row[1].endswith(f":{port:04X}")]
+    holders = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    holders = [pid for pid in holders if _holds(pid, inodes)]
+    yield from sorted({pid for holder in holders for pid in (holder, *_descendants(holder))})
 
 
-def _table(kind: str) -> list[str]:
-    return machine.read(f"/proc/net/{kind}").splitlines()[1:]
+def _table(kind: str) -> list[list[str]]:
+    return [line.split() for line in machine.read(f"/proc/net/{kind}").splitlines()[1:]]
 
 
 def _is_local(host: str) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 
 from fixedtime import report
 from fixedtime.judge import Verdict
-from fixedtime.measure import masking
-from fixedtime.measure.run import Run
+from fixedtime.measure import masking, options
+from fixedtime.measure.run import Run, View
 from fixedtime.system import machine
 from fixedtime.units import format_time
 from fixedtime.version import version
@@ -22,12 +22,16 @@ def setting(args: argparse.Namespace, started: str) -> dict[str, Any]:
     """What was measured, where and with what."""
     target: dict[str, Any] = {"command": masking.command(args.command)}
     if args.url:
-        target = {"url": masking.url(args.url), "until": args.until or "first-byte"}
+        target = {"url": masking.url(args.url), "until": args.until or "every moment"}
         target |= masking.request(args)
         if args.bystander:
             target["bystander"] = masking.url(args.bystander)
-        if args.command:
-            target["server"] = masking.command(args.command)
+    elif args.client:
+        target = {"command": masking.command(args.client)}
+    if args.command and options.has_server(args):
+        target["server"] = masking.command(args.command)
+    if args.class_lists:
+        target["class_lists"] = args.class_lists
     return {
         "version": version(),
         "started": started,
@@ -44,6 +48,8 @@ def as_record(run: Run) -> dict[str, Any]:
         {
             "name": view.observer.name,
             **report.as_record(view.judgement),
+            "moment": view.moment,
+            "moments": {name: report.as_record(each) for name, each in view.moments.items()},
             **view.observer.as_record(),
         }
         for view in run.views
@@ -68,8 +74,16 @@ def as_text(run: Run, is_request: bool) -> str:
     for view in sorted(run.views, key=lambda view: view is run.worst):
         if view.observer.name != "requester":
             lines += ["", f"The {view.observer.name}: {view.observer.sees}."]
-        lines += [*view.observer.lines(), "", report.as_text(view.judgement)]
+        lines += [*view.observer.lines(), *moment_lines(view), "", report.as_text(view.judgement)]
     return "\n".join(lines)
+
+
+def moment_lines(view: View) -> Iterator[str]:
+    """For a reply that came in pieces."""
+    for name, judgement in view.moments.items() if len(view.moments) > 1 else ():
+        shift = f", shift {format_time(judgement.shift.ns, True)}" if judgement.shift else ""
+        shown = "; the figures are of this moment" * (name == view.moment)
+        yield f"at the {name}: {judgement.verdict}{shift}{shown}"
 
 
 def comparison_notes(before: Run, after: Run) -> Iterator[str]:

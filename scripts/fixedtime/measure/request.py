@@ -3,12 +3,16 @@
 
 import argparse
 import base64
+import functools
 import os
 import re
 import ssl
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import SplitResult, quote, urljoin, urlsplit
+
+import h11
 
 from fixedtime.errors import UserError
 from fixedtime.measure.masking import CSRF
@@ -21,15 +25,21 @@ FORM_TYPE = "application/x-www-form-urlencoded"
 Headers = list[tuple[str, str]]
 
 
+class Message(NamedTuple):
+    data: bytes
+    head: h11.Request | None = None  # on which the framing of the reply depends
+
+
 class Request:
     """`message` is all of it but what its form supplies, which `render` adds."""
 
-    def __init__(self, args: argparse.Namespace, until: str, option: str = "--url") -> None:
+    def __init__(self, args: argparse.Namespace, until: str | None, option: str = "--url") -> None:
         self.args = args
-        self.url, self.address = _parse_url(args.url, option)
+        self.url, self.origin = parse_url(args.url, option)
         self.is_http = self.url.scheme.startswith("http")
-        self.server_name: str = args.sni or self.address[0]
-        self.tls = _tls_context(args) if self.url.scheme in ("https", "tls") else None
+        self.server_name: str = args.sni or self.origin[0]
+        is_tls = self.url.scheme in ("https", "tls")
+        self.tls = _tls_context(args.cacert, bool(args.insecure)) if is_tls else None
         self.timeout_ms = timeout_ms(args)
         self.until = until
         self.dialogue: list[bytes | re.Pattern[bytes]] = args.dialogue or []
@@ -40,6 +50,9 @@ class Request:
         self.method: str = args.method or ("GET" if self.body is None else "POST")
         self.headers = _headers(args, self.url, self.body is not None)
         self._check()
+        self.address = self.origin
+        if self.origin in args.via:  # a proxy stands in for that server, and speaks no TLS
+            self.address, self.tls = args.via[self.origin], None
         self.message = self.render({}, None)
         self.form = None
         if args.form or args.csrf:
@@ -56,8 +69,8 @@ class Request:
     def get(self, url: str, option: str, as_same_user: bool = False) -> "Request":
         """A GET of a URL or of a path beside this one. Credentials go to this origin only."""
         url = urljoin(self.args.url, url)
-        parts, address = _parse_url(url, option)
-        same_origin = (parts.scheme, address) == (self.url.scheme, self.address)
+        parts, address = parse_url(url, option)
+        same_origin = (parts.scheme, address) == (self.url.scheme, self.origin)
         if not parts.scheme.startswith("http") or (as_same_user and not same_origin):
             whose = (
                 "a page at the scheme, host and port of --url" if as_same_user else "an HTTP URL"
@@ -76,9 +89,9 @@ class Request:
         values = vars(self.args) | changes | {"url": url, "header": headers}
         return Request(argparse.Namespace(**values), self.until, option)
 
-    def render(self, cookies: Mapping[str, str], token: str | None, close: bool = False) -> bytes:
+    def render(self, cookies: Mapping[str, str], token: str | None, close: bool = False) -> Message:
         if not self.is_http:
-            return self.body or b""
+            return Message(self.body or b"")
         body, headers = self.body, self.headers
         target = (self.url.path or "/") + (f"?{self.url.query}" if self.url.query else "")
         if token is not None:
@@ -93,15 +106,24 @@ class Request:
         if cookies:
             headers = _with_cookies(headers, cookies)
         names = {name.lower() for name, _ in headers}
-        if body is not None and "content-length" not in names:
+        framing = names & {"content-length", "transfer-encoding"}
+        if len(framing) > 1:
+            raise UserError("give either Content-Length or Transfer-Encoding, and not both")
+        if body is not None and not framing:
             headers = [*headers, ("Content-Length", str(len(body)))]
         if close and "connection" not in names:
             headers = [*headers, ("Connection", "close")]
-        head = [
-            f"{self.method} {quote(os.fsencode(target), safe='/?&=%:@+,;$!*()[]')} HTTP/1.1",
-            *(f"{name}: {value}" for name, value in headers),
-        ]
-        return os.fsencode("\r\n".join([*head, "", ""])) + (body or b"")
+        try:
+            head = h11.Request(
+                method=os.fsencode(self.method),
+                target=quote(os.fsencode(target), safe="/?&=%:@+,;$!*()[]"),
+                headers=[(os.fsencode(name), os.fsencode(value)) for name, value in headers],
+            )
+            events = head, *[h11.Data(body or b"")] * bool(body), h11.EndOfMessage()
+            writer = h11.Connection(h11.CLIENT)
+            return Message(b"".join(writer.send(event) or b"" for event in events), head)
+        except h11.LocalProtocolError as error:
+            raise UserError(f"the request is malformed: {error}; correct --header") from None
 
     def _raw(self) -> bytes:
         return os.fsencode(f"{self.args.url} {self.headers}") + (self.body or b"")
@@ -125,7 +147,7 @@ class Request:
             raise UserError(f"--method {self.method!r} is malformed; write one word, such as POST")
 
 
-def _parse_url(text: str, option: str) -> tuple[SplitResult, tuple[str, int]]:
+def parse_url(text: str, option: str) -> tuple[SplitResult, tuple[str, int]]:
     try:
         url = urlsplit(text)
         port = url.port or DEFAULT_PORTS.get(url.scheme)
@@ -141,12 +163,13 @@ def _parse_url(text: str, option: str) -> tuple[SplitResult, tuple[str, int]]:
     return url, (url.hostname, port)
 
 
-def _tls_context(args: argparse.Namespace) -> ssl.SSLContext:
+@functools.cache
+def _tls_context(cacert: str | None, insecure: bool) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=args.cacert)
+        context = ssl.create_default_context(cafile=cacert)
     except OSError as error:
-        raise UserError(f"--cacert {args.cacert}: {error.strerror}; give a PEM file") from None
-    if args.insecure:
+        raise UserError(f"--cacert {cacert}: {error.strerror}; give a PEM file") from None
+    if insecure:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
     return context

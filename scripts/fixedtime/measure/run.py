@@ -2,8 +2,8 @@
 """One measurement: starts the server if there is one, lets each observer watch, and judges."""
 
 import argparse
+import collections
 import contextlib
-import functools
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -13,28 +13,37 @@ import numpy as np
 
 from fixedtime import launch
 from fixedtime.errors import UserError
-from fixedtime.judge import Judgement, Verdict, judge, judge_timings
+from fixedtime.judge import Judgement, Verdict, judge
 from fixedtime.measure import options
 from fixedtime.measure.answers import Answers
 from fixedtime.measure.client import Client
-from fixedtime.measure.command import Command, repeat_under
+from fixedtime.measure.command import repeat_under
+from fixedtime.measure.course import Course
+from fixedtime.measure.moments import WORST_FIRST, judge_each
 from fixedtime.measure.observers import Bystander, Observer, Pair
-from fixedtime.measure.protection import Protection, Watch
-from fixedtime.measure.request import Request
-from fixedtime.measure.server import serving
+from fixedtime.measure.protection import Protection, Watch, wakings
+from fixedtime.measure.server import Server
+from fixedtime.measure.source import Source, Taker
 from fixedtime.timings import Timings
 from fixedtime.units import format_time, parse_time
 
-# For the dry runs with which "run" and "profile" begin.
-LAUNCH_SECONDS = 60
-WORST_FIRST = (Verdict.LEAK, Verdict.INCONCLUSIVE, Verdict.NO_LEAK)
+# A command is profiled on up to so many values of each list, which must fit in one script.
+PROFILED_VALUES = 50
 
 
 @dataclass(frozen=True, eq=False)
 class View:
+    """What one observer saw. The timings and the judgement are those of its worst moment."""
+
     observer: Observer
     timings: Timings
     judgement: Judgement
+    moments: dict[str, Judgement]  # the worst first
+    doubt: str | None = None  # why finding no difference would say nothing
+
+    @property
+    def moment(self) -> str:
+        return next(iter(self.moments))
 
 
 @dataclass(frozen=True)
@@ -49,17 +58,19 @@ class Run:
 
 
 class Measurement:
-    def __init__(self, args: argparse.Namespace, bound_ns: float | None) -> None:
-        self.args, self.bound_ns = args, bound_ns
-        self.variants = [options.for_class(args, value) for value in args.classes]
-        self.until = args.until or "first-byte"
-        self.requests = [Request(each, self.until) for each in self.variants if args.url]
+    def __init__(
+        self, args: argparse.Namespace, bound_ns: float | None, proxy: list[str] | None = None
+    ) -> None:
+        """`proxy` is the command that protects the server, from the address in `args.via`."""
+        self.args, self.bound_ns, self.proxy = args, bound_ns, proxy
+        self.source = Source(args, args.until)
+        self.requests = self.source.requests
         self.get = self.requests[0].get(args.bystander, "--bystander") if args.bystander else None
         self.delay_ns = parse_time(args.delay, "--delay") if args.delay else None
+        self.starts_server = bool(proxy or (args.command and options.has_server(args)))
         self.policy: str | None = None
-        self.commands: list[Command] = []
-        if args.command and len({request.address for request in self.requests}) > 1:
-            raise UserError("the classes name different hosts or ports, and CMD is one server")
+        self.runners: list[Taker] = []
+        self.courses = collections.defaultdict[str, list[Course]](lambda: [Course(), Course()])
 
     def run(self, policy: str | None, label: str) -> Run:
         with self.running(policy):
@@ -69,116 +80,130 @@ class Measurement:
     def running(self, policy: str | None) -> Iterator[None]:
         """Has the server started, or the commands ready, for any number of `observe`."""
         self.policy = policy
-        if not self.requests:
-            self.commands = [
-                Command(v, launch.environment(policy, v.command) if policy else os.environ)
-                for v in self.variants
-            ]
-        with contextlib.ExitStack() as stack:
-            if self.requests and self.args.command:
-                prefix = [*own_command(), "run", "--policy", policy, "--"] if policy else []
-                command, extra = [*prefix, *self.args.command], LAUNCH_SECONDS * bool(policy)
-                stack.enter_context(serving(command, launch.inherited(), self.requests[0], extra))
+        prefix = [*own_command(), "run", "--policy", policy, "--"] if policy else []
+        with self._serving([] if self.proxy else prefix):
+            if policy and not self.starts_server:
+                environments = [launch.environment(policy, v.command) for v in self.source.variants]
+                self.runners = self.source.runners(environments)
             yield
 
     def observe(self, samples: Mapping[str, int], label: str, in_pairs: bool = False) -> Run:
         """`samples` names the observers, and says how many each takes of each class."""
-        protection, notes = Protection(), []
+        watch, woken = self.watch(), wakings() if self.args.client else None
         with contextlib.closing(Client()) as client:
-            observers = self._ready(client, samples)
-            watch = self.requests and Watch(self.requests[0].address, bool(self.args.command))
+            observers = [self._observer(name, client) for name in samples]
             timings = [each.collect(samples[each.name], label, in_pairs) for each in observers]
-            if watch:
-                protection, notes = watch.finish(), list(self._request_notes(client))
+        protection = watch.finish() if watch else Protection()
         for observer in observers:
             if isinstance(observer, Bystander):
                 self.delay_ns = observer.delay_ns  # so that before and after compare
         if self.policy and not protection.policy:
             protection = replace(protection, policy=os.path.abspath(self.policy))
-        return self._judged(observers, timings, protection, notes)
+        # A client that cannot connect may end just as one that is refused a login does.
+        is_unvisited = woken and (wakings() - woken).total() < sum(samples.values())
+        views = [
+            self._view(*each, protection, bool(is_unvisited))
+            for each in zip(observers, timings, strict=True)
+        ]
+        return Run(views, protection, list(self._notes(views, protection)))
 
-    def profile(self, policy: str, samples: Mapping[str, int] | None = None, *options: str) -> str:
+    def watch(self) -> Watch | None:
+        if self.starts_server:
+            return Watch(None)
+        return Watch(self.source.address) if self.source.address else None
+
+    def profile(self, policy: str, samples: Mapping[str, int] | None = None) -> str:
         """Gives both classes to the program under "profile", and returns what that printed."""
         samples = samples or dict.fromkeys(self._chosen(), self.args.samples)
         margin = [] if self.args.margin is None else [f"--margin={self.args.margin}"]
-        prefix = [*own_command(), "profile", "--policy", policy, *margin, *options, "--"]
-        if not self.requests:
-            output = repeat_under(prefix, self.variants, samples[Observer.name])
+        prefix = [*own_command(), "profile", "--policy", policy, *margin, "--"]
+        if not self.starts_server:
+            values = self.args.values
+            count = min(max(map(len, values.lists)), PROFILED_VALUES)
+            variants = [options.for_class(self.args, values.next(i % 2)) for i in range(2 * count)]
+            output = repeat_under(prefix, variants, -(-samples[Observer.name] // count))
         else:
-            command, request = [*prefix, *self.args.command], self.requests[0]
-            with serving(command, launch.inherited(), request, LAUNCH_SECONDS) as server:
+            with self._serving(prefix) as server:
+                assert server
                 with contextlib.closing(Client()) as client:
-                    for observer in self._ready(client, samples):
-                        observer.collect(samples[observer.name], "Profiling")
+                    for name, count in samples.items():
+                        self._observer(name, client).collect(count, "Profiling")
                 status, output = server.finish()
                 if status:
                     raise UserError(f"profile ended with status {status}")
         return output[max(output.rfind("\n[", 0, output.find("] budget ")), 0) :].strip()
+
+    @contextlib.contextmanager
+    def _serving(self, prefix: list[str]) -> Iterator[Server | None]:
+        """Starts the server, and then any proxy. The last of them runs under `prefix`."""
+        self.courses.clear()
+        if not self.requests:
+            self.runners = self.source.runners([os.environ] * 2)
+        with contextlib.ExitStack() as stack:
+            server, environment = None, launch.inherited()
+            if self.starts_server and self.args.command:
+                command = [*([] if self.proxy else prefix), *self.args.command]
+                server = stack.enter_context(self.source.serving(command, environment))
+            if self.proxy:
+                command = [*prefix, *self.proxy]
+                server = stack.enter_context(self.source.serving(command, environment, True))
+            if self.requests:
+                Client().check_silence(self.requests[0], 0)
+            yield server
 
     def _chosen(self) -> list[str]:
         others = [Bystander.name] * bool(self.get) + [Pair.name] * self.args.pair
         return others or [Observer.name]
 
     def _observer(self, name: str, client: Client) -> Observer:
-        answers = Answers(options.class_names(self.args), self.args.expect)
+        answers = Answers(options.class_names(self.args), self.args.expect, self.courses[name])
         if name == Bystander.name:
             assert self.get
-            return Bystander(client, self.requests, answers, self.get, self.delay_ns)
+            return Bystander(client, self.source, answers, self.get, self.delay_ns)
         if name == Pair.name:
-            return Pair(client, self.requests, answers)
-        if self.commands:
-            return Observer([command.sample for command in self.commands], answers)
-        return Observer([functools.partial(client.sample, r) for r in self.requests], answers)
+            return Pair(client, self.source, answers)
+        return Observer(self.runners or self.source.senders(client), answers)
 
-    def _ready(self, client: Client, samples: Mapping[str, int]) -> list[Observer]:
-        """The observers, warmed up."""
-        observers = [self._observer(name, client) for name in samples]
-        if self.requests:
-            if self.args.command:
-                client.await_upstream(self.requests[0])
-            client.check_silence(self.requests[0], 0)
-        for observer in observers:
-            observer.warm_up(samples[observer.name])
-        # What the warm-up timed may have been a greeting that is slow to come.
-        if self.requests and observers[0].slower_ns > 1e8:
-            client.check_silence(self.requests[0], int(observers[0].slower_ns))
-        return observers
-
-    def _request_notes(self, client: Client) -> Iterator[str]:
-        first, second = self.requests
-        if self.until != "handshake" and len(first.message) != len(second.message):
-            yield "the requests differ in length, which alone can change their time"
-        if client.replies_in_pieces and not self.args.until:
-            yield "replies came in pieces; --until last-byte times the rest"
-
-    def _judged(
+    def _view(
         self,
-        observers: list[Observer],
-        timings: list[Timings],
+        observer: Observer,
+        timings: dict[str, Timings],
         protection: Protection,
-        notes: list[str],
-    ) -> Run:
-        views = []
-        notes = [*notes, *observers[0].answers.notes()]
-        for observer, samples in zip(observers, timings, strict=True):
-            judgement, doubt = judge_timings(samples, self.bound_ns, processes=1), observer.doubt()
-            if doubt and judgement.verdict == Verdict.LEAK:
-                notes.append(doubt)
-            elif doubt:
-                judgement = replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=doubt)
-            views.append(View(observer, samples, judgement))
-            if isinstance(observer, Bystander) and observers[0].name != Observer.name:
-                own = judge(samples.classes, np.array(observer.requester_ns))
-                if own.verdict == Verdict.LEAK and own.shift:
-                    notes.append(
-                        f"the request's own time differs, by {format_time(abs(own.shift.ns))}; "
-                        "the verdict is on the bystander alone"
-                    )
+        is_unvisited: bool,
+    ) -> View:
+        doubt = observer.doubt()
+        if is_unvisited:
+            doubt = "the server hardly woke, so --client seems not to reach it; check its address"
+        # A budget that rises or falls changes the times too, and for both classes alike.
+        if not doubt and not self.policy and not protection.counters:
+            doubt = observer.answers.change(of_time=True)
+        moments = judge_each(timings, self.bound_ns)
+        moment, judgement = next(iter(moments.items()))
+        if doubt and judgement.verdict != Verdict.LEAK:
+            judgement = replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=doubt)
+        return View(observer, timings[moment], judgement, moments, doubt)
+
+    def _notes(self, views: list[View], protection: Protection) -> Iterator[str]:
+        lengths = {len(request.message.data) for request in self.requests}
+        if len(lengths) > 1 and self.args.until != "handshake":
+            yield "the requests differ in length, which alone can change their time"
+        if (uses := self.args.values.most_uses) > 1:
+            yield f"a list ran out, so its values were each sent up to {uses:,} times"
+        yield from views[0].observer.answers.notes()
+        for view in views:
+            if view.doubt and view.judgement.verdict == Verdict.LEAK:
+                yield view.doubt
+        if isinstance(bystander := views[0].observer, Bystander):
+            own = judge(views[0].timings.classes, np.array(bystander.requester_ns))
+            if own.verdict == Verdict.LEAK and own.shift:
+                yield (
+                    f"the request's own time differs, by {format_time(abs(own.shift.ns))}; "
+                    "the verdict is on the bystander alone"
+                )
         if protection.is_idle:
-            notes.append("no protected function was called; check the policy's hooks")
+            yield "no protected function was called; check the policy's hooks"
         if protection.unheld:
-            notes.append(f"{protection.unheld:,} replies may have left before their pad")
-        return Run(views, protection, notes)
+            yield f"{protection.unheld:,} replies may have left before their pad"
 
 
 def own_command() -> list[str]:

@@ -17,13 +17,17 @@ from typing import IO
 
 from fixedtime.errors import UserError
 from fixedtime.measure.command import find_program
-from fixedtime.measure.request import Request
+from fixedtime.measure.protection import family_listens
 from fixedtime.native import decode
 
 PR_SET_CHILD_SUBREAPER = 36
 STOP_SECONDS = 3
 POLL_SECONDS = 0.02
-LOG_TAIL = 2000
+LOG_TAIL = 4000
+CONNECT_SECONDS = 10
+UNIX_SECONDS = 3
+
+Address = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -40,13 +44,11 @@ class Server:
 
 @contextlib.contextmanager
 def serving(
-    command: list[str], environment: Mapping[str, str], request: Request, extra_seconds: float = 0
+    command: list[str], environment: Mapping[str, str], address: Address | None, seconds: float
 ) -> Iterator["Server"]:
-    """`extra_seconds` are for a launcher's own checks, on top of the request's timeout."""
-    if _is_listening(request):
-        raise UserError(
-            f"{request.where} is in use; to have the server started here, stop it first"
-        )
+    """With no address, the server is ready once any of its processes listens."""
+    if address and _is_listening(address):
+        raise UserError(f"{_where(address)} is in use; to have it started here, stop that server")
     # A server that detaches becomes our child again, so that it can be stopped.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -62,7 +64,7 @@ def serving(
                 stderr=log,
                 start_new_session=True,
             )
-            _await_port(server, request, extra_seconds)
+            _await_port(server, address, seconds)
             yield Server(server, log)
         except UserError as error:
             output = _tail(log)
@@ -77,21 +79,31 @@ def _tail(log: IO[bytes]) -> str:
     return decode(os.pread(log.fileno(), LOG_TAIL, start)).strip()
 
 
-def _is_listening(request: Request) -> bool:
+def _where(address: Address) -> str:
+    return f"{address[0]} port {address[1]}"
+
+
+def _is_listening(address: Address) -> bool:
     try:
-        socket.create_connection(request.address, request.timeout_ms / 1000).close()
+        socket.create_connection(address, CONNECT_SECONDS).close()
     except OSError:
         return False
     return True
 
 
-def _await_port(server: "subprocess.Popen[bytes]", request: Request, extra_seconds: float) -> None:
-    deadline = time.monotonic() + request.timeout_ms / 1000 + extra_seconds
-    while not _is_listening(request):
+def _await_port(server: "subprocess.Popen[bytes]", address: Address | None, seconds: float) -> None:
+    start = time.monotonic()
+    # A server may open its Unix sockets, for its own parts, well before its port.
+    while not (
+        _is_listening(address)
+        if address
+        else family_listens(or_unix=time.monotonic() > start + min(UNIX_SECONDS, seconds / 2))
+    ):
         if status := server.poll():
             raise UserError(f"the server ended with status {status}; check that it starts alone")
-        if time.monotonic() > deadline:
-            raise UserError(f"nothing listens on {request.where}; check --url, or raise --timeout")
+        if time.monotonic() > start + seconds:
+            where = _where(address) if address else "any socket"
+            raise UserError(f"nothing listens on {where}; check --url, or raise --timeout")
         time.sleep(POLL_SECONDS)
 
 

@@ -11,11 +11,13 @@ from fixedtime.measure.run import Run
 # Of each class. A large leak shows at the first look, and spares the others.
 LOOKS = (100, 400, 1600)
 TRIAL = 100
-PROFILE, PROFILE_BESIDE_BYSTANDER = 150, 50
-# Leaves out a server's slowest call: one garbage collection would else set its budget.
-SERVER_RATE = 0.004
+PROFILE = 150
+# With slow samples, the trial and the profile each shrink to fit this time, down to this count.
+STEP_SECONDS, FEWEST = 40, 30
 # For one measurement, without --max-time. The longer is spent only where a verdict needs it.
 USUAL_SECONDS, LONGEST_SECONDS = 100, 420
+# For the last look at a slow program in which no leak has shown.
+LAST_LOOK_SECONDS = 240
 LEAST_FOR_BYSTANDER = 300
 LEAST_TRACED, MOST_TRACED = 60, 2000
 # The judge needs about 6 standard errors to reject, and 7 for a bound. The rest allows for a
@@ -26,6 +28,10 @@ STANDARD_ERRORS = 11
 def looks(given: int | None) -> list[int]:
     last = given or LOOKS[-1]
     return [*(count for count in LOOKS if count < last), last]
+
+
+def fitting(count: int, seconds_each: float) -> int:
+    return min(count, max(int(STEP_SECONDS / (seconds_each or 1e-9)), FEWEST))
 
 
 def to_resolve(judgement: Judgement, ns: float) -> int:
@@ -40,20 +46,21 @@ def traced(judgement: Judgement, leak_ns: float) -> int:
     return min(max(needed, LEAST_TRACED), MOST_TRACED)
 
 
-def _wanted(trial: Run, bound_ns: float | None) -> dict[str, int]:
+def _wanted(trial: Run, bound_ns: float | None, fewest: int | None = None) -> dict[str, int]:
     wanted = {}
     for view in trial.views:
         is_requester = view.observer.name == Observer.name
         least = MIN_SAMPLES if is_requester or not bound_ns else LEAST_FOR_BYSTANDER
         needed = to_resolve(view.judgement, bound_ns) if bound_ns else 0
-        wanted[view.observer.name] = max(least, needed)
+        wanted[view.observer.name] = max(fewest or least, needed)
     return wanted
 
 
 def seconds(trial: Run, required_ns: float | None, seconds_each: float) -> float:
     """How long the measurement after `trial` may take by default."""
     # One more of each, so that rounding cannot cut a count below what a verdict takes.
-    needed = sum(count + 1 for count in _wanted(trial, required_ns).values())
+    counts = _wanted(trial, required_ns, MIN_SAMPLES_WITH_BOUND if required_ns else None)
+    needed = sum(count + 1 for count in counts.values())
     return min(max(needed * seconds_each, USUAL_SECONDS), LONGEST_SECONDS)
 
 

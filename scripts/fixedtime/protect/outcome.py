@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from fixedtime.judge import Verdict
 from fixedtime.measure.run import Run, View
 from fixedtime.protect.candidates import Candidate
+from fixedtime.protect.long_inputs import LongInput
 
 
 @dataclass(frozen=True)
 class Measured:
     run: Run
-    per_second: float | None
+    per_second: float | None = None
+    long_inputs: list[LongInput] = field(default_factory=list)
 
     @property
     def verdict(self) -> Verdict:
@@ -42,6 +44,7 @@ class Attempt:
     policy: str = ""  # with its budgets
     after: Measured | None = None
     fault: str | None = None  # why the policy must not be used, whatever the verdict
+    canonical: str = ""  # the policy with its defaults
 
 
 @dataclass
@@ -50,6 +53,9 @@ class Outcome:
     bound_ns: float | None
     attempts: list[Attempt] = field(default_factory=list)
     obstacle: str | None = None  # why there was nothing to try
+    stop_status: int | None = None  # the exit status, if a signal cut the run short
+    configuration: str | None = None  # the file that was written for nginx in front
+    is_check: bool = False  # "measure" took it, and looked for no policy
 
     @property
     def chosen(self) -> Attempt | None:

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: MIT
 """The files that `protect` writes. One that exists is replaced only on request."""
 
+import itertools
 import os
 import sys
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from fixedtime.errors import UserError
-from fixedtime.files import replace_file
+from fixedtime.files import replacing
 from fixedtime.judge_options import check_writable
 
 
@@ -29,17 +29,36 @@ def check(paths: Mapping[str, str | None], force: bool) -> None:
             )
 
 
-def write(name: str, text: str, force: bool) -> str:
-    """Returns the path written: another one, if a file of this name has appeared meanwhile."""
-    if not force:
+class Writer:
+    """Goes on after a failure, as on a full disk, so that one file's loss costs no other."""
+
+    def __init__(self, force: bool) -> None:
+        self.force = force
+        self.written: list[str] = []
+        self.has_failed = False
+
+    def write(self, name: str, text: str, is_short: bool = False) -> str | None:
+        """Returns the path written: another one, if a file of this name has appeared meanwhile.
+
+        A short text that cannot be written is shown instead.
+        """
         try:
-            Path(name).touch(0o644, exist_ok=False)
+            self.written.append(_write(Path(name), text, self.force))
+        except UserError as error:
+            self.has_failed = True
+            shown = f". It would have held:\n\n{text}" if is_short else ""
+            print(f"fixedtime: {error}{shown}", file=sys.stderr)
+            return None
+        return self.written[-1]
+
+
+def _write(wanted: Path, text: str, force: bool) -> str:
+    path, numbers = wanted, itertools.count(2)
+    while True:
+        try:
+            with replacing(path, is_new=not force) as draft:
+                draft.write_bytes(text.encode(errors="surrogateescape"))
+            return str(path)
         except FileExistsError:
-            path = Path(name)
-            descriptor, other = tempfile.mkstemp(path.suffix, f"{path.stem}-", path.parent)
-            os.fchmod(descriptor, 0o644)
-            os.close(descriptor)
-            print(f"fixedtime: {name} has appeared meanwhile, and is kept", file=sys.stderr)
-            name = other
-    replace_file(Path(name), text.encode())
-    return name
+            print(f"fixedtime: {path} exists, and is kept", file=sys.stderr)
+            path = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")

@@ -11,6 +11,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from fixedtime import plot
+from fixedtime.measure import record
 from fixedtime.protect import summary, throughput
 from fixedtime.protect.outcome import Outcome
 from fixedtime.report import printable
@@ -37,9 +38,12 @@ img { width: 100% }
 
 
 def render(
-    outcome: Outcome, args: argparse.Namespace, setting: Mapping[str, Any], policy: str | None
+    outcome: Outcome,
+    args: argparse.Namespace,
+    setting: Mapping[str, Any],
+    files: Mapping[str, str | None],
 ) -> str:
-    """`setting` is that of `measure`'s record, whose secrets are masked."""
+    """`setting` is that of `measure`'s record, with no secrets. `files` are texts by heading."""
     page = Element("html", lang="en")
     head, body = SubElement(page, "head"), SubElement(page, "body")
     SubElement(head, "meta", charset="utf-8")
@@ -61,10 +65,14 @@ def render(
     _add(body, "p", _method(outcome), "aside")
     if outcome.after:
         _table(body, "Cost", summary.cost(outcome, bool(args.url)))
-        _add(body, "p", _cost_method(args), "aside")
-    if policy:
-        _add(body, "h2", "Policy")
-        SubElement(body, "pre").text = "\n".join(map(printable, policy.splitlines()))
+        if not outcome.is_check:
+            _add(body, "p", _cost_method(args), "aside")
+    if rows := summary.long_inputs(outcome):
+        _table(body, "Long inputs", rows)
+    for heading, text in files.items():
+        if text:
+            _add(body, "h2", heading)
+            SubElement(body, "pre").text = "\n".join(map(printable, text.splitlines()))
     if len(outcome.attempts) > bool(outcome.chosen):
         rows = [[each.candidate.label, summary.attempt_result(each)] for each in outcome.attempts]
         _table(body, "Policies tried", [["protects", "result"], *rows])
@@ -110,6 +118,8 @@ def _method(outcome: Outcome) -> str:
 def _cost_method(args: argparse.Namespace) -> str:
     where = "" if args.no_pin else " on one CPU"
     how = f"Runs follow one another{where}, and include the start of the process and its hooks."
+    if args.client:
+        how = "Runs of the client follow one another, and include its start."
     if args.url:
         how = (
             f"The clients send both classes in turn for {throughput.SECONDS:g} s, from the "
@@ -147,6 +157,7 @@ def _facts(outcome: Outcome, setting: Mapping[str, Any]) -> summary.Table:
         )
     run = outcome.last.run
     rows += [["answers", line] for line in run.views[-1].observer.lines()]
+    rows += [["moments", line] for line in record.moment_lines(run.views[0])]
     if run.protection.level:
         rows.append(["level", run.protection.level])
     rows += [["counters", line] for line in run.protection.counter_lines()]

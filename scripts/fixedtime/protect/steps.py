@@ -2,24 +2,27 @@
 """Measures, finds, profiles and measures again, until a policy leaves no leak."""
 
 import argparse
+import contextlib
 import itertools
 import os
+import signal
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from fixedtime import policy as policies
 from fixedtime.errors import UserError
 from fixedtime.find.rank import Ranking
 from fixedtime.find.runtimes import Unhookable
 from fixedtime.find.search import search
-from fixedtime.judge import Verdict
-from fixedtime.measure import record
+from fixedtime.judge import MIN_SAMPLES, Verdict
+from fixedtime.measure import options, record
 from fixedtime.measure.observers import Bystander, Observer
 from fixedtime.measure.run import Measurement, Run
-from fixedtime.protect import counts, summary, throughput
-from fixedtime.protect.candidates import Candidate, candidates
+from fixedtime.protect import candidates, counts, front, long_inputs, summary, throughput
+from fixedtime.protect.candidates import Candidate
 from fixedtime.protect.outcome import Attempt, Measured, Outcome
 from fixedtime.system import machine
 from fixedtime.units import format_time
@@ -27,6 +30,13 @@ from fixedtime.units import format_time
 # Without --bound, the count aims at the first share of the leak. --max-time may cut it short, but
 # samples that cannot rule out the second share are inconclusive.
 AIMED_SHARE, REQUIRED_SHARE = 0.1, 0.5
+# With no leak to take a share of and too little time for 1,000 samples, this share of the time.
+SLOW_SHARE = 0.1
+ABSORB = "stalls = absorb"
+NOTHING_TO_PAD = (
+    "The difference lies in no function that can be padded. "
+    '"fixedtime find" shows where it lies, and --inside LIBRARY looks deeper'
+)
 
 
 class Steps:
@@ -34,51 +44,78 @@ class Steps:
         self, args: argparse.Namespace, bound_ns: float | None, seconds: float | None
     ) -> None:
         self.args, self.seconds = args, seconds
-        self.measurement = Measurement(args, bound_ns)
-        requests = self.measurement.requests
-        if requests and not args.no_bystander and not self.measurement.get:
-            first, second = requests
-            self.measurement.get = first.get("/", "--bystander") if first.is_http else second
+        self.plain = self.measurement = _measurement(args, bound_ns)
         self.observers = [Observer.name, *[Bystander.name] * bool(self.measurement.get)]
-        self.aim_ns = bound_ns
+        self.is_http = bool(self.plain.requests) and self.plain.requests[0].is_http
+        self.upstream: tuple[str, int] | None = None
+        self.given_ns = self.aim_ns = bound_ns
         self.started = time.monotonic()
         self.seconds_each = 0.0  # for one sample of each class, in the latest measurement
+        self.plain_seconds_each = 0.0  # likewise, unprotected
 
     def take(self) -> Outcome:
         cpus = os.sched_getaffinity(0)
+        is_free = options.has_server(self.args) or self.args.no_pin
         # Which CPU a new process gets, and how long that takes to wake, is most of the noise.
-        with machine.on_cpus(cpus if self.args.url or self.args.no_pin else {max(cpus)}):
-            return self._take()
+        with machine.on_cpus(cpus if is_free else {max(cpus)}):
+            outcome = Outcome(self._before(), self.plain.bound_ns)
+            try:
+                self._close(outcome)
+            except KeyboardInterrupt:
+                outcome.stop_status = 128 + signal.SIGINT
+            except SystemExit as stop:
+                outcome.stop_status = int(stop.code or 0)
+            except (UserError, OSError) as error:
+                # The program's own words may hold secrets, so they stay out of the report.
+                self._say(f"  {error}")
+                outcome.obstacle = "The search for a policy failed; the terminal shows why"
+        return outcome
 
-    def _take(self) -> Outcome:
-        before = self._before()
-        outcome = Outcome(before, self.measurement.bound_ns)
+    def _close(self, outcome: Outcome) -> None:
+        before = outcome.before
         if not before.leaking:
-            return outcome
+            return
+        if change := before.leaking.observer.answers.change():
+            outcome.obstacle = f"No policy can be checked on these inputs: {change}"
+            return
         shift = before.leaking.judgement.shift
         # A leak in the shape alone has no size of which to take a share.
-        if not outcome.bound_ns and shift and shift.low_ns * shift.high_ns > 0:
+        if not self.given_ns and shift and shift.low_ns * shift.high_ns > 0:
             outcome.bound_ns = float(f"{REQUIRED_SHARE * before.leak_ns:.2g}")
             self.aim_ns = float(f"{AIMED_SHARE * before.leak_ns:.2g}")
-            self.measurement.bound_ns = outcome.bound_ns
-        try:
-            ranking = self._find(counts.traced(before.leaking.judgement, before.leak_ns), before)
-        except Unhookable as error:
-            outcome.obstacle = str(error)
-            return outcome
-        if not ranking.suggestions:
-            outcome.obstacle = (
-                "The difference lies in no function that can be padded. "
-                '"fixedtime find" shows where it lies, and --inside LIBRARY looks deeper'
-            )
-        choices = candidates(ranking, is_server=bool(self.args.url))
-        for candidate in itertools.islice(choices, self.args.tries):
+            self.plain.bound_ns = outcome.bound_ns
+        for candidate in self._candidates(outcome):
             attempt = self._attempt(candidate, before)
             outcome.attempts.append(attempt)
             self._say(f"  {summary.attempt_result(attempt)}")
             if attempt.after and not attempt.fault and not attempt.after.leaking:
                 break
-        return outcome
+
+    def _candidates(self, outcome: Outcome) -> Iterator[Candidate]:
+        """Hooks, and then nginx in front. Notes in `outcome` what stands in their way."""
+        try:
+            if not self.args.front:
+                found = candidates.hooks(self._find(outcome.before), options.has_server(self.args))
+                yield from itertools.islice(found, self.args.tries)
+                outcome.obstacle = None if outcome.attempts else NOTHING_TO_PAD
+        except Unhookable as error:
+            outcome.obstacle = str(error)
+        except UserError as error:
+            self._say(f"  {error}")
+            outcome.obstacle = 'The program could not be traced; "fixedtime find" shows why'
+        if not self.upstream:
+            return
+        try:
+            front.installed()
+        except UserError as error:
+            outcome.obstacle = f"{outcome.obstacle or 'No hook closes the leak'}. But {error}"
+            return
+        if not self.args.front:
+            self._say("No hook fits, so nginx goes in front")
+        outcome.obstacle = None
+        held = front.Front.before(self.plain.requests[0], self.upstream, self.plain.source.folder)
+        found = candidates.fronts(held, Bystander.name in self.observers)
+        yield from itertools.islice(found, self.args.tries)
 
     def _say(self, text: str) -> None:
         minutes, seconds = divmod(int(time.monotonic() - self.started), 60)
@@ -94,37 +131,60 @@ class Steps:
         self._say(f"  samples of each class: {shares}{wait}")
         # Neighbours share the machine's speed of the moment, on which unpadded work depends. A
         # server's samples are not paired, since one may leave something behind for the next.
-        in_pairs = not self.measurement.requests and not self.measurement.policy
+        in_pairs = not options.has_server(self.args) and not self.measurement.policy
         run = self.measurement.observe(samples, label, in_pairs)
         self.seconds_each = (time.monotonic() - start) / total
         return run
 
-    def _with_cost(self, run: Run) -> Measured:
-        if self.measurement.requests:
-            return Measured(run, throughput.of_server(self.measurement.requests))
-        return Measured(run, 1e9 / float(run.views[0].timings.ns.mean()))
+    def _with_cost(self, run: Run, tries_long: bool) -> Measured:
+        """Both steps may raise a budget, so they follow the verdict's samples."""
+        if not self.measurement.requests:
+            return Measured(run, 1e9 / float(run.views[0].timings.ns.mean()))
+        per_second = throughput.of_server(self.measurement.source)
+        tried = long_inputs.try_all(self.measurement) if tries_long else []
+        return Measured(run, per_second, tried)
 
     def _before(self) -> Measured:
         """Each look takes new samples, and is judged alone."""
         self._say("Measuring it unprotected")
-        seconds = self.seconds or counts.USUAL_SECONDS
-        with self.measurement.running(None):
+        with self.plain.running(None):
+            run: Run | None = None
             for samples in counts.looks(self.args.samples):
-                affordable = int(seconds / len(self.observers) / (self.seconds_each or 1e-9))
-                is_cut = not self.args.samples and counts.LOOKS[0] < samples > affordable
-                run = self._observe(max(affordable, counts.TRIAL) if is_cut else samples, "Before")
-                if is_cut or _leaks(run) or run.views[0].observer.doubt():
+                count = self._affordable(samples, run) if run and not self.args.samples else samples
+                run = self._observe(count, "Before")
+                if count != samples or _leaks(run) or run.views[0].doubt:
                     break
-            before = self._with_cost(run)
+            assert run
+            self.plain_seconds_each = self.seconds_each
+            if self.is_http:
+                self.upstream = front.upstream(self.plain.requests[0])
+            before = self._with_cost(run, _leaks(run))
         self._say(f"  {summary.result(before)}")
         return before
 
-    def _find(self, samples: int, before: Measured) -> Ranking:
+    def _affordable(self, samples: int, latest: Run) -> int:
+        """A look that does not fit its time becomes the last, and must be able to pass."""
+        each = len(self.observers) * self.seconds_each
+        if samples * each <= (self.seconds or counts.USUAL_SECONDS):
+            return samples
+        count = int((self.seconds or counts.LAST_LOOK_SECONDS) / each)
+        count = min(max(count, counts.TRIAL), counts.LOOKS[-1])
+        if count < MIN_SAMPLES and not self.plain.bound_ns:
+            slower_ns = max(each.median_ns for each in latest.views[0].judgement.classes)
+            self.plain.bound_ns = float(f"{SLOW_SHARE * slower_ns:.2g}")
+        return count
+
+    def _find(self, before: Measured) -> Ranking:
         """A suggestion is no verdict, so a search that noise has spoilt may be repeated."""
+        assert before.leaking
         self._say("Finding the function")
+        samples = counts.traced(before.leaking.judgement, before.leak_ns)
         for count in (samples, 3 * samples):
             self._say(f"  samples of each class: {count:,}, traced")
-            ranking = search(self.args, count).ranking
+            found = search(self.args, count)
+            if self.is_http and any(name.startswith("php") for name in found.libraries):
+                raise Unhookable("A hook in PHP would pad every page")
+            ranking = found.ranking
             is_clear = ranking.suggestions and ranking.largest_ns > before.leak_ns / 2
             if is_clear or ranking.unresolved_ns < before.leak_ns / 2:
                 break
@@ -132,43 +192,79 @@ class Steps:
 
     def _attempt(self, candidate: Candidate, before: Measured) -> Attempt:
         self._say(f"Trying {candidate.label}")
-        with tempfile.TemporaryDirectory(prefix="fixedtime-") as folder:
-            # A worker that has changed its user still looks at the policy.
-            Path(folder).chmod(0o755)
-            policy = Path(folder, "policy.ini")
+        try:
+            with self._in_place(candidate) as policy:
+                after = self._profile_and_measure(str(policy))
+                if after is None:
+                    self._say(f"  it blocks now and then, so it gets {ABSORB}")
+                    names = policies.load(policy)
+                    policies.update(policy, {name: {"stalls": "absorb"} for name in names})
+                    after = self._profile_and_measure(str(policy))
+                text, whole = policy.read_text("utf-8"), policies.canonical(policies.load(policy))
+        except (UserError, OSError) as error:
+            self._say(f"  {error}")
+            after = None
+        if after is None:
+            return Attempt(candidate, fault="the program could not be measured under it")
+        return Attempt(candidate, text, after, _fault(before.run, after.run), whole)
+
+    @contextlib.contextmanager
+    def _in_place(self, candidate: Candidate) -> Iterator[Path]:
+        """Writes the candidate's files, and aims the measurement at it. Yields its policy."""
+        with tempfile.TemporaryDirectory(prefix="fixedtime-") as name:
+            folder = Path(name)
+            folder.chmod(0o755)  # a worker that has changed its user still looks at the policy
+            policy = folder / "policy.ini"
             policy.write_text(candidate.policy, "utf-8")
             policy.chmod(0o644)
-            try:
-                after = self._profile_and_measure(str(policy))
-            except UserError as error:
-                # The program's own words may hold secrets, so they stay out of the report.
-                self._say(f"  {error}")
-                return Attempt(candidate, fault="the program could not be measured under it")
-            return Attempt(
-                candidate, policy.read_text("utf-8"), after, _fault(before.run, after.run)
-            )
+            self.measurement = self.plain
+            if nginx := candidate.front:
+                configuration = folder / front.CONFIGURATION
+                configuration.write_bytes(os.fsencode(nginx.configuration(policy, folder)))
+                via = {"via": {nginx.request.origin: nginx.address}}
+                args = argparse.Namespace(**vars(self.args) | via)
+                command = nginx.command(configuration)
+                self.measurement = _measurement(args, self.plain.bound_ns, command)
+                self.measurement.delay_ns = self.plain.delay_ns
+            yield policy
 
-    def _profile_and_measure(self, policy: str) -> Measured:
-        beside = dict.fromkeys(self.observers, counts.PROFILE_BESIDE_BYSTANDER)
+    def _profile_and_measure(self, policy: str) -> Measured | None:
+        """None if the library asks for `stalls = absorb`, as it would once deployed."""
+        count = counts.fitting(counts.PROFILE, self.plain_seconds_each)
         self._say("  profiling")
-        rate = [f"--rate={counts.SERVER_RATE}"] if self.measurement.requests else []
-        said = self.measurement.profile(policy, beside | {Observer.name: counts.PROFILE}, *rate)
-        for line in said.splitlines():
+        samples = dict.fromkeys(self.observers, count // 3) | {Observer.name: count}
+        for line in self.measurement.profile(policy, samples).splitlines():
             if "] budget " in line:
                 self._say(f"  {line}")
         self.seconds_each = 0.0
+        # Both classes will take the slower one's time, and the margin.
+        count = counts.fitting(counts.TRIAL, 3 * len(self.observers) * self.plain_seconds_each)
         with self.measurement.running(policy):
             # The trial ends a bad candidate early, and shows the noise. The verdict of a good
             # one rests on the samples that follow alone.
-            run = self._observe(counts.TRIAL, "Trial")
-            if not _leaks(run):
+            run = self._observe(count, "Trial")
+            if not _leaks(run) and not _asks_to_absorb(run):
                 required_ns = self.measurement.bound_ns
                 seconds = self.seconds or counts.seconds(run, required_ns, self.seconds_each)
                 planned = counts.final(run, self.aim_ns, seconds / self.seconds_each)
                 aim = f"; aiming at a bound of {format_time(self.aim_ns)}" if self.aim_ns else ""
                 self._say(f"  no leak in that trial{aim}")
                 run = self._observe(self.args.samples or planned, "After")
-            return self._with_cost(run)
+            return None if _asks_to_absorb(run) else self._with_cost(run, not _leaks(run))
+
+
+def _measurement(
+    args: argparse.Namespace, bound_ns: float | None, proxy: list[str] | None = None
+) -> Measurement:
+    measurement = Measurement(args, bound_ns, proxy)
+    if measurement.requests and not args.no_bystander and not measurement.get:
+        first, second = measurement.requests
+        measurement.get = first.get("/", "--bystander") if first.is_http else second
+    return measurement
+
+
+def _asks_to_absorb(run: Run) -> bool:
+    return any(ABSORB in warning for warning in run.protection.warnings)
 
 
 def _leaks(run: Run) -> bool:

@@ -3,29 +3,28 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from fixedtime.errors import UserError
 from fixedtime.measure.client import Client
-from fixedtime.measure.request import Request
+from fixedtime.measure.source import Source
 
 CLIENTS = 4
 SECONDS = 1.5
 
 
-def of_server(requests: Sequence[Request]) -> float | None:
+def of_server(source: Source) -> float | None:
     """None if the server does not bear so many clients, which is no reason to stop."""
     start = time.monotonic()
 
     def keep_asking(_: int) -> int:
         answered = 0
         while not answered or time.monotonic() < start + SECONDS:
-            for request in requests:
+            for index in (0, 1):
                 # A server may serve one connection at a time, so none is kept.
                 with contextlib.closing(Client()) as client:
-                    client.sample(request)
-            answered += len(requests)
+                    client.sample(source.request(index))
+            answered += 2
         return answered
 
     try:
