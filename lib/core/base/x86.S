@@ -5,48 +5,33 @@
 /* The largest return predictors hold 64 entries. */
 #define DEPTH 64
 
-/* 64 KiB of code: twice the usual L1 instruction cache, and most of a branch target buffer. */
-#define JUMPS 4096
-#define JUMP_ALIGN 4
-
-#define BRANCHES 1024
 /* Any mix of ones and zeros. */
 #define DIRECTIONS 0x9e3779b97f4a7c15
 
+#define SYM_FUNC_START(name) \
+	.p2align 6; .globl name; .hidden name; .type name, @function; name: .cfi_startproc
+#define SYM_FUNC_END(name) .cfi_endproc; .size name, . - name
+#define RET ret
+
 	.text
-	.globl ft_x86_forget_returns
-	.hidden ft_x86_forget_returns
-	.type ft_x86_forget_returns, @function
-ft_x86_forget_returns:
-	.cfi_startproc
+SYM_FUNC_START(ft_x86_forget_returns)
 	mov $DEPTH, %eax
 1:	dec %eax
 	jz 2f
 	call 1b
 2:	ret
-	.cfi_endproc
-	.size ft_x86_forget_returns, . - ft_x86_forget_returns
+SYM_FUNC_END(ft_x86_forget_returns)
 
-	.globl ft_x86_displace_branches
-	.hidden ft_x86_displace_branches
-	.type ft_x86_displace_branches, @function
-	.p2align 6
-ft_x86_displace_branches:
-	.cfi_startproc
-	.rept JUMPS
-	jmp 1f
-	.p2align JUMP_ALIGN
-1:
-	.endr
-	movabs $DIRECTIONS, %rax
-	.rept BRANCHES
-	ror $1, %rax
-	jc 1f
-	nop
-1:
-	.endr
-	ret
-	.cfi_endproc
-	.size ft_x86_displace_branches, . - ft_x86_displace_branches
+SYM_FUNC_START(ft_x86_displace_branches)
+	mov $1, %edi
+	call ft_x86_near_jumps
+	mov $1, %edi
+	movabs $DIRECTIONS, %rsi
+	jmp ft_x86_branches
+SYM_FUNC_END(ft_x86_displace_branches)
+
+/* A section of its own, so that the linker does not put all this amid the pad's code. */
+	.section .sweep, "ax", @progbits
+#include <sweep/x86.S>
 
 	.section .note.GNU-stack, "", @progbits

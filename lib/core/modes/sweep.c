@@ -1,69 +1,102 @@
 // SPDX-License-Identifier: MIT
-/* Displaces this core's data caches by reading a buffer that is larger than they are. */
+/* The library's side of the sweep: its memory, its time, and the TLB, which it cannot flush. */
 #include <errno.h>
+#include <sweep/sweep.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+#include "core/base/clock.h"
 #include "core/base/error.h"
-#include "sweep.h"
 #include "core/base/x86.h"
+#include "sweep.h"
+#include "tlb.h"
 
-/* Replacement is not exactly LRU, and the buffer's pages cover the L2's sets unevenly. */
-#define OVERSIZE 3
-#define LARGEST_KNOWN_L2 (4 << 20)
-/* Larger than any L1 data cache, and smaller than any L2. */
-#define BLOCK (128 << 10)
+/* The largest known, for a CPU that does not tell its own. */
+#define LARGEST_L1D (64 << 10)
+#define LARGEST_L2 (4 << 20)
 
-/* Twice the largest, which is 64 KiB. */
-#define UNKNOWN_L1_SWEEP (128 << 10)
+#define CALIBRATION_RUNS 5
 
-static char *buffer, *l1_buffer;
-static size_t size, l1_size;
+static struct ft_sweep_size size;
+static char *chunks[FT_SWEEP_MAX_CHUNKS];
+static uint64_t allowance_ns;
+
+static char *l1_buffer;
+static size_t l1_size;
+
+static size_t cache_size(int name, size_t largest)
+{
+	long bytes = sysconf(name);
+
+	return bytes > 0 ? MIN((size_t)bytes, largest) : largest;
+}
 
 static char *map_distinct_pages(size_t bytes)
 {
 	char *pages = ft_os_map(bytes, MAP_PRIVATE);
 
-	/* Pages that were never written, or that are equal, could all be one page. */
-	for (size_t offset = 0; pages && offset < bytes; offset += FIXEDTIME_PAGE_SIZE)
-		*(size_t *)(pages + offset) = offset + 1;
+	if (pages)
+		ft_sweep_mark_pages(pages, bytes);
 	return pages;
+}
+
+static void sweep(void)
+{
+	ft_tlb_sweep(UINT64_MAX);
+	ft_sweep_core(size, chunks);
+}
+
+/* The worst case: the sweep's data and code come from memory. */
+static uint64_t time_cold(void)
+{
+	uint64_t start;
+
+	ft_x86_evict(chunks[0], size.chunks * FT_SWEEP_CHUNK);
+	ft_x86_evict(ft_x86_near_jumps, ft_sweep_code_size());
+	ft_x86_drain();
+	start = ft_clock_monotonic();
+	sweep();
+	return ft_clock_monotonic() - start;
+}
+
+/* The fastest run met no stall. Half as much again covers write-backs and a busy SMT sibling. */
+static uint64_t calibrate(void)
+{
+	uint64_t least = UINT64_MAX;
+
+	for (int run = 0; run < CALIBRATION_RUNS; run++) {
+		uint64_t ns = time_cold();
+
+		least = MIN(least, ns);
+	}
+	return least * 3 / 2;
 }
 
 int ft_sweep_init(void)
 {
-	long l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE), l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
+	char *buffer;
 
-	if (buffer)
+	if (!ft_tlb_prepare())
+		return ft_fail(
+			ENOMEM,
+			"cannot map the addresses that displace the TLB; raise RLIMIT_AS and RLIMIT_MEMLOCK");
+	if (allowance_ns)
 		return 0;
-	size = OVERSIZE * (size_t)(l1 > 0 && l2 > 0 ? l1 + l2 : LARGEST_KNOWN_L2);
-	size += -size % BLOCK;
-	buffer = map_distinct_pages(size);
-	return buffer ? 0 : -ENOMEM;
+	size = ft_sweep_size_for(cache_size(_SC_LEVEL1_DCACHE_SIZE, LARGEST_L1D),
+				 cache_size(_SC_LEVEL2_CACHE_SIZE, LARGEST_L2));
+	buffer = map_distinct_pages(size.chunks * FT_SWEEP_CHUNK);
+	if (!buffer)
+		return -ENOMEM;
+	for (unsigned int i = 0; i < size.chunks; i++)
+		chunks[i] = buffer + i * FT_SWEEP_CHUNK;
+	allowance_ns = 1 + calibrate();
+	return 0;
 }
 
-int ft_sweep_l1_init(void)
+uint64_t ft_sweep_ns(void)
 {
-	long l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE);
-
-	l1_size = l1 > 0 ? 2 * (size_t)l1 : UNKNOWN_L1_SWEEP;
-	l1_buffer = map_distinct_pages(l1_size);
-	return l1_buffer ? 0 : -ENOMEM;
-}
-
-void ft_sweep_l1(void)
-{
-	ft_x86_load(l1_buffer, l1_size);
-	ft_x86_load(l1_buffer, l1_size);
-}
-
-/* Some L2s let a stream pass and keep the lines that were reused, so reuse ours. */
-static void read_buffer(void)
-{
-	for (const char *block = buffer; block < buffer + size; block += BLOCK) {
-		ft_x86_load(block, BLOCK);
-		ft_x86_load(block, BLOCK);
-	}
+	return allowance_ns;
 }
 
 bool ft_sweep(struct ft_link *link)
@@ -71,8 +104,23 @@ bool ft_sweep(struct ft_link *link)
 	int saved_errno = errno;
 	bool cleansed = link->page->counters && !ft_link_request(link, FIXEDTIME_IOC_CLEANSE);
 
-	if (!cleansed)
-		read_buffer();
+	if (!cleansed) {
+		sweep();
+		ft_x86_forget_returns();
+	}
 	errno = saved_errno;
 	return cleansed || !link->page->counters;
+}
+
+int ft_sweep_l1_init(void)
+{
+	l1_size = 2 * cache_size(_SC_LEVEL1_DCACHE_SIZE, LARGEST_L1D);
+	l1_buffer = map_distinct_pages(l1_size);
+	return l1_buffer ? 0 : -ENOMEM;
+}
+
+void ft_sweep_l1(void)
+{
+	ft_x86_read(l1_buffer, l1_size);
+	ft_x86_read(l1_buffer, l1_size);
 }

@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* Sweeps of the data caches: the eager cleanse, and a far shorter one of the L1 alone. */
+/* The eager cleanse, and a far shorter sweep of the L1 data cache alone. */
 #ifndef FT_SWEEP_H
 #define FT_SWEEP_H
 
 #include "core/kernel/link.h"
 
-/* Under the registry's lock. */
+/* Under the registry's lock. Calling it again in a forked child spares the first sweep its faults. */
 int ft_sweep_init(void);
 
+/* The time to keep for the library's own sweep, from a cold start. Follows ft_sweep_init(). */
+uint64_t ft_sweep_ns(void);
+
 /*
- * The module's full cleanse, or else a sweep of the L1 data cache and the L2.
+ * The module's full cleanse, or else its sweep without the privileged steps.
  * False if the thread has the module, and yet had to make do with the sweep.
  */
 bool ft_sweep(struct ft_link *link);
