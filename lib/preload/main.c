@@ -90,6 +90,16 @@ static void add_target(const struct ft_target *line, const struct ft_target *tem
 	last = &target->next;
 }
 
+/* A function that a section names by itself stays that section's, whatever a preset covers. */
+static bool is_named_elsewhere(const struct ft_target *member, const char *section,
+			       const struct ft_hook *hooks, size_t count)
+{
+	for (const struct ft_hook *hook = hooks; hook < hooks + count; hook++)
+		if (!strcmp(hook->text, member->text) && strcmp(hook->section, section) != 0)
+			return true;
+	return false;
+}
+
 static void read_policy(void)
 {
 	const struct ft_hook *hooks;
@@ -111,7 +121,8 @@ static void read_policy(void)
 			continue;
 		}
 		for (const struct ft_target *each = ft_preset_find(&line); each->text; each++)
-			add_target(&line, each);
+			if (!is_named_elsewhere(each, hook->section, hooks, count))
+				add_target(&line, each);
 	}
 }
 
@@ -145,7 +156,7 @@ static void on_loaded(const struct ft_object *object)
 		if (target->sites == before)
 			continue;
 		show(target, object->build_id);
-		has_keys |= target->key_holder;
+		has_keys |= !!target->key_holder;
 	}
 	if (has_keys)
 		ft_openssl_watch(object);

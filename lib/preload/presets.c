@@ -2,29 +2,37 @@
 /* The shipped sets of hooks. docs/hooks.md says what each covers and what it does not. */
 #include "target.h"
 
-/* With a NULL output buffer these calls only report its size. */
+#define KEY(type, argument) (&(const struct ft_key_holder){ type, argument })
+
+/* With a NULL output buffer, which is their second argument, these only report its size. */
+#define EVP(name, type) \
+	.text = "libcrypto.so.3:" #name, .key_holder = KEY(type, 1), .unless_null_arg = 2
+
+/* A build of OpenSSL may leave the deprecated calls out. */
+#define DEPRECATED(name, type, argument) \
+	.text = "libcrypto.so.3:" #name, .key_holder = KEY(type, argument), .is_optional = true
+
 static const struct ft_target openssl_sign[] = {
-	{ .text = "libcrypto.so.3:EVP_DigestSign",
-	  .key_holder = FT_IN_DIGEST,
-	  .unless_null_arg = 2 },
-	{ .text = "libcrypto.so.3:EVP_DigestSignFinal",
-	  .key_holder = FT_IN_DIGEST,
-	  .unless_null_arg = 2 },
-	{ .text = "libcrypto.so.3:EVP_PKEY_sign",
-	  .key_holder = FT_IN_CONTEXT,
-	  .unless_null_arg = 2 },
-	{ .text = "libcrypto.so.3:EVP_PKEY_sign_message_final",
-	  .key_holder = FT_IN_CONTEXT,
-	  .unless_null_arg = 2,
-	  .is_optional = true }, /* since OpenSSL 3.4 */
+	{ EVP(EVP_DigestSign, FT_IN_DIGEST), .is_public = ft_openssl_digest_is_mac },
+	{ EVP(EVP_DigestSignFinal, FT_IN_DIGEST), .is_public = ft_openssl_digest_is_mac },
+	{ EVP(EVP_PKEY_sign, FT_IN_CONTEXT) },
+	{ EVP(EVP_PKEY_sign_message_final, FT_IN_CONTEXT), .is_optional = true }, /* since 3.4 */
+	{ DEPRECATED(RSA_private_encrypt, FT_IN_RSA, 4) },
+	{ DEPRECATED(RSA_sign, FT_IN_RSA, 6) },
+	{ DEPRECATED(ECDSA_sign, FT_IN_EC, 6), .unless_null_arg = 4 },
+	{ DEPRECATED(ECDSA_sign_ex, FT_IN_EC, 8), .unless_null_arg = 4 },
+	{ DEPRECATED(ECDSA_sign_setup, FT_IN_EC, 1) },
+	{ DEPRECATED(ECDSA_do_sign, FT_IN_EC, 3) },
+	{ DEPRECATED(ECDSA_do_sign_ex, FT_IN_EC, 5) },
+	{ DEPRECATED(DSA_sign, FT_IN_DSA, 6), .unless_null_arg = 4 },
+	{ DEPRECATED(DSA_do_sign, FT_IN_DSA, 3) },
 	{ 0 },
 };
 
 static const struct ft_target openssl_decrypt[] = {
-	{ .text = "libcrypto.so.3:EVP_PKEY_decrypt",
-	  .key_holder = FT_IN_CONTEXT,
-	  .unless_null_arg = 2 },
-	{ .text = "libcrypto.so.3:RSA_private_decrypt", .key_holder = FT_IN_RSA },
+	{ EVP(EVP_PKEY_decrypt, FT_IN_CONTEXT) },
+	{ EVP(EVP_PKEY_decapsulate, FT_IN_CONTEXT) },
+	{ DEPRECATED(RSA_private_decrypt, FT_IN_RSA, 4) },
 	{ 0 },
 };
 

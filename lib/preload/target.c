@@ -112,7 +112,7 @@ static void place_symbol(const struct ft_symbol *symbol, void *context)
 		place_function(target, object, target->locate(target, object, symbol->address), 0,
 			       symbol->address);
 	else if (symbol->type == STT_FUNC || symbol->type == STT_NOTYPE)
-		place_function(target, object, symbol->address, symbol->size, 0);
+		place_function(target, object, symbol->address, symbol->size, symbol->address);
 	else if (symbol->type != STT_GNU_IFUNC)
 		ft_target_refuse(target, "it is data in %s; name a function", object->path);
 	else if (object->is_relocated)

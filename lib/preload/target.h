@@ -11,15 +11,18 @@
 
 #define FT_EXIT_REFUSED 2
 
-/* Where a function of OpenSSL has its key: its EVP_MD_CTX, its EVP_PKEY_CTX, or its RSA. */
-enum ft_key_holder { FT_NO_KEY, FT_IN_DIGEST, FT_IN_CONTEXT, FT_IN_RSA };
+/* Where a function of OpenSSL has its key: in an EVP_MD_CTX, an EVP_PKEY_CTX, an RSA and so on. */
+struct ft_key_holder {
+	enum { FT_IN_DIGEST, FT_IN_CONTEXT, FT_IN_RSA, FT_IN_EC, FT_IN_DSA } type;
+	unsigned int argument;
+};
 
 struct ft_target {
 	const struct ft_hook *hook;
 	const char *policy;
 	const char *text; /* as "fixedtime status" shows it */
 	enum ft_hook_kind kind;
-	bool is_optional; /* only newer versions of its library have it */
+	bool is_optional; /* only some builds of its library have it */
 
 	const char *library; /* NULL: any object with @build_id */
 	const char *symbol; /* NULL: the function at @offset */
@@ -31,11 +34,11 @@ struct ft_target {
 	uintptr_t (*locate)(const struct ft_target *target, const struct ft_object *object,
 			    uintptr_t symbol);
 
-	/* Calls that handle no secret. @symbol is the address that locate() was given. */
+	/* Calls that get no pad. @symbol is the address of the symbol that the target names. */
 	unsigned int unless_null_arg;
 	bool (*is_public)(const struct ft_call *call, uintptr_t symbol);
 
-	enum ft_key_holder key_holder;
+	const struct ft_key_holder *key_holder;
 
 	struct fixed_time_interval *interval;
 	unsigned int sites; /* how many functions are patched for it now */
@@ -117,8 +120,11 @@ void ft_openssl_watch(const struct ft_object *object);
 void ft_openssl_drop(const struct link_map *map);
 
 /* Names the key of a call into @map in @kind, which has FT_KIND_SIZE bytes; or returns NULL. */
-const char *ft_openssl_kind(const struct link_map *map, enum ft_key_holder holder,
+const char *ft_openssl_kind(const struct link_map *map, const struct ft_key_holder *holder,
 			    const struct ft_call *call, char *kind);
+
+/* Whether a call of the EVP_DigestSign family makes a MAC, and no signature. */
+bool ft_openssl_digest_is_mac(const struct ft_call *call, uintptr_t symbol);
 
 /* nginx.c */
 
