@@ -121,8 +121,11 @@ const void *ft_object_table(const struct ft_object *object, Elf64_Sxword tag)
 
 	if (!entry || !entry->d_un.d_ptr)
 		return NULL;
-	/* The loader adds the base to some entries and not to others. */
-	if (entry->d_un.d_ptr < object->map->l_addr && tag != DT_DEBUG)
+	/*
+	 * The loader adds the base to some entries and not to others. They are compared
+	 * with a sign, since gVisor links its vDSO at a negative address.
+	 */
+	if ((intptr_t)entry->d_un.d_ptr < (intptr_t)object->map->l_addr && tag != DT_DEBUG)
 		return (const void *)(object->map->l_addr + entry->d_un.d_ptr);
 	return (const void *)entry->d_un.d_ptr;
 }

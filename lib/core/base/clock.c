@@ -18,7 +18,10 @@
 
 struct ft_clock ft_clock;
 
-/* dlsym() may allocate. The kernel links the vDSO at zero, and maps its section headers too. */
+/*
+ * dlsym() may allocate. The vDSO's whole file is mapped, section headers and all.
+ * Linux links it at zero, but gVisor does not, so a symbol's value is no offset.
+ */
 static void *find_in_vdso(const char *name, void *fallback)
 {
 	char *base = (char *)getauxval(AT_SYSINFO_EHDR);
@@ -34,7 +37,8 @@ static void *find_in_vdso(const char *name, void *fallback)
 			if (!strcmp(base + sections[sections[i].sh_link].sh_offset +
 					    symbols[n].st_name,
 				    name))
-				return base + symbols[n].st_value;
+				return base + sections[i].sh_offset +
+				       (symbols[n].st_value - sections[i].sh_addr);
 	}
 	return fallback;
 }
