@@ -17,7 +17,10 @@ WERROR ?= -Werror
 WARNINGS = -Wall -Wextra $(WERROR)
 FT_CPPFLAGS = -D_GNU_SOURCE -Ilib/include -Ilib -Iuapi $(CPPFLAGS)
 FT_CFLAGS = -std=gnu11 -fPIC $(WARNINGS) $(CFLAGS)
-FT_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
+# glibc gives a process no shadow stack if one library lacks the mark. The linker sets it,
+# since Debian 12's start files and static libraries have none to pass on.
+SHADOW_STACK = -Wl,-z,shstk
+FT_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack $(SHADOW_STACK) $(LDFLAGS)
 
 # Parts append to these: files of the product, test programs, and install targets.
 PRODUCT :=
@@ -49,6 +52,9 @@ $(BUILD)/obj/%.S.o: %.S
 all: $(PRODUCT)
 selftests: all $(SELFTESTS)
 install: $(INSTALL)
+
+# Its probes of the return predictor leave calls without returning.
+$(CHANNELS): private SHADOW_STACK =
 
 clean:
 	rm -rf $(BUILD)

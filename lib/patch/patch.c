@@ -105,6 +105,15 @@ static uint8_t widest_vectors(void)
 	return __builtin_cpu_supports("avx") ? FT_VECTORS_AVX : FT_VECTORS_SSE;
 }
 
+/* Without a shadow stack, and on a CPU that has none, the instruction does nothing. */
+static bool has_shadow_stack(void)
+{
+	uint64_t pointer = 0;
+
+	__asm__ volatile("rdsspq %0" : "+r"(pointer));
+	return pointer;
+}
+
 /* A probe on top of a watch would follow a call that never returns. */
 static bool is_patched(const struct ft_function *function)
 {
@@ -140,6 +149,8 @@ const char *ft_probe_place(struct ft_probe *probe, const struct ft_function *fun
 	refusal = ft_relocate(function, (uintptr_t)probe->original, &moved);
 	if (refusal)
 		return refusal;
+	if (moved.imitates_call && has_shadow_stack())
+		return "it starts with a call, which cannot be moved under a shadow stack";
 	stub.probe = probe;
 	if (probe->gate)
 		stub.thunk = probe->gate;

@@ -171,6 +171,7 @@ const char *ft_relocate(const struct ft_function *function, uint64_t destination
 
 	out->size = 0;
 	out->displaced = 0;
+	out->imitates_call = false;
 	if (!function->size)
 		return "its size is unknown";
 	if (ft_branches_into(function, function->address))
@@ -191,6 +192,7 @@ const char *ft_relocate(const struct ft_function *function, uint64_t destination
 		if (insn.decoded.mnemonic == ZYDIS_MNEMONIC_CALL) {
 			if (out->displaced < FT_JUMP_SIZE)
 				return "a call returns into its first five bytes";
+			out->imitates_call = true;
 			return move_call(&to, &insn);
 		}
 		refusal =

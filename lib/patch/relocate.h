@@ -29,6 +29,7 @@ struct ft_relocation {
 	uint8_t bytes[FT_RELOCATED_MAX]; /* calling these is calling the function */
 	size_t size;
 	size_t displaced; /* how many of the function's bytes they stand for */
+	bool imitates_call; /* by a push and a jump, which a shadow stack does not follow */
 };
 
 /* Returns NULL, or why the entry of @function cannot be moved to @destination. */
