@@ -35,6 +35,10 @@ $(HOOKS)/replier: $(call hooks_objects,replier.c)
 	@mkdir -p $(@D)
 	$(CC) $(FT_LDFLAGS) $< -o $@
 
+$(HOOKS)/shadow_stack: $(call hooks_objects,shadow_stack.c)
+	@mkdir -p $(@D)
+	$(CC) $(FT_LDFLAGS) $< -o $@
+
 $(HOOKS)/pam_reply: $(call hooks_objects,pam_reply.c)
 	@mkdir -p $(@D)
 	$(CC) $(FT_LDFLAGS) $< -lpam -o $@
@@ -55,4 +59,4 @@ $(HOOKS)/relocate_fuzz: selftests/hooks/relocate_fuzz.c selftests/hooks/relocate
 		$(filter %.c,$^) -lZydis -o $@
 
 SELFTESTS += $(addprefix $(HOOKS)/,libplugin.so caller caller-no-pie cost confined \
-	native_leaks pam_reply replier relocate_exports relocate_fuzz)
+	native_leaks pam_reply replier relocate_exports relocate_fuzz shadow_stack)
