@@ -25,10 +25,13 @@ DYNAMIC = {"__getattr__", "modules", "globals", "setattr", "exec"}
 PASSED = b"fixedtime: the hooks can be placed\n"
 
 
+def named_paths() -> list[str]:
+    return [word.rpartition("=")[2] for word in sys.argv[1:]]
+
+
 def likely_folders() -> list[str]:
     """Servers add the working directory to the path themselves, or one that an option names."""
-    values = [word.rpartition("=")[2] for word in sys.argv[1:]]
-    return ["", *filter(os.path.isdir, values)]
+    return ["", *filter(os.path.isdir, named_paths())]
 
 
 def locate(module: str) -> ModuleSpec | None:
@@ -53,7 +56,9 @@ def not_python(hook: Hook) -> str:
 
 def find_module(hook: Hook) -> ModuleSpec | None:
     spec = locate(hook.module)
-    if not spec and "late" not in hook.modes:
+    # A server may be given the module's file, and load it by its path.
+    is_given = any(os.path.isfile(path) and hook.is_file(path) for path in named_paths())
+    if not spec and not is_given and "late" not in hook.modes:
         hook.doubt(
             f"{sys.executable} finds no module {hook.module}; check the spelling, add its folder "
             "to PYTHONPATH, or set FIXEDTIME_LATE_HOOKS=1 if only the program can find it"
@@ -126,6 +131,9 @@ def check(hook: Hook, kind: str, argument: str) -> None:
 
 def before_program(kind: str, argument: str) -> None:
     """`kind` is "command", "file", "module" or "stdin". A dry run ends here."""
+    # A start script's one-liner only helps the script along.
+    if kind in ("command", "stdin") and "main" not in hooks[0].modes:
+        return
     finders = set(sys.path_importer_cache)
     for hook in hooks:
         try:

@@ -29,6 +29,7 @@ class Hook:
         self.names = self.qualname.split(".")
         self.missing = f"{self.module} defines no {self.qualname}; check the spelling"
         self.patched: list[object] = []
+        self.is_live = False
         self._guard: guards.Guard | None = None
 
     def say(self, message: str) -> None:
@@ -65,22 +66,21 @@ class Hook:
         return self._guard
 
     def show(self, is_live: bool) -> None:
+        self.is_live = is_live
         if "check" not in self.modes:
             _native.show_hook(self.section, self.text, is_live)
 
     def is_file(self, path: str) -> bool:
         """Whether a file could be imported under the module's name."""
-        stem = os.path.splitext(os.path.abspath(path))[0].removesuffix("/__init__")
-        return stem.endswith("/" + self.module.replace(".", "/"))
+        ending = "/" + self.module.replace(".", "/")
+        stems = (os.path.splitext(each(path))[0] for each in (os.path.abspath, os.path.realpath))
+        return "\0" not in path and any(s.removesuffix("/__init__").endswith(ending) for s in stems)
 
-    def is_module(self, names: dict[str, Any]) -> bool:
+    def is_named_by(self, names: dict[str, Any]) -> bool:
         name = names.get("__name__")
         if name in MAIN and self.module == "__main__":
             return True
-        if self.module in (name, getattr(names.get("__spec__"), "name", None)):
-            return True
-        # Another package's module may well have the same file name.
-        return not names.get("__package__") and self.is_file(str(names.get("__file__")))
+        return self.module in (name, getattr(names.get("__spec__"), "name", None))
 
     def guard_definitions(self, code: CodeType) -> bool:
         """Returns whether the module's code has a def of this name."""
