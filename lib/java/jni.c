@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The native methods of fixedtime.Native. A handle is a pointer to an interval. */
+#include <errno.h>
 #include <limits.h>
 #include <jni.h>
 #include <string.h>
@@ -9,6 +10,19 @@
 #define NATIVE(type, name, ...)                              \
 	JNIEXPORT type JNICALL Java_fixedtime_Native_##name( \
 		JNIEnv *env, jclass class __attribute__((unused)), ##__VA_ARGS__)
+
+/* The helper has the JVM load this library as an agent, in which it finds native methods too. */
+JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm __attribute__((unused)),
+				    char *options __attribute__((unused)),
+				    void *reserved __attribute__((unused)))
+{
+	return JNI_OK;
+}
+
+NATIVE(void, probe)
+{
+	(void)env;
+}
 
 /* As bytes, because a path or a policy need not be in JNI's own kind of UTF-8. */
 static jbyteArray bytes_of(JNIEnv *env, const char *text)
@@ -83,6 +97,49 @@ NATIVE(void, end, jlong handle, jint rehearsals_left)
 		ft_rehearse_end((struct fixed_time_interval *)handle);
 	else
 		check(env, fixed_time_end((struct fixed_time_interval *)handle));
+}
+
+#define TICKET_WORDS (jsize)(sizeof(struct fixed_time_ticket) / sizeof(jlong))
+
+/* Returns false if the interval asks for what only a thread of the system can give. */
+NATIVE(jboolean, take, jlong handle, jlong length, jlongArray out)
+{
+	struct fixed_time_ticket ticket;
+	int error = fixed_time_ticket_take((struct fixed_time_interval *)handle, length, &ticket);
+
+	if (!error)
+		(*env)->SetLongArrayRegion(env, out, 0, TICKET_WORDS, (jlong *)ticket.opaque);
+	else if (error != -ENOTSUP)
+		check(env, error);
+	return !error;
+}
+
+/* Returns 0 at the deadline, or else the System.nanoTime() at which to call again. */
+NATIVE(jlong, await, jlongArray stored, jlong spin_ns)
+{
+	struct fixed_time_ticket ticket;
+	uint64_t wake_ns = 0;
+	int error;
+
+	(*env)->GetLongArrayRegion(env, stored, 0, TICKET_WORDS, (jlong *)ticket.opaque);
+	error = fixed_time_ticket_wait(&ticket, spin_ns, &wake_ns);
+	if (error != -EAGAIN) {
+		check(env, error);
+		return 0;
+	}
+	(*env)->SetLongArrayRegion(env, stored, 0, TICKET_WORDS, (jlong *)ticket.opaque);
+	return (jlong)wake_ns;
+}
+
+/* Java has no public call that keeps a virtual thread on its carrier. JNI may make this one. */
+NATIVE(void, pin, jboolean on)
+{
+	jclass type = (*env)->FindClass(env, "jdk/internal/vm/Continuation");
+	jmethodID method =
+		type ? (*env)->GetStaticMethodID(env, type, on ? "pin" : "unpin", "()V") : NULL;
+
+	if (method)
+		(*env)->CallStaticVoidMethod(env, type, method);
 }
 
 NATIVE(void, stats, jlong handle, jlongArray out)

@@ -64,7 +64,11 @@ static struct option next_option(const char *opening, const char **files, const 
 	return (struct option){ .text = ft_copy(text, strlen(text)) };
 }
 
-/* First in the list, so that the hooks are placed before another agent there starts. */
+/*
+ * First in the list, so that the hooks are placed before another agent there starts.
+ * The JNI library comes as an agent too, since Java 24 warns of System.load(), and
+ * the option that allows it would allow the program's own code the same.
+ */
 static struct arguments *with_agent(const struct ft_runtime *runtime, const struct arguments *given)
 {
 	struct arguments *whole = ft_allocate(sizeof(*whole));
@@ -75,7 +79,7 @@ static struct arguments *with_agent(const struct ft_runtime *runtime, const stru
 	whole->options = ft_allocate((size_t)whole->count * sizeof(*whole->options));
 	whole->options[0] = next_option("-javaagent:", &files, runtime->modes);
 	whole->options[1] = next_option("-Xbootclasspath/a:", &files, NULL);
-	whole->options[2] = next_option("-Dfixedtime.library=", &files, NULL);
+	whole->options[2] = next_option("-agentpath:", &files, NULL);
 	for (int32_t i = 0; i < given->count; i++)
 		whole->options[OWN_OPTIONS + i] = given->options[i];
 	return whole;

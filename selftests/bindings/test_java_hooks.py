@@ -64,11 +64,11 @@ def test_a_command_that_starts_no_jvm_and_a_key_for_native_hooks_are_refused(tmp
     assert_refused(result, '"skip" is for native hooks only')
 
 
-def test_a_jvm_that_may_be_unrelated_runs_with_a_warning_and_then_the_program_is_padded(tmp_path):
+def test_a_jvm_that_is_unrelated_runs_and_then_the_program_is_padded(tmp_path):
     vault = " ".join(map(str, VAULT))
     script = f"{JAVA[0]} -version && env -i JAVA_TOOL_OPTIONS=-Dtheirs=own {vault}"
     result = run_hooked(tmp_path, "java:Vault#check", "sh", "-c", script)
-    assert result.stderr.count("java:Vault#check protects nothing in process") == 1
+    assert "fixedtime:" not in result.stderr
     results, padded = calls(result)
     assert results[-1] == "own" and "static" in padded
 

@@ -72,9 +72,9 @@ public final class Hook {
         die(place + ": cannot hook " + text + ": " + cause);
     }
 
-    /** For a JVM that may be unrelated to the policy. */
+    /** For a JVM that may be unrelated to the policy, or may load the class later. */
     public void warn(String cause) {
-        say(place + ": " + text + " protects nothing in process " + ProcessHandle.current().pid() + ": " + cause);
+        say(place + ": " + text + " protects nothing in process " + ProcessHandle.current().pid() + " so far: " + cause);
     }
 
     public void findInterval() {
@@ -88,7 +88,7 @@ public final class Hook {
     public static Interval.Scope enter(int number) {
         try {
             return ALL.get(number).interval.begin();
-        } catch (FixedTimeException | IllegalStateException refused) {
+        } catch (FixedTimeException refused) {
             die(refused.getMessage());
             throw refused;
         }

@@ -54,12 +54,12 @@ public final class Interval {
         if (length < 0) {
             throw new IllegalArgumentException("the length " + length + " is negative");
         }
-        // One that blocked would leave the interval open on its carrier, for the next to nest in.
-        if (Thread.currentThread().getClass().getName().equals("java.lang.VirtualThread")) {
-            throw new IllegalStateException("a virtual thread cannot open an interval; use a platform thread");
-        }
         Scope scope = new Scope(); // first, since allocation can fail
-        Native.begin(handle, length);
+        if (scope.virtual == null) {
+            Native.begin(handle, length);
+        } else {
+            scope.virtual.begin(handle, length);
+        }
         return scope;
     }
 
@@ -71,6 +71,7 @@ public final class Interval {
     /** One open interval. Close it on the thread that opened it. */
     public final class Scope implements AutoCloseable {
         private final Thread owner = Thread.currentThread();
+        private final VirtualCall virtual = VirtualCall.isNeeded(owner) ? new VirtualCall() : null;
         private boolean closed;
 
         private Scope() {}
@@ -85,13 +86,22 @@ public final class Interval {
             if (Thread.currentThread() != owner) {
                 throw new IllegalStateException("close an interval on the thread that opened it");
             }
-            if (!closed) {
-                closed = true;
-                // One call site, so that the way back from the pad has just run, whatever the work was.
-                for (int left = REHEARSALS; left >= 0; left--) {
-                    Native.end(handle, left);
-                }
+            if (closed) {
+                return;
             }
+            closed = true;
+            if (virtual == null) {
+                end(handle);
+            } else {
+                virtual.end(handle);
+            }
+        }
+    }
+
+    static void end(long handle) {
+        // One call site, so that the way back from the pad has just run, whatever the work was.
+        for (int left = REHEARSALS; left >= 0; left--) {
+            Native.end(handle, left);
         }
     }
 }

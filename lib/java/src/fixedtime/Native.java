@@ -11,6 +11,14 @@ final class Native {
     private static final String LIBRARY = "fixedtime-jni";
 
     static {
+        try {
+            probe(); // under the helper, the JVM has loaded the library already
+        } catch (UnsatisfiedLinkError notYet) {
+            load();
+        }
+    }
+
+    private static void load() {
         String path = System.getProperty("fixedtime.library", besideJar());
         if (path == null) {
             System.loadLibrary(LIBRARY);
@@ -43,11 +51,19 @@ final class Native {
         return (name + '\0').getBytes(StandardCharsets.UTF_8);
     }
 
+    private static native void probe();
+
     static native long open(byte[] name, long[] options);
 
     static native void begin(long handle, long length);
 
     static native void end(long handle, int rehearsalsLeft);
+
+    static native boolean take(long handle, long length, long[] ticket);
+
+    static native long await(long[] ticket, long spinNanos);
+
+    static native void pin(boolean on);
 
     static native void stats(long handle, long[] out);
 

@@ -31,6 +31,7 @@ import net.bytebuddy.dynamic.ClassFileLocator;
 import net.bytebuddy.dynamic.DynamicType;
 import net.bytebuddy.matcher.ElementMatcher;
 import net.bytebuddy.pool.TypePool;
+import net.bytebuddy.utility.OpenedClassReader;
 
 /** Changes each hooked class, in every class loader that defines one of its name. */
 public final class Weaver implements ClassFileTransformer {
@@ -56,7 +57,8 @@ public final class Weaver implements ClassFileTransformer {
     }
 
     /** The modes are those of lib/preload/runtimes.c. A second agent of ours only ends a dry run. */
-    public static void start(String modeList, Instrumentation instrumentation) throws IOException {
+    public static void start(String modeList, Instrumentation instrumentation)
+            throws IOException, ClassNotFoundException {
         List<String> modes = List.of(modeList.split(","));
         if (!Hook.isLoaded()) {
             place(modes, instrumentation);
@@ -67,10 +69,12 @@ public final class Weaver implements ClassFileTransformer {
         }
     }
 
-    private static void place(List<String> modes, Instrumentation instrumentation) throws IOException {
+    private static void place(List<String> modes, Instrumentation instrumentation)
+            throws IOException, ClassNotFoundException {
         try (InputStream bridge = Weaver.class.getResourceAsStream("/java/fixedtime/Bridge.class")) {
             Hook.defineBridge(bridge.readAllBytes());
         }
+        acceptNewerClassFiles();
         Weaver weaver = new Weaver();
         for (Hook hook : Hook.load()) {
             if (!modes.contains("no-budgets")) {
@@ -93,28 +97,57 @@ public final class Weaver implements ClassFileTransformer {
         }
     }
 
+    /**
+     * Byte Buddy refuses a class file of a Java that came after it, unless this property is set as it starts.
+     * One with a construct that it does not know still fails. The program's own copy must not see the property.
+     */
+    private static void acceptNewerClassFiles() throws ClassNotFoundException {
+        String before = System.setProperty(OpenedClassReader.EXPERIMENTAL_PROPERTY, "true");
+        Class.forName(OpenedClassReader.class.getName());
+        if (before == null) {
+            System.clearProperty(OpenedClassReader.EXPERIMENTAL_PROPERTY);
+        } else {
+            System.setProperty(OpenedClassReader.EXPERIMENTAL_PROPERTY, before);
+        }
+    }
+
     /** This finds a misspelt name, and a class that a transformer loads would not be transformed. */
     private static void loadEarly(Hook hook, List<String> modes) {
         try {
             Class.forName(hook.className, false, ClassLoader.getSystemClassLoader());
         } catch (ClassNotFoundException | LinkageError missing) {
+            String command = System.getProperty("sun.java.command", "");
             String source = hook.className.replaceAll(".*\\.|\\$.*", "") + ".java";
-            if (modes.contains("late") || System.getProperty("sun.java.command", "").contains(source)) {
-                return;
-            }
-            String cause = "the class is not on the class path (" + missing + "); check the spelling, or set "
-                    + "FIXEDTIME_LATE_HOOKS=1 if the program has its own class loader";
-            if (modes.contains("main")) {
-                hook.refuse(cause);
-            } else if (modes.contains("child")) {
-                hook.warn(cause);
+            boolean isAsked = modes.contains("main") || (modes.contains("child") && !isTool(command));
+            if (isAsked && !modes.contains("late") && !command.contains(source)) {
+                lookFurther(hook, modes.contains("main"));
             }
         }
     }
 
+    /** Such as "java -version" or keytool, which a start script runs before the program. */
+    private static boolean isTool(String command) {
+        return System.getProperty("sun.java.launcher") != null && command.matches("|(java|jdk)\\.[\\w.]+/.*")
+                && !command.contains(".launcher.");
+    }
+
+    /** The program's own class loader may know places that no search does, so only a sure mistake stops it. */
+    private static void lookFurther(Hook hook, boolean isCommand) {
+        ClassSearch search = new ClassSearch(hook.className);
+        if (search.findsIt()) {
+            return;
+        }
+        String cause = "the class is not on the class path, or in the archives and folders that the command names; "
+                + (search.lookalike() == null ? "check the spelling" : "did you mean " + search.lookalike() + "?");
+        if (isCommand && search.isSurelyWrong()) {
+            hook.refuse(cause + " (FIXEDTIME_LATE_HOOKS=1 waits for it all the same)");
+        }
+        hook.warn(cause + " (\"fixedtime status\" shows it live if the program loads it later)");
+    }
+
     @Override
     public byte[] transform(ClassLoader loader, String name, Class<?> old, ProtectionDomain domain, byte[] code) {
-        List<Hook> own = hooks.get(name);
+        List<Hook> own = hooks.get(name == null ? nameIn(code) : name);
         if (own == null) {
             return null;
         }
@@ -128,6 +161,11 @@ public final class Weaver implements ClassFileTransformer {
             own.get(0).refuse(failure + "; for a newer Java, name a newer Byte Buddy in -Dfixedtime.bytebuddy=JAR");
             return null;
         }
+    }
+
+    /** A loader may define a class without naming it. */
+    private static String nameIn(byte[] code) {
+        return OpenedClassReader.of(code).getClassName();
     }
 
     private static byte[] weave(List<Hook> own, ClassLoader loader, byte[] code) {
