@@ -53,16 +53,38 @@ static void *spare_memory(size_t size)
 	return spare.size ? spare.memory : NULL;
 }
 
+/* A security module judges the file that is named, and not a script's interpreter. */
+static void heed_confinement(const char *path, struct ft_successor *next)
+{
+	enum ft_helper_fate fate = next->obstacle ? FT_HELPER_KEPT : ft_confinement_foresee(path);
+
+	if (fate == FT_HELPER_KEPT)
+		return;
+	snprintf(next->path, sizeof(next->path), "%.*s", (int)sizeof(next->path) - 1, path);
+	next->is_named = ft_successor_may_launch((const char *[]){ path, NULL }, "", false);
+	next->is_in_doubt = fate == FT_HELPER_IN_DOUBT;
+	if (next->is_in_doubt)
+		return;
+	next->obstacle =
+		"starts in another SELinux domain, so it ignores LD_PRELOAD; allow noatsecure for that transition";
+	next->passes_variables = false;
+}
+
 static bool read_next(const struct request *request, struct ft_successor *next)
 {
-	char path[PATH_MAX];
+	bool is_plain = request->folder == AT_FDCWD || request->path[0] == '/';
+	const char *path = request->path;
+	char by_folder[PATH_MAX];
 
-	if (request->folder == AT_FDCWD || request->path[0] == '/')
-		return ft_successor_read(request->path, next);
-	snprintf(path, sizeof(path), "/proc/self/fd/%d%s%s", request->folder,
-		 request->path[0] ? "/" : "", request->path);
+	if (!is_plain) {
+		snprintf(by_folder, sizeof(by_folder), "/proc/self/fd/%d%s%s", request->folder,
+			 path[0] ? "/" : "", path);
+		path = by_folder;
+	}
 	/* With no /proc the file goes unread, but the variables must still pass. */
-	ft_successor_read(path, next);
+	if (!ft_successor_read(path, next))
+		return !is_plain;
+	heed_confinement(path, next);
 	return true;
 }
 
@@ -122,7 +144,7 @@ static bool may_run(const struct request *request, const struct ft_successor *ne
 			_exit(FT_EXIT_REFUSED);
 		return false;
 	}
-	if (role == FT_ROLE_LAUNCHED)
+	if (role == FT_ROLE_LAUNCHED && ft_lineage.is_heard)
 		ft_warn("%s runs unprotected: it %s, or set " ALLOWED "=%s if that is right",
 			next->path, next->obstacle, basename(next->path));
 	return true;
@@ -131,12 +153,17 @@ static bool may_run(const struct request *request, const struct ft_successor *ne
 /* Fills in the environment to give. Returns 0 or a negative errno. */
 static long prepare(struct request *request, const struct ft_successor *next, void *room)
 {
-	enum ft_role role = ft_lineage_next_role(request->words ? request->words[0] : NULL);
+	enum ft_role role = ft_lineage_next_role(request->words);
 	size_t size = ft_carry_size(request->environment);
 	void *memory = size <= STACK_ROOM ? room : spare_memory(size);
 
 	if (next->obstacle && !may_run(request, next, role))
 		return -EPERM;
+	if (next->is_in_doubt && ft_lineage.is_heard &&
+	    (next->is_named || role == FT_ROLE_COMMAND) && !is_allowed(next, request->path))
+		ft_warn("%s may run unprotected: AppArmor's Px, Cx and Ux rules, and SELinux without noatsecure, drop LD_PRELOAD; check \"fixedtime status\", and then set " ALLOWED
+			"=%s to end this warning",
+			next->path, basename(next->path));
 	if (!memory)
 		return -ENOMEM;
 	request->environment = next->passes_variables

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
  * FIXEDTIME_TREE, the note that each helper leaves for the next. Its fields are
- * the role, the policy, the first folder, and the policy's hooks. With those, a
- * child that cannot read the policy still knows whether it may run without it.
+ * the role with the tree's standard error, the policy, the first folder, and the
+ * policy's hooks. With those, a child that cannot read the policy still knows
+ * whether it may run without it.
  */
 #include "tree.h"
 
@@ -11,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define PREFIX "FIXEDTIME_TREE="
@@ -24,6 +26,7 @@ static const char *entries[FT_ROLE_COUNT];
 static enum ft_role role = FT_ROLE_LAUNCHED;
 static pid_t first_pid;
 static char **words;
+static const char *tree_stderr;
 
 /* Each is a line number, "p" for a preset or "h", and the text. */
 static void read_hooks(char *rest)
@@ -55,9 +58,22 @@ static void read_note(const char *note, const char *named_policy)
 		return;
 	if (*digit >= '0' && *digit < '0' + FT_ROLE_COUNT)
 		role = *digit - '0';
+	tree_stderr = digit + !!*digit;
 	ft_lineage.folder = folder;
 	read_hooks(rest);
 	ft_lineage.is_inherited = ft_lineage.hook_count > 0;
+}
+
+static void compare_stderr(void)
+{
+	struct stat status = { 0 };
+	char own[48];
+
+	fstat(STDERR_FILENO, &status);
+	snprintf(own, sizeof(own), ":%lx:%lx", status.st_dev, status.st_ino);
+	if (!tree_stderr || !*tree_stderr || role == FT_ROLE_COMMAND)
+		tree_stderr = ft_copy(own, strlen(own));
+	ft_lineage.is_heard = !strcmp(tree_stderr, own);
 }
 
 void ft_lineage_read(int argc, char **argv)
@@ -76,6 +92,7 @@ void ft_lineage_read(int argc, char **argv)
 		read_note(note, ft_lineage.policy);
 	if (main && strtol(main, NULL, 10) == first_pid && role != FT_ROLE_SERVED)
 		role = FT_ROLE_COMMAND;
+	compare_stderr();
 
 	/* Copies, since programs overwrite their arguments with a title. */
 	words = ft_allocate((argc + 1) * sizeof(*words));
@@ -96,10 +113,11 @@ void ft_lineage_pass_on(const struct ft_hook *hooks, size_t count)
 		used += snprintf(list + used, size - used, SEPARATOR "%u%c%s", hooks[i].line,
 				 hooks[i].is_preset ? 'p' : 'h', hooks[i].text);
 
-	const char *fields = ft_join(ft_lineage.policy, SEPARATOR, ft_lineage.folder);
+	const char *fields = ft_join(ft_join(tree_stderr, SEPARATOR, ft_lineage.policy), SEPARATOR,
+				     ft_lineage.folder);
 
 	for (int i = 0; i < FT_ROLE_COUNT; i++) {
-		char *entry = ft_join(PREFIX "?" SEPARATOR, fields, list);
+		char *entry = ft_join(PREFIX "?", fields, list);
 
 		entry[strlen(PREFIX)] = (char)('0' + i);
 		entries[i] = entry;
@@ -111,22 +129,28 @@ void ft_tree_serve(void)
 	role = FT_ROLE_SERVED;
 }
 
-/* The word is the program's name, or a command line that runs nothing else, as after sh -c. */
-static bool runs_only(const char *word, const char *name)
+/*
+ * The words begin with the program's name, or with a command line that runs nothing
+ * else, as after sh -c. A script that is given "java Main" may try "java -version" first.
+ */
+static bool runs_only(char *const *word, const char *const *argv)
 {
-	size_t length = strlen(name);
+	size_t length = strlen(argv[0]);
 
-	return !strncmp(word, name, length) &&
-	       (!word[length] || (word[length] == ' ' && !strpbrk(word, ";&|\n`(")));
+	if (strncmp(*word, argv[0], length) != 0)
+		return false;
+	if ((*word)[length])
+		return (*word)[length] == ' ' && !strpbrk(*word, ";&|\n`(");
+	return !word[1] || (argv[1] && !strcmp(word[1], argv[1]));
 }
 
 /* A wrapper becomes its command, or forks to run one of its own arguments. */
-enum ft_role ft_lineage_next_role(const char *name)
+enum ft_role ft_lineage_next_role(const char *const *argv)
 {
 	if (role != FT_ROLE_COMMAND || ft_identity_pid() == first_pid)
 		return role;
-	for (char **word = words; name && *word; word++)
-		if (runs_only(*word, name))
+	for (char **word = words; argv && argv[0] && *word; word++)
+		if (runs_only(word, argv))
 			return FT_ROLE_COMMAND;
 	return FT_ROLE_LAUNCHED;
 }

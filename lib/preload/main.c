@@ -132,8 +132,9 @@ static void on_unwatched(const char *refusal)
 	if (ft_targets || ft_holds_replies)
 		note_problem(ft_join("cannot patch the dynamic loader's _dl_debug_state: ", refusal,
 				     ""));
-	ft_warn("the libraries that %s loads later, and the programs that it starts, go unwatched: %s",
-		program_invocation_short_name, refusal);
+	if (ft_lineage.is_heard)
+		ft_warn("the libraries that %s loads later, and the programs that it starts, go unwatched: %s",
+			program_invocation_short_name, refusal);
 }
 
 static void on_loaded(const struct ft_object *object)

@@ -11,6 +11,7 @@
  *   no-budgets  and do not look the intervals up
  *
  * The descendants of a runtime are neither main nor child: it has spoken for them.
+ * Nor is a child whose standard error has been redirected: a script may be reading it.
  */
 #include "runtimes.h"
 #include "runtime.h"
@@ -33,7 +34,8 @@ static void choose_modes(void)
 	enum ft_role role = *dry_run() ? FT_ROLE_COMMAND : ft_lineage_next_role(NULL);
 
 	snprintf(modes, sizeof(modes), "%s,%s,%s,%s", role == FT_ROLE_COMMAND ? "main" : "",
-		 role == FT_ROLE_LAUNCHED ? "child" : "", *late ? "late" : "", dry_run());
+		 role == FT_ROLE_LAUNCHED && ft_lineage.is_heard ? "child" : "",
+		 *late ? "late" : "", dry_run());
 }
 
 bool ft_runtimes_claim(const struct ft_target *line)

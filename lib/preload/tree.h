@@ -20,6 +20,7 @@ enum ft_role {
 
 struct ft_lineage {
 	bool is_inherited; /* a helper above has accepted the policy */
+	bool is_heard; /* its standard error is the tree's, so no script is reading it */
 	const char *policy; /* absolute */
 	const char *folder; /* where the tree began, which relative paths count from */
 	const struct ft_hook *hooks; /* enough to tell whom the policy is meant for */
@@ -37,8 +38,8 @@ void ft_lineage_pass_on(const struct ft_hook *hooks, size_t count);
 /* Says that this process is one that the policy is meant for. */
 void ft_tree_serve(void);
 
-/* The role of a program that this process starts under @name, and its FIXEDTIME_TREE= entry. */
-enum ft_role ft_lineage_next_role(const char *name);
+/* The role of a program that this process starts with @argv, and its FIXEDTIME_TREE= entry. */
+enum ft_role ft_lineage_next_role(const char *const *argv);
 const char *ft_lineage_entry(enum ft_role role);
 
 /* dropin.c: stops a service whose outdated drop-in would get it killed later. */
@@ -86,6 +87,7 @@ struct ft_successor {
 	const char *obstacle; /* why it cannot load the helper, and the mend; or NULL */
 	bool passes_variables; /* its own children can load the helper again */
 	bool is_script;
+	bool is_in_doubt; /* a security module may keep the helper out, and will not say */
 	bool is_named; /* it has, or uses, a function that the policy names */
 };
 
@@ -97,6 +99,12 @@ bool ft_successor_read(const char *path, struct ft_successor *out);
  * policy names, as a path or in the folders of @search; or a script, if @or_script.
  */
 bool ft_successor_may_launch(const char *const *words, const char *search, bool or_script);
+
+/* confinement.c: what SELinux and AppArmor will do to the helper at an exec of @path. */
+
+enum ft_helper_fate { FT_HELPER_KEPT, FT_HELPER_IN_DOUBT, FT_HELPER_DROPPED };
+
+enum ft_helper_fate ft_confinement_foresee(const char *path);
 
 /* exec.c, gate.S */
 

@@ -78,9 +78,9 @@ def test_a_wrong_name_stops_the_program_behind_any_launcher(folder, hook, comman
 
 def test_unrelated_interpreters_run_and_only_those_before_the_program_are_mentioned(folder):
     child = f"import subprocess; subprocess.run(['{PYTHON}', '-c', 'print(3)'], cwd='/', env={{}})"
-    script = f'(cd / && {PYTHON} -c "print(1)"); exec {PYTHON} -c "import script; {child}"'
+    script = f'(cd / && {PYTHON} -m base64 </dev/null); exec {PYTHON} -c "import script; {child}"'
     result = run_hooked(folder, HOOK, "sh", "-c", script)
-    assert result.stdout == "1\n2\n3\n"
+    assert result.stdout == "2\n3\n"
     assert result.stderr.count("\n") == result.stderr.count(f"{HOOK} protects nothing in") == 1
 
 
