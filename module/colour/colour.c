@@ -47,7 +47,7 @@ static int ft_colour_reserve(unsigned int count)
 	error = ft_memory_start();
 	if (error)
 		goto destroy;
-	error = ft_gather_all() ?: ft_fault_start();
+	error = ft_empty_all() ?: ft_fault_start();
 	if (error)
 		goto stop;
 	error = ft_watch_start();

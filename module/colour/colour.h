@@ -7,8 +7,9 @@
  *   lent   an anonymous page of a coloured process or region, which we keep pinned
  *   stray  free in the page allocator, or in someone else's hands
  *
- * Gathering and eviction turn strays into held pages, and the watch keeps them
- * at it. Faults, remapping and regions lend pages, and the audit checks them.
+ * Emptying and gathering turn strays into held pages, and the watch catches
+ * those that are freed later. Faults, remapping and regions lend pages, and the
+ * audit checks them.
  *
  * Each file calls only those that are listed above it here. colour.c is on top.
  */
@@ -79,6 +80,16 @@ struct ft_pool_count {
 	unsigned long held, lent, stray;
 };
 
+/* A set of pageblocks, by number. */
+struct ft_blocks {
+	unsigned long *bits, count;
+};
+
+static inline bool ft_blocks_have(const struct ft_blocks *blocks, unsigned long block)
+{
+	return block < blocks->count && test_bit(block, blocks->bits);
+}
+
 /* pool.c. The second count changes only while no probe, worker or owner exists. */
 extern unsigned int ft_colour_total, ft_colour_reserved;
 
@@ -98,7 +109,6 @@ bool ft_pool_is_dead(const struct page *page);
 bool ft_pool_end_loan(unsigned long pfn, bool dead_only);
 void ft_pool_hint(unsigned long pfn);
 struct page *ft_pool_next_hint(unsigned int colour);
-struct page *ft_pool_next_stray(unsigned long *pfn);
 struct page *ft_pool_next_lent(unsigned long *pfn);
 struct ft_pool_count ft_pool_count(const unsigned long *colours);
 bool ft_pool_has_huge_stray(void);
@@ -106,9 +116,15 @@ bool ft_pool_has_huge_stray(void);
 /* gather.c. A search for a freed page that goes deeper than this may sleep. */
 #define FT_GATHER_SHALLOW 4
 bool ft_gather_can_spare(unsigned long pages);
-int ft_gather_all(void);
+struct zone *ft_gather_next_zone(struct zone *zone);
+void ft_gather_sift(unsigned long pfn, unsigned long count);
+void ft_gather_small_blocks(const struct ft_blocks *spared);
 void ft_gather_large_blocks(void);
 void ft_gather_freed(struct page *page, unsigned int order, unsigned int depth);
+void ft_gather_drain_batches(void);
+
+/* empty.c */
+int ft_empty_all(void);
 
 /* memory.c */
 int ft_memory_start(void);
@@ -128,14 +144,6 @@ void ft_table_read(struct mm_struct *mm, unsigned long address, unsigned long co
 		   unsigned long *frames);
 unsigned long ft_table_skip(struct mm_struct *mm, unsigned long address, unsigned long end);
 bool ft_table_trylock(struct mm_struct *mm);
-
-/* rmap.c */
-struct mm_struct *ft_rmap_find(struct folio *folio, unsigned long *address);
-
-/* evict.c */
-extern struct kprobe ft_evict_probe;
-void ft_evict(struct page *page);
-void ft_evict_drain_batches(void);
 
 /*
  * owner.c. The lock serialises reserving, releasing, the list of owners and the

@@ -146,8 +146,8 @@ static struct kretprobe ft_allocation_probe = {
  * The return probe is last: it registers differently, and must run first. It is
  * also enabled last and disabled first, so that no CPU is left with ft_caught set.
  */
-static struct kprobe *ft_probes[] = { &ft_evict_probe, &ft_loan_probe, &ft_fault_probe,
-				      &ft_caught_probe, &ft_allocation_probe.kp };
+static struct kprobe *ft_probes[] = { &ft_loan_probe, &ft_fault_probe, &ft_caught_probe,
+				      &ft_allocation_probe.kp };
 
 #define FT_PLAIN_PROBES (ARRAY_SIZE(ft_probes) - 1)
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Gets pages of the reserved colours out of the page allocator, which cannot be asked for one. */
-#include <linux/memory_hotplug.h>
-#include <linux/sched/mm.h>
-#include <linux/sched/signal.h>
+#include <linux/migrate.h>
 #include <linux/sizes.h>
 
 #include "colour.h"
@@ -11,14 +9,12 @@
 #define FT_SEARCH_PAGES (SZ_8M / PAGE_SIZE)
 /* Gathering stops short of the last 1/32 of memory, so that it cannot bring the OOM killer. */
 #define FT_SPARE_FRACTION 32
-/* Compaction waits while a sixteenth of the LRU is isolated; this is twice that for a pageblock. */
-#define FT_SHORT_LRU_PAGES (32 * pageblock_nr_pages)
 
 /* The allocator keeps a list for each. */
 static const gfp_t ft_mobilities[] = { __GFP_MOVABLE, 0, __GFP_RECLAIMABLE };
 
 /* The next zone that has memory; after NULL, the first. The kernel's iterator is not exported. */
-static struct zone *ft_next_zone(struct zone *zone)
+struct zone *ft_gather_next_zone(struct zone *zone)
 {
 	int node = zone ? zone_to_nid(zone) : first_online_node;
 	int index = zone ? zone_idx(zone) + 1 : 0;
@@ -36,7 +32,7 @@ bool ft_gather_can_spare(unsigned long pages)
 }
 
 /* Keeps what is reserved of @count separate pages, and frees the rest. May sleep between two. */
-static void ft_gather_sift(unsigned long pfn, unsigned long count)
+void ft_gather_sift(unsigned long pfn, unsigned long count)
 {
 	for (; count--; pfn++) {
 		if (!ft_pool_add(pfn_to_page(pfn)))
@@ -69,9 +65,11 @@ static struct page *ft_gather_allocate(struct zone *zone, gfp_t mobility, unsign
 /*
  * Allocates from one free list until it yields @wanted, or has yielded @depth
  * pages of no use. Those are kept until the end, or they would come up again.
+ * What lies in one of the pageblocks @spared, if it is given, is of no use.
  */
 static bool ft_gather_search(struct zone *zone, gfp_t mobility, unsigned int order,
-			     unsigned long depth, const struct page *wanted)
+			     unsigned long depth, const struct page *wanted,
+			     const struct ft_blocks *spared)
 {
 	bool may_sleep = !wanted || depth > FT_GATHER_SHALLOW;
 	struct page *block, *next;
@@ -87,9 +85,10 @@ static bool ft_gather_search(struct zone *zone, gfp_t mobility, unsigned int ord
 		if (!block)
 			break;
 		found = block == wanted;
-		split_page(block, order);
-		if (ft_pool_add(block)) {
-			ft_gather_sift(page_to_pfn(block) + 1, BIT(order) - 1);
+		if (ft_pool_is_stray(block) &&
+		    !(spared && ft_blocks_have(spared, page_to_pfn(block) / pageblock_nr_pages))) {
+			split_page(block, order);
+			ft_gather_sift(page_to_pfn(block), BIT(order));
 		} else {
 			list_add(&block->lru, &useless);
 			seen += BIT(order);
@@ -97,7 +96,7 @@ static bool ft_gather_search(struct zone *zone, gfp_t mobility, unsigned int ord
 	}
 	list_for_each_entry_safe(block, next, &useless, lru) {
 		list_del(&block->lru);
-		ft_gather_sift(page_to_pfn(block), BIT(order));
+		__free_pages(block, order);
 		if (may_sleep)
 			cond_resched();
 	}
@@ -108,82 +107,42 @@ static bool ft_gather_search(struct zone *zone, gfp_t mobility, unsigned int ord
 void ft_gather_freed(struct page *page, unsigned int order, unsigned int depth)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(ft_mobilities); i++)
-		if (ft_gather_search(page_zone(page), ft_mobilities[i], order, depth, page))
+		if (ft_gather_search(page_zone(page), ft_mobilities[i], order, depth, page, NULL))
 			return;
 }
 
 /* Every free block as long as the cycle of colours holds reserved pages. */
 void ft_gather_large_blocks(void)
 {
-	for (struct zone *zone = ft_next_zone(NULL); zone; zone = ft_next_zone(zone))
+	for (struct zone *zone = ft_gather_next_zone(NULL); zone; zone = ft_gather_next_zone(zone))
 		ft_gather_search(zone, zone_idx(zone) == ZONE_MOVABLE ? __GFP_MOVABLE : 0,
-				 ilog2(ft_colour_total), 1, NULL);
+				 ilog2(ft_colour_total), 1, NULL, NULL);
 }
 
-static void ft_gather_small_blocks(struct zone *zone)
+/* The smallest go first, since what is left of a larger block lands on their lists. */
+void ft_gather_small_blocks(const struct ft_blocks *spared)
 {
-	for (int order = ilog2(ft_colour_total) - 1; order >= 0; order--)
-		for (size_t i = 0; i < ARRAY_SIZE(ft_mobilities); i++)
-			ft_gather_search(zone, ft_mobilities[i], order, FT_SEARCH_PAGES, NULL);
-}
+	int orders = spared ? pageblock_order : ilog2(ft_colour_total);
 
-static unsigned long ft_lru_pages(const struct pglist_data *node)
-{
-	long pages = 0;
-
-	for (int lru = 0; lru <= LRU_ACTIVE_FILE; lru++)
-		pages += atomic_long_read(&node->vm_stat[NR_LRU_BASE + lru]);
-	return max(pages, 0L);
+	for (struct zone *zone = ft_gather_next_zone(NULL); zone; zone = ft_gather_next_zone(zone))
+		for (int order = 0; order < orders; order++)
+			for (size_t i = 0; i < ARRAY_SIZE(ft_mobilities); i++)
+				ft_gather_search(zone, ft_mobilities[i], order, FT_SEARCH_PAGES,
+						 NULL, spared);
 }
 
 /*
- * To place a huge page that it has isolated, the kernel may compact. With a
- * short LRU, that waits forever for the same page to be put back. There is then
- * little to reclaim, so forbid it, and the page is split.
+ * A page in a CPU's LRU batch has a reference that keeps it from moving or
+ * coming back. lru_add_drain_all() is not exported, but migration calls it on
+ * meeting a page that is on no list, as this one of our own is.
  */
-static int ft_gather_empty(struct zone *zone, unsigned long pfn)
+void ft_gather_drain_batches(void)
 {
-	bool is_short = ft_lru_pages(zone->zone_pgdat) < FT_SHORT_LRU_PAGES;
-	unsigned int saved = is_short ? memalloc_noreclaim_save() : 0;
-	int error = alloc_contig_range(pfn, pfn + pageblock_nr_pages, ACR_FLAGS_NONE,
-				       GFP_KERNEL | __GFP_NOWARN);
+	struct page *page = alloc_page(GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN);
+	unsigned long source;
 
-	if (is_short)
-		memalloc_noreclaim_restore(saved);
-	return error;
-}
-
-/* Empties each pageblock that holds only movable pages, and so gets all that it has. */
-static int ft_gather_pageblocks(struct zone *zone)
-{
-	for (unsigned long pfn = ALIGN(zone->zone_start_pfn, pageblock_nr_pages);
-	     pfn + pageblock_nr_pages <= zone_end_pfn(zone); pfn += pageblock_nr_pages) {
-		struct page *first = pfn_to_online_page(pfn);
-		struct page *last = pfn_to_online_page(pfn + pageblock_nr_pages - 1);
-
-		if (fatal_signal_pending(current))
-			return -EINTR;
-		if (!ft_gather_can_spare(pageblock_nr_pages))
-			return -ENOMEM;
-		if (first && last && page_zone(first) == zone && page_zone(last) == zone &&
-		    !ft_gather_empty(zone, pfn))
-			ft_gather_sift(pfn, pageblock_nr_pages);
-		cond_resched();
-	}
-	return 0;
-}
-
-/* Pageblocks come first: one that holds a page of ours can no longer be emptied. */
-int ft_gather_all(void)
-{
-	for (struct zone *zone = ft_next_zone(NULL); zone; zone = ft_next_zone(zone)) {
-		int error = ft_gather_pageblocks(zone);
-
-		if (error)
-			return error;
-	}
-	ft_gather_large_blocks();
-	for (struct zone *zone = ft_next_zone(NULL); zone; zone = ft_next_zone(zone))
-		ft_gather_small_blocks(zone);
-	return 0;
+	if (!page)
+		return;
+	migrate_device_range(&source, page_to_pfn(page), 1);
+	__free_page(page);
 }

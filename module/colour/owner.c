@@ -52,7 +52,7 @@ void ft_owner_reap(void)
 	if (!ft_owner_any())
 		return;
 	if (ft_owner_collect()) {
-		ft_evict_drain_batches();
+		ft_gather_drain_batches();
 		ft_owner_collect();
 	}
 }

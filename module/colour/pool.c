@@ -107,12 +107,7 @@ static struct page *ft_pool_next(enum ft_state state, unsigned long *pfn)
 	return NULL;
 }
 
-/* Both may sleep. */
-struct page *ft_pool_next_stray(unsigned long *pfn)
-{
-	return ft_pool_next(FT_STRAY, pfn);
-}
-
+/* May sleep. */
 struct page *ft_pool_next_lent(unsigned long *pfn)
 {
 	return ft_pool_next(FT_LENT, pfn);
@@ -334,7 +329,7 @@ bool ft_pool_has_huge_stray(void)
 {
 	struct page *page;
 
-	for (unsigned long pfn = 0; (page = ft_pool_next_stray(&pfn));
+	for (unsigned long pfn = 0; (page = ft_pool_next(FT_STRAY, &pfn));
 	     pfn = ALIGN(pfn + 1, PTRS_PER_PTE))
 		if (PageHuge(page))
 			return true;

@@ -253,7 +253,7 @@ int ft_remap(struct ft_borrower *borrower,
 	sweep->whose = whose;
 	error = ft_remap_pass(sweep, start, end);
 	for (int pass = 1; pass < FT_REMAP_PASSES && error == -EBUSY; pass++) {
-		ft_evict_drain_batches();
+		ft_gather_drain_batches();
 		usleep_range(100 << pass, 200 << pass);
 		error = ft_remap_pass(sweep, start, end);
 	}

@@ -34,10 +34,10 @@ static unsigned long ft_table_frame(pmd_t pmd, unsigned long address)
 
 /*
  * Gives the frames of @count pages from @address, which must lie in one page
- * table of one mapping. The caller holds mmap_lock, or the lock of an anon_vma
- * that lists the mapping. Either keeps free_pgtables() away. The kernel also
- * frees last-level tables without those locks, but only after an RCU grace
- * period (Documentation/mm/process_addrs.rst). The entries may change at once.
+ * table of one mapping. The caller holds mmap_lock, which keeps free_pgtables()
+ * away. The kernel also frees last-level tables without that lock, but only after
+ * an RCU grace period (Documentation/mm/process_addrs.rst). The entries may
+ * change at once.
  */
 void ft_table_read(struct mm_struct *mm, unsigned long address, unsigned long count,
 		   unsigned long *frames)

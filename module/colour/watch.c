@@ -8,9 +8,7 @@
 #include "colour.h"
 #include "hook.h"
 
-/* Compaction fills free pages unseen by the tracepoints, so rounds also run unprompted. */
 #define FT_ROUND_PERIOD (HZ / 4)
-#define FT_ROUND_HURRIED (HZ / 50)
 #define FT_FREED_SLOTS 32
 #define FT_FREED_DEPTH 128
 
@@ -30,22 +28,7 @@ struct ft_freed {
 static DEFINE_PER_CPU(struct ft_freed, ft_freed);
 static struct workqueue_struct *ft_watch_queue;
 static struct delayed_work ft_round;
-static struct irq_work ft_round_kick;
-static unsigned long ft_hurried; /* bit 0: the next round has been brought forward */
-static bool ft_stray_allocated;
 static atomic_long_t ft_stray_allocations;
-
-/* Any context. The allocator's callers may hold locks that queueing work would take. */
-static void ft_watch_hurry(void)
-{
-	if (!test_and_set_bit(0, &ft_hurried))
-		irq_work_queue(&ft_round_kick);
-}
-
-static void ft_watch_kick_round(struct irq_work *kick)
-{
-	mod_delayed_work(ft_watch_queue, &ft_round, FT_ROUND_HURRIED);
-}
 
 /* The first page of a block has its lowest colour, so here and below it stands for the block. */
 static void ft_watch_on_alloc(void *data, struct page *page, unsigned int order, gfp_t flags,
@@ -56,8 +39,6 @@ static void ft_watch_on_alloc(void *data, struct page *page, unsigned int order,
 	    !(flags & __GFP_MOVABLE))
 		return;
 	atomic_long_inc(&ft_stray_allocations);
-	WRITE_ONCE(ft_stray_allocated, true);
-	ft_watch_hurry();
 }
 
 static void ft_watch_on_free(void *data, struct page *page, unsigned int order)
@@ -73,6 +54,7 @@ static void ft_watch_on_free(void *data, struct page *page, unsigned int order)
 	put_cpu_ptr(&ft_freed);
 }
 
+/* The allocator's callers may hold locks that queueing work would take. */
 static void ft_watch_kick_freed(struct irq_work *kick)
 {
 	schedule_work_on(smp_processor_id(), &container_of(kick, struct ft_freed, kick)->work);
@@ -98,20 +80,8 @@ static void ft_watch_on_full_cgroup(void *data)
 	ft_loan_relieve();
 }
 
-static void ft_watch_evict_strays(void)
-{
-	struct page *page;
-
-	for (unsigned long pfn = 0; (page = ft_pool_next_stray(&pfn)); pfn++)
-		ft_evict(page);
-}
-
 static void ft_watch_round(struct work_struct *work)
 {
-	/* Queued first, so that a call to hurry during the round is not overruled. */
-	queue_delayed_work(ft_watch_queue, &ft_round, FT_ROUND_PERIOD);
-	clear_bit(0, &ft_hurried);
-
 	if (!ft_hook_kprobes_fire())
 		ft_space_miss_all("kprobes are switched off");
 	if (ft_pool_has_huge_stray())
@@ -124,9 +94,7 @@ static void ft_watch_round(struct work_struct *work)
 		mutex_unlock(&ft_colour_lock);
 	}
 	ft_gather_large_blocks();
-	if (xchg(&ft_stray_allocated, false))
-		ft_evict_drain_batches();
-	ft_watch_evict_strays();
+	queue_delayed_work(ft_watch_queue, &ft_round, FT_ROUND_PERIOD);
 }
 
 static struct ft_tracepoint ft_watch_hooks[] = {
@@ -141,7 +109,6 @@ static void ft_watch_quiesce(size_t hooks)
 	int cpu;
 
 	ft_unhook_tracepoints(ft_watch_hooks, hooks);
-	irq_work_sync(&ft_round_kick);
 	cancel_delayed_work_sync(&ft_round);
 	for_each_possible_cpu(cpu) {
 		irq_work_sync(&per_cpu(ft_freed, cpu).kick);
@@ -150,7 +117,6 @@ static void ft_watch_quiesce(size_t hooks)
 	destroy_workqueue(ft_watch_queue);
 }
 
-/* Returns after the first round, so that reserving ends with the strays moved. */
 int ft_watch_start(void)
 {
 	ft_watch_queue = alloc_workqueue("fixedtime_colour", WQ_UNBOUND | WQ_FREEZABLE, 1);
@@ -166,9 +132,7 @@ int ft_watch_start(void)
 			return error;
 		}
 	}
-	WRITE_ONCE(ft_stray_allocated, true);
-	mod_delayed_work(ft_watch_queue, &ft_round, 0);
-	flush_delayed_work(&ft_round);
+	queue_delayed_work(ft_watch_queue, &ft_round, FT_ROUND_PERIOD);
 	return 0;
 }
 
@@ -184,7 +148,6 @@ bool ft_watch_init(void)
 	int cpu;
 
 	INIT_DELAYED_WORK(&ft_round, ft_watch_round);
-	init_irq_work(&ft_round_kick, ft_watch_kick_round);
 	for_each_possible_cpu(cpu) {
 		init_irq_work(&per_cpu(ft_freed, cpu).kick, ft_watch_kick_freed);
 		INIT_WORK(&per_cpu(ft_freed, cpu).work, ft_watch_catch_freed);

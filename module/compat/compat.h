@@ -22,17 +22,8 @@
 #define vm_flags_clear(vma, flags) ((vma)->vm_flags &= ~(flags))
 #endif
 
-#ifndef FT_HAVE_generic_error_remove_folio
-#define generic_error_remove_folio(mapping, folio) \
-	generic_error_remove_page(mapping, &(folio)->page)
-#endif
-
 #ifndef FT_HAVE_mm_flags_set
 #define mm_flags_set(flag, mm) set_bit(flag, &(mm)->flags)
-#endif
-
-#ifndef FT_HAVE_vma_start_anon_pgoff
-#define vma_start_anon_pgoff(vma) ((vma)->vm_pgoff)
 #endif
 
 #ifndef MMF_DISABLE_THP_COMPLETELY
@@ -41,10 +32,6 @@
 
 #ifndef ACR_FLAGS_NONE
 #define ACR_FLAGS_NONE MIGRATE_MOVABLE
-#endif
-
-#ifndef FOLIO_MAPPING_FLAGS
-#define FOLIO_MAPPING_FLAGS PAGE_MAPPING_FLAGS
 #endif
 
 #ifdef vma_alloc_folio

@@ -14,13 +14,7 @@ static inline void ft_probe(struct vm_area_struct *vma)
 #ifdef FT_PROBE_vm_flags_set
 	vm_flags_set(vma, 0);
 #endif
-#ifdef FT_PROBE_generic_error_remove_folio
-	generic_error_remove_folio(NULL, NULL);
-#endif
 #ifdef FT_PROBE_mm_flags_set
 	mm_flags_set(0, vma->vm_mm);
-#endif
-#ifdef FT_PROBE_vma_start_anon_pgoff
-	vma_start_anon_pgoff(vma);
 #endif
 }

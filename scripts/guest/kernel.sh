@@ -4,11 +4,13 @@
 #
 # $CACHE/kernels/NAME holds "release", the bootable "image", the "headers", and
 # the "drivers" that the guest needs, named so that they sort in load order.
+# Only a guest with a disk loads the "disk-drivers", which come after those.
 
 . scripts/guest/archive.sh
 
 KERNELS="6.1 6.12 newest untested rt debug"
 GUEST_DRIVERS=(virtio_pci virtio_console virtio_blk 9pnet_virtio 9p overlay chacha_generic chacha)
+DISK_DRIVERS=(crc32c_generic ext4)
 
 # The emulator takes seconds to run a kernel's decompressor, so unpack the image here.
 unpack_image() {
@@ -24,14 +26,17 @@ unpack_image() {
 
 # collect_drivers DIRECTORY ROOT RELEASE
 collect_drivers() {
-	local path number=10
-	mkdir "$1/drivers"
+	local folder path name number=10 wanted=("${GUEST_DRIVERS[@]}")
+	mkdir "$1/drivers" "$1/disk-drivers"
 	[ -e "$2/lib" ] || ln -s usr/lib "$2/lib"
 	depmod -b "$2" "$3" 2>/dev/null
-	for path in $(modprobe -C /dev/null -d "$2" -S "$3" -qa --show-depends "${GUEST_DRIVERS[@]}" |
-		awk '$1 == "insmod" && !seen[$2]++ { print $2 }'); do
-		number=$((number + 1))
-		xz -dcf "$path" >"$1/drivers/$number-$(basename "$path" .xz)"
+	for folder in drivers disk-drivers; do
+		for path in $(modprobe -C /dev/null -d "$2" -S "$3" -qa --show-depends "${wanted[@]}" |
+			awk '$1 == "insmod" && !seen[$2]++ { print $2 }'); do
+			number=$((number + 1)) name=$(basename "$path" .xz)
+			compgen -G "$1/drivers/*-$name" >/dev/null || xz -dcf "$path" >"$1/$folder/$number-$name"
+		done
+		wanted=("${DISK_DRIVERS[@]}")
 	done
 }
 
@@ -53,7 +58,7 @@ unpack_kernel() {
 	for package in "$image" $(archive_depends "$apt" "$image$pin" '^linux-(base|binary|modules)-[0-9]'); do
 		archive_tar "$apt" "$package$pin" |
 			tar -xC "$apt/image" --exclude='*/kernel/sound' --exclude='*/kernel/drivers/[!bcv]*' \
-				--exclude='*/kernel/net/[!9]*' --exclude='*/kernel/fs/[!9fno]*'
+				--exclude='*/kernel/net/[!9]*' --exclude='*/kernel/fs/[!9efjmno]*'
 	done
 	unpack_image "$(find "$apt/image" -type f -name 'vmlinuz*' -print -quit)" "$directory/image"
 	collect_drivers "$directory" "$apt/image" "$release"
@@ -96,7 +101,7 @@ build_debug_kernel() {
 	lost=$(grep '=y$' "$config" | grep -vxFf "$objects/.config" || true)
 	[ -z "$lost" ] || die "Kconfig refused these lines of $config: $lost"
 	"${make[@]}" -j"${JOBS:-$(nproc)}" bzImage modules
-	mkdir "$1/drivers"
+	mkdir "$1/drivers" "$1/disk-drivers"
 	cp "$objects/arch/x86/boot/bzImage" "$1/image"
 	cp "$objects/include/config/kernel.release" "$1/release"
 	ln -s "$objects" "$1/headers"
@@ -105,6 +110,8 @@ build_debug_kernel() {
 # need_kernel NAME: sets KERNEL to the directory of that kernel, fetching it if need be.
 need_kernel() {
 	KERNEL=$CACHE/kernels/$1
+	# A cached kernel that lacks a part is fetched again.
+	[ -d "$KERNEL/disk-drivers" ] || rm -f "$KERNEL/.complete"
 	case $1:$HOST_SUITE in
 	6.1:*) cached "$KERNEL" unpack_kernel "$KERNEL" bookworm linux-image-amd64 ;;
 	6.12:bookworm) cached "$KERNEL" unpack_kernel "$KERNEL" bookworm linux-image-6.12-amd64 ;;

@@ -28,7 +28,7 @@ def small_guest(kernel):
     """Filling memory is slow under emulation, but in less the pool can run out."""
     # The debug kernel lacks ACPI, which describes nodes and spare memory.
     rich = [] if kernel == "debug" else ["--numa", "--spare-memory", 128]
-    options = ["--memory", 384, "--disk", 8, *rich, "--param", "reserve_colours=4"]
+    options = ["--memory", 384, "--disk", 16, *rich, "--param", "reserve_colours=4"]
     return ["--kernel", kernel, *options]
 
 
@@ -37,7 +37,7 @@ def small_guest(kernel):
 @pytest.mark.parametrize("suites", ["process regions", pytest.param("owners system", marks=SLOW)])
 def test_pages_stay_on_colour_and_off_everyone_else(kernel, suites):
     script = f"selftests/colour/run {suites}"
-    kselftests = ["colour"] if kernel == "debug" else ["colour", "memory"]
+    kselftests = ["colour", "disk", *([] if kernel == "debug" else ["memory"])]
     if "process" in suites:
         rig = run(ROOT / "selftests/kernel/prepare", "rig", kernel, timeout=PATIENCE).stdout.strip()
         script += f"; selftests/kernel/run {rig} {' '.join(kselftests)}"

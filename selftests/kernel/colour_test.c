@@ -3,30 +3,56 @@
 #include <sys/swap.h>
 
 #include "colours.h"
+#include "trace.h"
 
 #define SWAP_DISK "/dev/vda"
 #define SPAN (4 * MIB)
 
-/* The kernel's rule for walking an anon_vma is checked by the rig, at each walk of this one. */
-TEST(eviction_keeps_the_owners_anon_vma_alive)
+/* Nothing but the kernel's own migration may move them, and that has refused. */
+TEST(pages_that_cannot_move_stay_as_they_are_and_count_as_outstanding)
 {
-	char *memory, address[32];
+	int64_t held, outstanding, strays;
+	char *memory;
 	int holder;
 
 	change_setting("reserve_colours", 0);
 	memory = touch(SPAN);
 	holder = hold_in_place(memory, SPAN);
 	reserve_colours(4);
-	ASSERT_GT(census_of(memory, SPAN).reserved, 0);
-	snprintf(address, sizeof(address), "%p", memory);
-	ASSERT_EQ(0, write_text(RIG "watch", address));
+	strays = census_of(memory, SPAN).reserved;
+	ASSERT_GT(strays, 0);
 	close(holder);
-	for (int i = 0; i < 600 && census_of(memory, SPAN).reserved; i++)
-		nap_ns(100 * MS);
-	ASSERT_EQ(0, write_text(RIG "watch", "0"));
-	EXPECT_EQ(0, census_of(memory, SPAN).reserved);
-	EXPECT_GT(read_number(RIG "walks"), 0);
-	EXPECT_EQ(0, read_number(RIG "unguarded_walks"));
+	await_audit();
+	EXPECT_EQ(strays, census_of(memory, SPAN).reserved);
+	held = status("colours.pages_held");
+	outstanding = status("colours.pages_outstanding");
+	EXPECT_GE(outstanding, strays);
+
+	/* They are taken as they come free. */
+	for (char *page = memory; page < memory + SPAN; page += COLOURS * PAGE) {
+		must(munmap(page, COLOURS * PAGE));
+		nap_ns(5 * MS);
+	}
+	await_audit();
+	TH_LOG("%ld pages stayed, and %ld were taken once free", strays,
+	       status("colours.pages_held") - held);
+	EXPECT_GT(status("colours.pages_held"), held + strays / 2);
+}
+
+/* The kernel waits for an RCU grace period in lru_cache_disable(). */
+TEST(reserving_does_not_wait_once_for_each_pageblock)
+{
+	long pageblocks = read_field("/proc/meminfo", "MemTotal:") / 2048, waits;
+
+	change_setting("reserve_colours", 0);
+	ASSERT_EQ(0, write_text(TRACING "kprobe_events", "p:waits lru_cache_disable"));
+	ASSERT_EQ(0, write_text(TRACING "events/kprobes/waits/enable", "1"));
+	reserve_colours(4);
+	waits = read_field(TRACING "kprobe_profile", "waits");
+	stop_tracing("waits");
+	TH_LOG("%ld waits for %ld pageblocks", waits, pageblocks);
+	EXPECT_GT(waits, 0);
+	EXPECT_LT(waits, pageblocks / 3);
 }
 
 static void report_region(volatile uint32_t *colours)

@@ -5,11 +5,10 @@
 #define PARTS 4
 #define PART (COLOURS * PAGE)
 #define SPAN (PARTS * PART)
-#define HOLDERS 3
 #define CHURNERS 2
 
 struct tally {
-	_Atomic long processes, coloured, races;
+	_Atomic long processes, coloured;
 };
 
 static struct tally *tally;
@@ -28,29 +27,6 @@ static void fork_and_unmap(char *memory)
 		must(munmap(part, PART));
 	}
 	tally->processes++;
-}
-
-/* Keeps reserved pages through a reservation, and lets go of its memory as their eviction begins. */
-static void race_with_eviction(int order)
-{
-	char *memory = touch(SPAN);
-	int holder = hold_in_place(memory, SPAN);
-	size_t strays;
-
-	srandom(getpid());
-	open_pagemap();
-	raise(SIGSTOP);
-	nap_ns(order * 300 * MS);
-	strays = census_of(memory, SPAN).reserved;
-	close(holder);
-	for (int64_t end = now_ns() + 5 * SECOND; strays && now_ns() < end; nap_ns(2 * MS)) {
-		if (census_of(memory, SPAN).reserved < strays) {
-			tally->races++;
-			break;
-		}
-	}
-	if (random() % 4)
-		fork_and_unmap(memory);
 }
 
 static void live_briefly(void)
@@ -83,21 +59,6 @@ static void reserve(struct ft_admin *admin, int colours)
 		errx(1, "reserve_colours=%d: %s", colours, strerror(-error));
 }
 
-static void reserve_and_release(struct ft_admin *admin)
-{
-	pid_t holders[HOLDERS];
-
-	for (int i = 0; i < HOLDERS; i++)
-		join(holders[i] = spawn(race_with_eviction(i)));
-	reserve(admin, 4);
-	for (int i = 0; i < HOLDERS; i++)
-		must(kill(holders[i], SIGCONT));
-	for (int i = 0; i < HOLDERS; i++)
-		if (join(holders[i]))
-			errx(1, "a process failed during its eviction");
-	reserve(admin, 0);
-}
-
 FIXTURE(busy){};
 FIXTURE_SETUP(busy)
 {
@@ -116,16 +77,19 @@ TEST_F_TIMEOUT(busy, reserving_and_releasing_harms_no_process, 7200)
 
 	for (int i = 0; i < CHURNERS; i++)
 		churners[i] = spawn(setsid(); keep_churning());
-	for (; now_ns() < end; cycles++)
-		reserve_and_release(admin);
+	for (; now_ns() < end; cycles++) {
+		reserve(admin, 4);
+		nap_ns(SECOND);
+		reserve(admin, 0);
+	}
 	for (int i = 0; i < CHURNERS; i++) {
 		EXPECT_EQ(0, waitpid(churners[i], NULL, WNOHANG));
 		kill(-churners[i], SIGKILL);
 		stop(churners[i]);
 	}
-	TH_LOG("%d reservations beside %ld processes: %ld coloured, %ld ended as their eviction began",
-	       cycles, tally->processes, tally->coloured, tally->races);
-	EXPECT_GE(tally->races, cycles);
+	TH_LOG("%d reservations beside %ld processes, %ld of them coloured", cycles,
+	       tally->processes, tally->coloured);
+	EXPECT_GE(tally->processes, cycles);
 }
 
 TEST_HARNESS_MAIN

@@ -76,6 +76,14 @@ def test_ten_minutes_of_reserving_beside_busy_processes_give_no_report():
 
 @pytest.mark.guest
 @pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["newest", "debug"])
+def test_a_hundred_reservations_lose_no_byte_of_a_file(kernel):
+    options = ["--memory", 192, "--disk", 16, "--append", "kmemleak=off", "--timeout", PATIENCE]
+    kselftests(kernel, ["disk"], *options, RESERVATIONS=100)
+
+
+@pytest.mark.guest
+@pytest.mark.slow
 def test_failed_allocations_are_survived():
     kselftests("debug", ["fault", "kmemleak"], "--one-thread", "--timeout", 3600)
 

@@ -16,6 +16,16 @@ static inline int trace_cleanses(void)
 	return must(open(TRACING "trace_marker", O_WRONLY));
 }
 
+static inline void stop_tracing(const char *probe)
+{
+	char path[128];
+
+	snprintf(path, sizeof(path), TRACING "events/kprobes/%s/enable", probe);
+	write_text(path, "0");
+	close(must(open(TRACING "kprobe_events", O_WRONLY | O_TRUNC)));
+	close(must(open(TRACING "trace", O_WRONLY | O_TRUNC)));
+}
+
 /* Stops. Counts the cleanses between the texts "from" and "to" whose line contains @words. */
 static inline int cleanses_traced(const char *words)
 {
@@ -30,9 +40,7 @@ static inline int cleanses_traced(const char *words)
 	if (marks != 2)
 		errx(1, "the trace has %d of its two marks", marks);
 	fclose(trace);
-	write_text(TRACING "events/kprobes/cleanse/enable", "0");
-	close(must(open(TRACING "kprobe_events", O_WRONLY | O_TRUNC)));
-	close(must(open(TRACING "trace", O_WRONLY | O_TRUNC)));
+	stop_tracing("cleanse");
 	return count;
 }
 

@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* For test guests only: a source of NMIs, a CPU frequency driver, a memory leak and a watch. */
+/* For test guests only: a source of NMIs, a CPU frequency driver and a memory leak. */
 #include <linux/cpu.h>
 #include <linux/cpufreq.h>
-#include <linux/kprobes.h>
-#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/pm_qos.h>
-#include <linux/rmap.h>
 #include <linux/string.h>
 
 #include <asm/apic.h>
@@ -54,47 +51,6 @@ static int rig_leak(const char *text, const struct kernel_param *parameter)
 	return 0;
 }
 module_param_call(leak, rig_leak, NULL, NULL, 0200);
-
-static struct anon_vma *watched;
-static struct mm_struct *watched_mm;
-static unsigned int walks, unguarded_walks;
-module_param(walks, uint, 0444);
-module_param(unguarded_walks, uint, 0444);
-
-/* The rule of rmap_walk_anon_lock(): a reference beside the mapping's own, or mmap_lock. */
-static int rig_check_walk(struct kprobe *probe, struct pt_regs *regs)
-{
-	struct folio *folio = (void *)regs_get_kernel_argument(regs, 1);
-
-	if (!watched || (void *)folio->mapping != (void *)watched + 1)
-		return 0;
-	walks++;
-	if (atomic_read(&watched->refcount) < 2 && !rwsem_is_locked(&watched_mm->mmap_lock))
-		unguarded_walks++;
-	return 0;
-}
-
-/* Checks each migration of a page of the writer's mapping at an address, until 0 is written. */
-static int rig_watch(const char *text, const struct kernel_param *parameter)
-{
-	static struct kprobe probe;
-	struct vm_area_struct *vma;
-	unsigned long address;
-
-	if (kstrtoul(text, 0, &address))
-		return -EINVAL;
-	if (watched)
-		unregister_kprobe(&probe);
-	mmap_read_lock(current->mm);
-	vma = vma_lookup(current->mm, address);
-	watched = vma ? vma->anon_vma : NULL;
-	watched_mm = current->mm;
-	mmap_read_unlock(current->mm);
-	probe = (struct kprobe){ .symbol_name = "remove_migration_ptes",
-				 .pre_handler = rig_check_walk };
-	return watched ? register_kprobe(&probe) : 0;
-}
-module_param_call(watch, rig_watch, NULL, NULL, 0200);
 
 static struct cpufreq_frequency_table rig_frequencies[] = {
 	{ .frequency = 1000000 },
