@@ -56,23 +56,19 @@ struct fixedtime_counters {
 #define FIXEDTIME_CLOCK_TSC 0
 #define FIXEDTIME_CLOCK_MONOTONIC 1
 
-/* Bit of fixedtime_control.flags: outside events do not move the deadline. */
+/* Bit of fixedtime_control.flags, which the kernel does not read. */
 #define FIXEDTIME_CONTROL_NO_EXTENSION (1U << 0)
 
 /* Interrupts and NMIs past this many in one interval earn nothing, so that a storm ends. */
 #define FIXEDTIME_MAX_CHARGED_INTERRUPTS 4096
 
 /*
- * The attached thread writes every field with plain aligned stores, @phase
- * last on entry. The kernel reads each once for each use and trusts none.
+ * The attached thread writes with plain aligned stores, @phase last on entry.
+ * The kernel reads each field once for each use and trusts none. It never reads
+ * those marked unused, so a program need not write them.
  *
- * On overtime rung r, counted from 0, the interval ends at
- *
- *   start + (budget_ns << r) + interrupts * penalty_ns
- *         + preempted_ns + preemptions * refill_ns
- *
- * where each count is the counter less its base, and interrupts include NMIs.
- * A crash is held by the first two terms alone.
+ * The thread works out its own deadline; docs/abi.md has the formula. The kernel
+ * holds a crash until the next of start + (budget_ns << r), for r from 0.
  */
 struct fixedtime_control {
 	__u32 phase;
@@ -80,14 +76,14 @@ struct fixedtime_control {
 	__u64 entries; /* raised on each entry; a change taints the core */
 	__u64 start;
 	__u64 budget_ns;
-	__u64 penalty_ns;
-	__u64 refill_ns;
-	__u64 base_interrupts;
-	__u64 base_preemptions;
-	__u64 base_preempted_ns;
+	__u64 penalty_ns; /* unused */
+	__u64 refill_ns; /* unused */
+	__u64 base_interrupts; /* unused */
+	__u64 base_preemptions; /* unused */
+	__u64 base_preempted_ns; /* unused */
 	__u64 overtimes; /* raised once for each late call; becomes an event */
-	__u32 flags;
-	__u32 reserved;
+	__u32 flags; /* unused */
+	__u32 reserved; /* unused */
 	char name[FIXEDTIME_NAME_SIZE]; /* of the latest interval, for events */
 	__u64 overruns; /* raised before @overtimes, if the call's own work was too long */
 };
