@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from bindings.programs import JAVA, assert_refused, run_hooked
+from bindings.programs import JAVA, assert_refused, rows_of, run_hooked
 from harness.hooking import BUDGET_NS
-from harness.support import fixedtime, run, write_policy
+from harness.leakcheck import assert_bounded, assert_exceeds
+from harness.support import FIXEDTIME, fixedtime, run, write_policy
 
 JAVAC = Path(JAVA[0]).with_name("javac")
 QUICKLY = "-J-XX:TieredStopAtLevel=1"
@@ -69,6 +70,24 @@ public class Threads {
             for (var call : pool.invokeAll(calls)) System.out.println(call.get());
         }
         if (System.getProperty("net.bytebuddy.experimental") != null) System.exit(1);
+    }
+}"""
+SAMPLER = """import java.util.*;
+public class Sampler {
+    static void verify(long nanos) {
+        for (long end = System.nanoTime() + nanos; System.nanoTime() < end; ) {}
+    }
+    public static void main(String[] words) throws Exception {
+        var rows = new StringBuilder("class,ns\\n");
+        Thread.startVirtualThread(() -> {
+            for (int secret : new Random().ints(600, 0, 2).toArray()) {
+                long start = System.nanoTime();
+                verify(secret * 1_000_000L);
+                long elapsed = System.nanoTime() - start;
+                rows.append(secret).append(',').append(elapsed).append('\\n');
+            }
+        }).join();
+        System.out.print(rows);
     }
 }"""
 THREAD_HOOKS = "java:Threads#verify java:Threads#quick"
@@ -144,7 +163,8 @@ def newest(tmp_path_factory):
     if max(homes) < 21:
         pytest.skip("needs a JDK of 21 or later in /usr/lib/jvm, as Debian 13 has")
     tools = homes[max(homes)] / "bin"
-    built = compile_java(tools / "javac", tmp_path_factory.mktemp("threads"), Threads=THREADS)
+    built = tmp_path_factory.mktemp("threads")
+    compile_java(tools / "javac", built, Threads=THREADS, Sampler=SAMPLER)
     strict = ["--illegal-native-access=deny"] if max(homes) >= 24 else []
     return [tools / "java", *JAVA[1:], *strict, "-cp", built, "Threads"]
 
@@ -172,3 +192,13 @@ def test_the_newest_java_prints_its_version_as_ever(tmp_path, newest):
     script = f"{newest[0]} -version 2>&1; true"
     result = run_hooked(tmp_path, THREAD_HOOKS, "sh", "-c", script)
     assert result.stdout == run("sh", "-c", script).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.timing
+def test_a_virtual_threads_call_hides_a_millisecond_of_work(tmp_path, newest):
+    sampler = [*newest[:-1], "Sampler"]
+    policy = write_policy(tmp_path, "[a]\nhook = java:Sampler#verify\nbudget = 6ms\n")
+    assert_exceeds("unprotected", *rows_of(*sampler), 250_000, processes=2)
+    rows = rows_of(FIXEDTIME, "run", "--policy", policy, "--", *sampler)
+    assert_bounded("virtual thread", *rows, 250_000, processes=2)
