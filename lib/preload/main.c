@@ -147,6 +147,8 @@ static void on_loaded(const struct ft_object *object)
 		ft_exec_watch(object);
 	if (!is_unwatched && ft_targets)
 		ft_contexts_watch(object);
+	if (!is_unwatched && (ft_targets || ft_holds_replies))
+		ft_endings_watch(object);
 	if (!is_unwatched && ft_holds_replies)
 		ft_traffic_watch(object);
 	ft_runtimes_watch(object);

@@ -108,6 +108,11 @@ void ft_contexts_watch(const struct ft_object *object);
 /* From now on, the program's signal handlers run through ft_frames_interrupt(). */
 void ft_contexts_wrap_handlers(void);
 
+/* endings.c */
+
+/* Call it for each object. */
+void ft_endings_watch(const struct ft_object *object);
+
 /* presets.c */
 
 /* The templates of the preset that @line names, ending in one with no text; or refuses. */

@@ -127,7 +127,7 @@ static const struct place {
 	{ "close_range", SYS_close_range, on_close_range },
 	{ "dup2", SYS_dup2, on_dup },
 	{ "dup3", SYS_dup3, on_dup },
-	{ "_exit", SYS_exit_group, on_exit_now },
+	{ NULL, SYS_exit_group, on_exit_now }, /* endings.c watches _exit() */
 	{ NULL, SYS_exit, on_exit_now },
 
 	{ "read", SYS_read, on_read },

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Pads the open calls before _exit() or abort(), in which an uncaught exception and a
+ * failed assertion end. The end of a process closes its sockets, which a client can time.
+ */
+#include "reply.h"
+#include "tree.h"
+
+#include <core/base/os.h>
+#include <pthread.h>
+#include <time.h>
+
+/* Such a child only helps the call, which would overrun if it had to wait for the child's pad. */
+static FT_THREAD_LOCAL bool was_forked_inside;
+
+static void after_fork_in_child(void)
+{
+	was_forked_inside = ft_frames_size();
+}
+
+/*
+ * A child of vfork() or posix_spawn() sees its parent's calls, and libc takes it for the
+ * parent's thread. The kernel does not, and lets no other process read a thread's clock.
+ */
+static bool owns_its_calls(void)
+{
+	struct timespec time;
+	clockid_t clock;
+
+	return !was_forked_inside && !pthread_getcpuclockid(pthread_self(), &clock) &&
+	       !ft_syscall(SYS_clock_gettime, clock, &time);
+}
+
+static bool on_ending(struct ft_frame *frame, struct ft_call *call)
+{
+	/* The pad's own failures end here too. */
+	bool in_callback = ft_set_in_callback(true);
+
+	(void)frame;
+	(void)call;
+	if (!in_callback && ft_frames_size() && owns_its_calls())
+		ft_frames_jump(0, UINTPTR_MAX);
+	if (!in_callback)
+		ft_hold_exit();
+	ft_set_in_callback(in_callback);
+	return false;
+}
+
+void ft_endings_watch(const struct ft_object *object)
+{
+	static const char *const symbols[] = { "_exit", "abort" };
+
+	if (object->is_program)
+		pthread_atfork(NULL, NULL, after_fork_in_child);
+	if (!ft_object_is_named(object, "libc.so.6"))
+		return;
+	for (size_t i = 0; i < FT_ARRAY_SIZE(symbols); i++) {
+		struct ft_probe *probe = ft_allocate(sizeof(*probe));
+
+		probe->enter = on_ending;
+		ft_watch_place(probe, object, symbols[i]);
+	}
+}
