@@ -74,7 +74,8 @@ public final class Hook {
 
     /** For a JVM that may be unrelated to the policy, or may load the class later. */
     public void warn(String cause) {
-        say(place + ": " + text + " protects nothing in process " + ProcessHandle.current().pid() + " so far: " + cause);
+        long process = ProcessHandle.current().pid();
+        say(place + ": " + text + " protects nothing in process " + process + " so far: " + cause);
     }
 
     public void findInterval() {
