@@ -26,6 +26,7 @@ struct hold {
 	const struct ft_location_conf *conf;
 	enum { ENTERING, WORKING, WAITING, OVER } state;
 	ngx_queue_t link; /* while it is working */
+	bool has_mirror;
 	bool terminated; /* nginx would have closed the connection, or reset the stream */
 	bool abandoned; /* the client has reset the stream, or nginx is shutting down */
 	struct ft_entrant entrant;
@@ -162,8 +163,12 @@ static ngx_int_t answer(struct hold *hold)
 		return NGX_HTTP_CLIENT_CLOSED_REQUEST;
 	if (hold->work != r)
 		return hold->terminated || reply->full ? NGX_ERROR : NGX_DONE;
-	/* A terminated request may still have a whole reply, such as a filter's 416. */
-	if (r->post_action || (hold->terminated && !reply->complete && !reply->failure))
+	/*
+	 * A terminated request may still have a whole reply, such as a filter's 416. If a mirror
+	 * may have terminated it, that would tell which of the two had been quicker.
+	 */
+	if (r->post_action ||
+	    (hold->terminated && (hold->has_mirror || !(reply->complete || reply->failure))))
 		return NGX_ERROR;
 	if (hold->terminated)
 		r->connection->error = 0;
@@ -275,7 +280,14 @@ static ngx_int_t look_and_wait(ngx_cycle_t *cycle, ngx_msec_t timer, ngx_uint_t 
 
 static void note_termination(void *data)
 {
-	((struct hold *)data)->terminated = true;
+	struct hold *hold = data;
+
+	if (hold->state == OVER)
+		return;
+	hold->terminated = true;
+	/* Its subrequests have lost their upstreams, and nginx before 1.25.4 would still run them. */
+	hold->r->posted_requests = NULL;
+	hold->r->connection->write->handler = ngx_http_empty_handler;
 }
 
 /* With no hold open, an error page could pass the request to the upstream. */
@@ -310,6 +322,7 @@ static bool add_part(struct hold *hold, ngx_http_request_t *r)
 
 	if (part)
 		*part = r;
+	hold->has_mirror |= r->background;
 	return part;
 }
 
@@ -470,6 +483,7 @@ bool ft_hold_is_open(const ngx_http_request_t *r)
 void ft_holds_start(void)
 {
 	stay.log = ngx_cycle->log;
+	stay.data = (void *)ngx_cycle; /* the debug log reads through it */
 	process_events = ngx_event_actions.process_events;
 	ngx_event_actions.process_events = look_and_wait;
 }

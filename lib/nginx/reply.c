@@ -25,7 +25,7 @@ ngx_int_t ft_reply_keep_header(struct ft_reply *reply, ngx_http_request_t *r)
 	ngx_http_upstream_t *u = r->upstream;
 
 	/* After this header, nginx would copy the upstream's bytes past every filter. */
-	if (status == NGX_HTTP_SWITCHING_PROTOCOLS)
+	if (status == NGX_HTTP_SWITCHING_PROTOCOLS || (u && u->upgrade))
 		return fail(reply, r, NGX_HTTP_BAD_GATEWAY,
 			    "an upgraded connection cannot be held; give it another location");
 	if (r->method == NGX_HTTP_HEAD || status == NGX_HTTP_NO_CONTENT ||

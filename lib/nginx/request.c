@@ -24,7 +24,7 @@ ngx_int_t ft_request_read_body(ngx_http_request_t *r, ngx_http_client_body_handl
 /* The parsed header is counted, since HTTP/2 can send a large one in a few bytes. */
 static uint64_t head_length(const ngx_http_request_t *r)
 {
-	uint64_t length = r->unparsed_uri.len;
+	uint64_t length = r->unparsed_uri.len + r->headers_in.server.len;
 
 	for (const ngx_list_part_t *part = &r->headers_in.headers.part; part; part = part->next) {
 		const ngx_table_elt_t *fields = part->elts;

@@ -57,6 +57,7 @@ def front(tmp_path_factory, upstream, sanitized):
         "/include.html": "ssi on;",
         "/outer": "location /outer/inner { return 200 inner; }",
         "/sampled": f"mirror /refuse; {proxy}",
+        "/halted": f"mirror /halt; {proxy}",
         "/kept": "proxy_pass http://kept; proxy_http_version 1.1; proxy_set_header Connection '';",
         "/files/": "dav_methods PUT; create_full_put_path on;",
         "/strict": f"client_max_body_size 4; error_page 400 413 = @served; {proxy}",
@@ -71,7 +72,10 @@ def front(tmp_path_factory, upstream, sanitized):
         location /tiny {{ client_max_body_size 1; error_page 413 /return; }}
         location /shallow {{ fixedtime login buffer=4k; alias {folder}/page.html; gzip on; }}
         location /direct {{ fixedtime login buffer=4k; {proxy} proxy_buffering off; }}
+        location /endless {{ fixedtime login buffer=4k; {proxy} proxy_max_temp_file_size 0; }}
         location /misplaced {{ mirror /proxy; empty_gif; }}
+        location = /halt {{ proxy_pass http://{upstream.address}/?work=.02&then=close&;
+            error_page 502 = /drop; }}
         location /refuse {{ return 400; }}
         location @served {{ return 200; }}
         location /ask {{ proxy_pass http://{upstream.address}/?status=401; }}
@@ -275,9 +279,22 @@ def test_a_reply_over_its_buffer_is_held_until_its_last_byte(front, path):
     assert fetch(front.port, f"{path}?size=300000&tail={1.1 * BUDGET}")[1] >= 2 * BUDGET
 
 
+def test_a_reply_that_nginx_cannot_store_goes_on_after_the_deadline(front):
+    start = time.monotonic()
+    with send(front.port, "/endless?size=4000&then=stream") as client:
+        client.recv(1)
+        assert time.monotonic() - start >= BUDGET
+        with client.makefile("rb") as stream:
+            assert len(stream.read(1_000_000)) == 1_000_000
+
+
 def test_a_mirror_is_part_of_the_work(front):
     """The connection's next request waits for it."""
     assert fetch(front.port, f"/mirrored?work={1.1 * BUDGET}")[1] >= 2 * BUDGET
+
+
+def test_a_mirror_that_drops_the_connection_does_not_race_the_reply(front):
+    assert {fetch(front.port, f"/halted?work={work}")[0].status for work in (0, 0.04)} == {None}
 
 
 def test_interim_replies_are_skipped_on_a_kept_connection(front):

@@ -38,6 +38,7 @@ EXTRAS = [
     "add_after_body /page;",
     "mirror /refuse;",
     "mirror /down;",
+    "mirror /halt;",
     "sendfile on;",
     "keepalive_timeout 0;",
     "add_trailer Done yes;",
@@ -137,6 +138,7 @@ def make_front(folder, cases, upstream, sanitized):
         location /held {{ fixedtime login; {ask} }}
         location /page {{ alias PAGE; }}
         location @drop {{ return 444; }}
+        location /halt {{ PROXY/?work=.1&then=close&; error_page 502 = @drop; }}
         location /refuse {{ return 400; }}
         location /down {{ proxy_pass http://unix:{folder}/absent; }}"""
     locations = locations.replace("PROXY", f"proxy_pass http://{upstream.address}")
@@ -175,7 +177,7 @@ def test_what_a_client_sees_and_when_does_not_follow_the_work(tmp_path, upstream
         held = observe(cases, front.port, front.h2_port)
     for case, (short, long) in zip(cases, held, strict=True):
         assert not differ(short, long), (case, short[0], long[0])
-        assert all(BUDGET <= when < 2 * BUDGET for when in short[0] + long[0]), case
+        assert all(BUDGET <= when < 2 * BUDGET for when in short[0] + long[0]), (case, short[0])
 
 
 def test_without_the_module_it_does(tmp_path, upstream):
