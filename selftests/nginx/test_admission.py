@@ -91,7 +91,7 @@ def test_a_refusal_runs_no_error_page_and_is_logged_once_a_second(make_front, up
         eventually(lambda: upstream.arrivals[None])
         start = time.monotonic()
         assert {fetch(front.port, path)[0].status for path in ("/login", "/guarded") * 25} == {503}
-        assert 1 <= len(front.log.splitlines()) <= time.monotonic() - start + 2
+        assert 1 <= front.log.count("[error]") <= time.monotonic() - start + 2
         assert len(upstream.arrivals[None]) == 1
         gate.set()
         assert receive(first).status == 200
