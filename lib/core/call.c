@@ -1,27 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* fixed_time_call(): the modes that need to call the work themselves. */
-#include <alloca.h>
-#include <errno.h>
-
-#include "core/modes/transaction.h"
-#include "thread.h"
-#include "core/base/x86.h"
-
-/* Not inlined, so that its return gives the stack back. */
-static void __attribute__((noinline))
-call_clear_of_tables(const struct fixed_time_interval *interval, void (*work)(void *), void *arg)
-{
-	uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-	char *gap = alloca((here - interval->stack_top) % FT_L1_WAY_SIZE);
-
-	__asm__ volatile("" : : "r"(gap) : "memory");
-	work(arg);
-	__asm__ volatile("" : : "r"(gap) : "memory");
-}
+/* fixed_time_call(): begin, the work and end, however the work is left. */
+#include "core/modes/mode.h"
 
 struct call {
 	struct fixed_time_interval *interval; /* NULL unless it is open */
-	uint64_t depth;
+	uint32_t depth;
 };
 
 /* Whatever the work has left open ends too, or this end would skip the pad. */
@@ -29,13 +12,13 @@ static int settle_call(const struct call *call)
 {
 	int error = 0, end_error;
 
-	if (ft_self.call.depth > call->depth) {
-		ft_self.call.depth = call->depth;
+	if (ft_self.nest.depth > call->depth) {
+		ft_self.nest.depth = call->depth;
 		error = ft_fail(EINVAL,
 				"the work of [%s] left an interval open; end it on every path",
 				call->interval->name);
 	}
-	end_error = ft_interval_settle(call->interval, NULL);
+	end_error = ft_nest_close(call->interval, NULL);
 	return end_error ? end_error : error;
 }
 
@@ -51,19 +34,17 @@ run_and_settle(struct fixed_time_interval *interval, void (*work)(void *), void 
 {
 	/* A C++ exception or pthread_exit() unwinds through this frame. */
 	struct call call
-		__attribute__((cleanup(end_if_unwound))) = { interval, ft_self.call.depth };
+		__attribute__((cleanup(end_if_unwound))) = { interval, ft_self.nest.depth };
+	const struct ft_plan *plan = interval->plan;
+	const struct ft_mode *runner = NULL;
 	int error, outcome = 0;
 
-	if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_TRANSACTIONAL)
-		outcome = ft_transaction_run(interval, work, arg);
-	else if (ft_setting(interval, FT_KEY_MODE) == FIXED_TIME_MODE_WARM)
-		call_clear_of_tables(interval, work, arg);
+	ft_for_each_mode(mode, plan, run)
+		runner = mode;
+	if (runner)
+		outcome = runner->run(plan, work, arg);
 	else
 		work(arg);
-	if (outcome)
-		ft_error_set(
-			"[%s] aborted on every attempt, so the work has not run; declare all that it touches, or split it",
-			interval->name);
 
 	error = settle_call(&call);
 	call.interval = NULL;
@@ -77,11 +58,11 @@ int fixed_time_call_length(struct fixed_time_interval *interval, uint64_t length
 
 	if (!work)
 		return ft_fail(EINVAL, "fixed_time_call: the work is NULL");
-	error = ft_interval_open(interval, length, 0);
+	error = ft_nest_open(interval, &(struct ft_request){ .length = length, .runs_work = true });
 	if (error)
 		return error;
-	if (ft_self.call.depth == 1)
-		ft_self.call.pad.caller = (uintptr_t)__builtin_return_address(0);
+	if (ft_self.nest.depth == 1)
+		ft_self.nest.span.caller = (uintptr_t)__builtin_return_address(0);
 	return ft_stages_return(run_and_settle(interval, work, arg));
 }
 

@@ -14,13 +14,13 @@ int fixed_time_colour_alloc(size_t size, void **out)
 	if (!size || !out)
 		return ft_fail(EINVAL, "fixed_time_colour_alloc: the size is 0, or out is NULL");
 	*out = NULL;
-	ft_self.busy++;
+	ft_self.nest.busy++;
 	error = ft_registry_start();
 	if (!error)
 		error = ft_thread_connect(&ft_self);
 	if (!error)
 		error = ft_colour_map(&ft_self.link, size, out);
-	ft_self.busy--;
+	ft_self.nest.busy--;
 	errno = saved_errno;
 	return error ? ft_fail(-error, "cannot have %zu coloured bytes: %s", size,
 			       fixed_time_error())

@@ -4,17 +4,16 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "core/kernel/tree.h"
 #include "core/report/profile.h"
 #include "prefork.h"
 #include "registry.h"
-#include "ticket.h"
 
-/* Shared, so that the workers count their overtimes together. They write nothing else. */
 struct ft_prefork {
 	char path[PATH_MAX];
 	struct ft_policy *policy;
 	bool running; /* the master has this policy already, from the preload helper */
-	struct ft_family families[FT_MAX_SECTIONS];
+	struct ft_tree *tree; /* the master joins it, so that it outlasts the workers */
 };
 
 /* A process has one policy, and a profile knows a section only by its place in that. */
@@ -40,7 +39,7 @@ int ft_prefork_read(const char *path, struct ft_prefork **out)
 
 	if (error)
 		return error;
-	prefork = ft_os_map(sizeof(*prefork), MAP_SHARED);
+	prefork = ft_os_map(sizeof(*prefork), MAP_PRIVATE);
 	if (!prefork)
 		return -ENOMEM;
 	snprintf(prefork->path, sizeof(prefork->path), "%s", path);
@@ -48,6 +47,8 @@ int ft_prefork_read(const char *path, struct ft_prefork **out)
 	error = ft_policy_read(path, 0, !ft_profile, &prefork->policy);
 	if (!error && prefork->running)
 		error = check_same_file(prefork);
+	else if (!error && !(prefork->tree = ft_tree_join(path)))
+		error = -ENOMEM;
 	if (error)
 		ft_prefork_free(prefork);
 	else
@@ -59,6 +60,8 @@ void ft_prefork_free(struct ft_prefork *prefork)
 {
 	if (prefork->policy)
 		ft_policy_free(prefork->policy);
+	if (prefork->tree)
+		ft_tree_leave(prefork->tree);
 	munmap(prefork, sizeof(*prefork));
 }
 
@@ -88,11 +91,6 @@ int ft_prefork_check(const struct ft_prefork *prefork, const char *name)
 int ft_prefork_lookup(struct ft_prefork *prefork, const char *name,
 		      struct fixed_time_interval **out)
 {
-	int error = ft_registry_adopt(prefork->policy, prefork->path);
-
-	if (!error)
-		error = fixed_time_lookup(name, out);
-	if (!error && !prefork->running)
-		(*out)->family = &prefork->families[(*out)->section - 1];
-	return error;
+	return ft_registry_adopt(prefork->policy, prefork->path, prefork->tree)
+		       ?: fixed_time_lookup(name, out);
 }

@@ -40,13 +40,13 @@ size_t ft_probe_stalls(uint64_t duration_ns, uint64_t *stalls_ns, size_t capacit
 	if (ft_probe_level() < 0)
 		return 0;
 	threshold = ft_ticks(MIN_STALL_NS, ft_clock.rate);
-	before = latest = ft_link_events(link);
+	before = latest = ft_usage_read(link->page, false).events;
 	last = ft_clock_read();
 	end = last + ft_ticks(duration_ns, ft_clock.rate);
 	while (last < end && count < capacity) {
 		uint64_t now = ft_clock_read();
 		/* From before the earlier reading to after the later, so that no cause is missed. */
-		struct ft_events after = ft_link_events(link);
+		struct ft_events after = ft_usage_read(link->page, false).events;
 		bool explained = after.interrupts > before.interrupts &&
 				 after.preemptions == before.preemptions;
 

@@ -10,11 +10,13 @@
 #include <unistd.h>
 
 #include "core/base/clock.h"
-#include "core/report/profile.h"
+#include "core/kernel/tree.h"
+#include "core/modes/mode.h"
 #include "core/modes/regions.h"
+#include "core/report/profile.h"
+#include "plans.h"
 #include "registry.h"
 #include "reload.h"
-#include "thread.h"
 
 /*
  * The lock is its owner's address, so that taking it and naming the owner are one
@@ -26,7 +28,7 @@ static struct ft_thread *_Atomic owner;
 
 static atomic_bool started;
 static struct fixed_time_interval *intervals;
-static struct ft_family *families;
+static struct ft_tree *own_tree; /* for the intervals that are made in code */
 static size_t interval_count;
 
 static struct ft_policy *policy;
@@ -43,7 +45,7 @@ static struct guard enter(void)
 {
 	struct guard guard = { .saved_errno = errno, .cancel_state = ft_os_defer_cancel() };
 
-	ft_self.busy++;
+	ft_self.nest.busy++;
 	while (!atomic_compare_exchange_strong(&owner, &(struct ft_thread *){ NULL }, &ft_self))
 		ft_syscall(SYS_futex, &(uint32_t){ 0 }, FUTEX_WAIT_PRIVATE, 0,
 			   &(struct timespec){ .tv_nsec = NAP_NS });
@@ -53,7 +55,7 @@ static struct guard enter(void)
 static int leave(struct guard guard, int result)
 {
 	owner = NULL;
-	ft_self.busy--;
+	ft_self.nest.busy--;
 	ft_os_allow_cancel(guard.cancel_state);
 	errno = guard.saved_errno;
 	return result;
@@ -100,9 +102,9 @@ static int start_locked(void)
 		return 0;
 	if (!intervals)
 		intervals = ft_os_map(FT_MAX_INTERVALS * sizeof(*intervals), MAP_PRIVATE);
-	if (!families)
-		families = ft_os_map(FT_MAX_INTERVALS * sizeof(*families), MAP_SHARED);
-	error = intervals && families ? ft_clock_init() : -ENOMEM;
+	if (!own_tree)
+		own_tree = ft_tree_join(NULL);
+	error = intervals && own_tree ? ft_clock_init() : -ENOMEM;
 	if (!error)
 		error = ft_status_init();
 	if (!error)
@@ -134,27 +136,39 @@ static struct fixed_time_interval *find(const char *name)
 	return NULL;
 }
 
-/* Fills in the next free interval, which counts only once it is published. */
-static struct fixed_time_interval *draft(const char *name, const uint64_t *value)
+struct fixed_time_interval *ft_registry_interval(size_t index)
 {
-	struct fixed_time_interval *interval = &intervals[interval_count];
+	return &intervals[index];
+}
+
+/* Fills in a free interval, which counts only once it is published. It has no plan yet. */
+static struct fixed_time_interval *draft(size_t index, const char *name, struct ft_tree *tree)
+{
+	struct fixed_time_interval *interval = &intervals[index];
 
 	snprintf(interval->name, sizeof(interval->name), "%s", name);
-	interval->index = (uint16_t)interval_count;
-	interval->family = &families[interval_count];
-	for (int key = 0; key < FT_KEY_COUNT; key++)
-		interval->value[key] = value[key];
+	interval->index = (uint16_t)index;
+	interval->section = 0;
+	interval->shared = ft_tree_slot(tree, name);
 	return interval;
 }
 
-static struct fixed_time_interval *publish(struct fixed_time_interval *interval)
+static void publish(size_t count, const struct ft_tree *tree)
 {
-	memcpy(ft_counters_of(interval)->name, interval->name, sizeof(interval->name));
-	ft_counters_of(interval)->budget_ns = interval->value[FT_KEY_BUDGET];
-	ft_lateness_of(interval)->rule =
-		ft_stall_rule(interval, interval->value[FT_KEY_BUDGET], false);
-	ft_status->interval_count = ++interval_count;
-	return interval;
+	for (; count; count--) {
+		ft_status_add(&intervals[interval_count], tree);
+		ft_status->interval_count = ++interval_count;
+	}
+}
+
+/* Whether this thread could protect the interval. */
+static int check(const struct ft_plan *plan)
+{
+	int error = ft_thread_connect(&ft_self);
+
+	ft_for_each_mode(mode, plan, check)
+		error = error ?: mode->check(&ft_self, plan);
+	return error;
 }
 
 /* Every call asks, and this clock does not read the hardware. */
@@ -164,7 +178,7 @@ static uint64_t coarse_now_ns(void)
 }
 
 /* The path is made absolute because a reload may come after a chdir(). */
-static int adopt(struct ft_policy *loaded, const char *path)
+static int adopt(struct ft_policy *loaded, const char *path, struct ft_tree *tree)
 {
 	size_t used = 0;
 
@@ -181,15 +195,22 @@ static int adopt(struct ft_policy *loaded, const char *path)
 	if (*path != '/' && getcwd(policy_path, sizeof(policy_path)))
 		used = strlen(policy_path);
 	snprintf(policy_path + used, sizeof(policy_path) - used, "%s%s", used ? "/" : "", path);
-	memcpy(ft_status->policy, policy_path, sizeof(policy_path));
-	first_of_policy = interval_count;
+	/* A profile must leave the level of a running service alone. */
+	tree = ft_profile ? own_tree : tree ?: ft_tree_join(policy_path);
+	if (!tree)
+		return -ENOMEM;
 	for (size_t i = 0; i < loaded->section_count; i++) {
 		const struct ft_section *section = &loaded->sections[i];
-		struct fixed_time_interval *interval = draft(section->name, section->value);
+		struct fixed_time_interval *interval =
+			draft(interval_count + i, section->name, tree);
 
-		ft_key_budgets_apply(interval, section->text[FT_KEY_KEY_BUDGETS]);
-		publish(interval)->section = (uint16_t)(i + 1);
+		interval->section = (uint16_t)(i + 1);
+		if (ft_plan_set(interval, section->value, section->text[FT_KEY_KEY_BUDGETS]))
+			return -ENOMEM;
 	}
+	memcpy(ft_status->policy, policy_path, sizeof(policy_path));
+	first_of_policy = interval_count;
+	publish(loaded->section_count, tree);
 	next_refresh_ns = coarse_now_ns() + FT_NS_PER_S;
 	policy = loaded;
 	return 0;
@@ -208,17 +229,17 @@ static int load_policy(void)
 	error = ft_policy_read(path, 0, false, &loaded);
 	if (!loaded)
 		return error;
-	error = adopt(loaded, path);
+	error = adopt(loaded, path, NULL);
 	if (error)
 		ft_policy_free(loaded);
 	return error;
 }
 
-int ft_registry_adopt(struct ft_policy *loaded, const char *path)
+int ft_registry_adopt(struct ft_policy *loaded, const char *path, struct ft_tree *tree)
 {
 	struct guard guard = enter();
 
-	return leave(guard, policy ? 0 : adopt(loaded, path));
+	return leave(guard, policy ? 0 : adopt(loaded, path, tree));
 }
 
 void ft_registry_refresh(void)
@@ -261,10 +282,10 @@ static int lookup_locked(const char *name, struct fixed_time_interval **out)
 	if (!find(name))
 		return ft_fail(ENOENT, "%s has no section [%.200s]; add one with a budget",
 			       policy_path, name);
-	if (find(name)->section && !ft_profile)
+	if (find(name)->section && !find(name)->plan->profiles)
 		error = ft_policy_check_budgets(policy, policy_path);
 	if (!error)
-		error = ft_admit_check(find(name));
+		error = check(find(name)->plan);
 	if (!error)
 		*out = find(name);
 	return error;
@@ -297,11 +318,13 @@ static int create_locked(const char *name, const uint64_t *value, struct fixed_t
 		return ft_fail(ENOSPC,
 			       "%d intervals have been created, which is the limit; reuse them",
 			       FT_MAX_INTERVALS - FT_MAX_SECTIONS);
-	interval = draft(name, value);
-	error = ft_admit_check(interval);
-	if (!error)
-		*out = publish(interval);
-	return error;
+	interval = draft(interval_count, name, own_tree);
+	error = ft_plan_set(interval, value, NULL) ?: check(interval->plan);
+	if (error)
+		return error;
+	publish(1, own_tree);
+	*out = interval;
+	return 0;
 }
 
 int fixed_time_create(const char *name, const struct fixed_time_options *options,
@@ -326,7 +349,7 @@ static int declare(struct fixed_time_interval *interval, struct ft_region region
 	if (!interval)
 		return ft_fail(EINVAL, "fixed_time_declare: the interval is NULL");
 	guard = enter();
-	return leave(guard, ft_regions_add(interval, region));
+	return leave(guard, ft_regions_add(interval, region) ?: ft_plan_renew(interval));
 }
 
 int fixed_time_declare(struct fixed_time_interval *interval, const void *address, size_t size)

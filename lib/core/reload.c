@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/policy/key_budgets.h"
+#include "plans.h"
 #include "reload.h"
 
 static bool same_file(const struct stat *a, const struct stat *b)
@@ -59,13 +59,27 @@ static int check_edit(const char *path, const struct ft_policy *running,
 	return 0;
 }
 
-static void apply(const struct ft_section *section, struct fixed_time_interval *interval)
+/* A step keeps its section's place in the running policy, whatever the order is now. */
+static int apply(const struct ft_section *section, struct fixed_time_interval *interval)
 {
-	ft_key_budgets_apply(interval, section->text[FT_KEY_KEY_BUDGETS]);
+	uint64_t value[FT_KEY_COUNT];
+	int error;
+
 	for (int key = 0; key < FT_KEY_COUNT; key++)
-		if (ft_keys[key].reloads)
-			interval->value[key] = section->value[key];
-	ft_counters_of(interval)->budget_ns = section->value[FT_KEY_BUDGET];
+		value[key] = (ft_keys[key].reloads ? section->value : interval->plan->value)[key];
+	error = ft_plan_set(interval, value, section->text[FT_KEY_KEY_BUDGETS]);
+	ft_counters_of(interval)->budget_ns = interval->plan->budget_ns;
+	return error;
+}
+
+static int apply_all(const struct ft_policy *edited, struct fixed_time_interval *intervals)
+{
+	int error = 0;
+
+	for (size_t i = 0; i < edited->section_count && !error; i++)
+		if (intervals[i].plan->value[FT_KEY_RELOAD])
+			error = apply(ft_policy_find(edited, intervals[i].name), &intervals[i]);
+	return error;
 }
 
 void ft_reload(const char *path, const struct ft_policy *running,
@@ -85,10 +99,7 @@ void ft_reload(const char *path, const struct ft_policy *running,
 	seen = file;
 
 	ft_policy_read(path, running->file.st_uid, true, &edited);
-	if (edited && !check_edit(path, running, edited)) {
-		for (size_t i = 0; i < running->section_count; i++)
-			if (intervals[i].value[FT_KEY_RELOAD])
-				apply(ft_policy_find(edited, intervals[i].name), &intervals[i]);
+	if (edited && !check_edit(path, running, edited) && !apply_all(edited, intervals)) {
 		ft_status->reload_error[0] = '\0';
 	} else {
 		snprintf(ft_status->reload_error, FT_ERROR_SIZE, "%s", fixed_time_error());

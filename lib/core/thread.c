@@ -5,16 +5,20 @@
 #include <unistd.h>
 
 #include "core/modes/transaction.h"
+#include "core/modes/watchdog.h"
+#include "core/report/status.h"
+#include "reply.h"
 #include "thread.h"
 
 FT_THREAD_LOCAL struct ft_thread ft_self;
+const struct ft_reply_holder *ft_reply_holder;
 
 static pthread_key_t exit_key;
 
 static void on_thread_exit(void *unused)
 {
 	(void)unused;
-	if (ft_self.call.depth)
+	if (ft_self.nest.depth)
 		ft_self.abandon();
 	ft_link_release(&ft_self.link);
 	ft_transaction_release();
@@ -61,7 +65,7 @@ static int connect_thread(struct ft_thread *thread)
 int ft_thread_connect(struct ft_thread *thread)
 {
 	/* A child forked inside an interval finishes it unconnected: its bases are the parent's. */
-	return ft_link_connected(&thread->link) || thread->call.depth ? 0 : connect_thread(thread);
+	return ft_link_connected(&thread->link) || thread->nest.depth ? 0 : connect_thread(thread);
 }
 
 /*
@@ -74,12 +78,11 @@ void ft_thread_fork(void)
 
 	ft_watchdog_fork();
 	thread->watch = NULL;
-	if (thread->call.depth) {
-		ft_link_random(&thread->link, thread->call.pad.noise,
-			       sizeof(thread->call.pad.noise));
+	if (thread->nest.depth) {
+		ft_link_random(&thread->link, thread->nest.span.noise, FT_NOISE_BYTES);
 		if (ft_status->level > FIXED_TIME_LEVEL_PADDING)
 			ft_warn("forked inside [%s]; the child finishes it at padding",
-				thread->call.outermost->name);
+				ft_outermost(&thread->nest)->name);
 	} else if (ft_status->level > FIXED_TIME_LEVEL_PADDING && !geteuid()) {
 		connect_thread(thread);
 	}

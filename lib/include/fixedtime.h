@@ -56,6 +56,7 @@ enum fixed_time_mode {
 #define FIXED_TIME_CLEANSE_EAGERLY (1U << 1) /* cleanse = eager */
 #define FIXED_TIME_PIN_THREAD (1U << 2) /* pin = thread */
 #define FIXED_TIME_PIN_CALL (1U << 3) /* pin = call */
+#define FIXED_TIME_KEEP_BUDGET (1U << 4) /* rise = no */
 
 /* The policy file's keys, for an interval made in code. Zero selects a default. */
 struct fixed_time_options {

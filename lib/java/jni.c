@@ -5,7 +5,7 @@
 #include <jni.h>
 #include <string.h>
 
-#include "core/private.h"
+#include "core/nest.h"
 
 #define NATIVE(type, name, ...)                              \
 	JNIEXPORT type JNICALL Java_fixedtime_Native_##name( \
@@ -94,7 +94,7 @@ NATIVE(void, begin, jlong handle, jlong length)
 NATIVE(void, end, jlong handle, jint rehearsals_left)
 {
 	if (rehearsals_left)
-		ft_rehearse_end((struct fixed_time_interval *)handle);
+		ft_nest_poll((struct fixed_time_interval *)handle, true);
 	else
 		check(env, fixed_time_end((struct fixed_time_interval *)handle));
 }

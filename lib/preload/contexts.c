@@ -22,9 +22,8 @@ static typeof(sigaction) *first_sigaction;
 static bool on_swapcontext(struct ft_frame *frame, struct ft_call *call)
 {
 	typeof(swapcontext) *original = call->probe->original;
-	_Alignas(16) char parked[FT_PARKED_SIZE];
 	size_t size = ft_frames_size();
-	struct ft_hold hold;
+	struct ft_aside aside;
 	void *frames;
 	int result;
 
@@ -32,13 +31,12 @@ static bool on_swapcontext(struct ft_frame *frame, struct ft_call *call)
 	if (!size)
 		return false;
 	frames = alloca(size);
-	ft_interval_park(parked);
-	ft_hold_park(&hold);
+	ft_nest_note_block(&ft_self.nest);
+	ft_set_aside(&aside);
 	ft_frames_park(frames);
 	result = original((void *)call->arguments[0], (void *)call->arguments[1]);
 	ft_frames_resume(frames);
-	ft_hold_resume(&hold);
-	ft_interval_resume(parked);
+	ft_take_back(&aside);
 	ft_call_finish(call, result);
 	return false;
 }

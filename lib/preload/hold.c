@@ -8,13 +8,12 @@
  */
 #include "reply.h"
 
-#include <core/base/os.h>
-#include <core/policy/settings.h>
 #include <core/reply.h>
+#include <core/report/status.h>
 #include <errno.h>
 #include <stdio_ext.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <time.h>
 
 _Static_assert(offsetof(struct ft_hold, watches) == FT_HOLD_WATCHES, "gate.S");
 _Static_assert(offsetof(struct ft_hold, recent) == FT_HOLD_RECENT, "gate.S");
@@ -36,11 +35,57 @@ static const char *const unanswered[] = {
 
 FT_THREAD_LOCAL struct ft_hold ft_hold;
 
-/* Shared with forked relatives. */
-static struct {
-	_Atomic uint64_t held_by_children; /* replies, each in its parent's place */
-	atomic_bool has_replied[FT_MAX_INTERVALS];
-} * family;
+static void abandon(void);
+
+/* Another preload may replace libc's clock. */
+static uint64_t now_ns(void)
+{
+	struct timespec now = { 0 };
+
+	ft_syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * FT_NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+static bool is_stale(void)
+{
+	return ft_nest_is_stale(&ft_self.nest, ft_hold.returned_ns, now_ns());
+}
+
+/* Returns whether the interval is the thread's outermost. Inside another, the call is only counted. */
+static bool begin(struct fixed_time_interval *interval, uint64_t length)
+{
+	if (fixed_time_begin_length(interval, length))
+		ft_die("%s", fixed_time_error());
+	if (ft_self.nest.depth > 1)
+		return ft_nest_close(interval, NULL);
+	ft_self.abandon = abandon;
+	return true;
+}
+
+/* Waits for the deadline of the thread's outermost interval, and ends that if it is the hold's. */
+static int pad(void)
+{
+	struct fixed_time_interval *outermost = ft_outermost(&ft_self.nest);
+	bool ends = ft_hold.owns && outermost == ft_hold.interval;
+
+	if (!outermost)
+		return 0;
+	return ft_self.nest.depth > ends ? ft_nest_restart(ends) : ft_nest_close(outermost, NULL);
+}
+
+/* After @falls_back the interval ends at the return for good, here and in related processes. */
+static void note_unheld(const char *cause, bool falls_back)
+{
+	struct fixed_time_interval *interval = ft_hold.interval;
+	bool falls = falls_back && !atomic_exchange(&interval->shared->ends_at_return, true);
+
+	ft_counters_of(interval)->unheld++;
+	if (!atomic_exchange(&interval->shared->warned_of_unheld, true) || falls)
+		ft_warn("[%s] may not have held its reply: %s%s. Only the hooked thread's own write to a socket, through libc, is held; hook a function of the thread that replies, or hold the reply in nginx",
+			interval->name, cause,
+			falls ? "; from now on it pads at the return, if no reply comes first"
+			      : "");
+}
 
 static bool is_source(const struct ft_socket *socket)
 {
@@ -80,9 +125,8 @@ static void open_interval(void)
 	ft_hold.source = find_source();
 	ft_hold.pid = (pid_t)ft_syscall(SYS_getpid);
 	ft_hold.wrote_elsewhere = false;
-	ft_hold.held_by_children = family->held_by_children;
-	if (ft_reply_begin(ft_hold.interval, ft_hold.length, &ft_hold.owns))
-		ft_die("%s", fixed_time_error());
+	ft_hold.held_by_children = ft_hold.interval->shared->held_by_children;
+	ft_hold.owns = begin(ft_hold.interval, ft_hold.length);
 	ft_hold.is_held = true;
 }
 
@@ -104,19 +148,20 @@ static void check_held(enum ending ending)
 		cause = now.written > ft_hold.source.written ? "its client was written to unseen"
 							     : NULL;
 	/* If the thread hands its result to another, the return is the last point before that. */
-	if (cause && is_own() && ft_hold.held_by_children == family->held_by_children)
-		ft_reply_note_unheld(ft_hold.interval, cause, ending >= AT_NEXT_REQUEST);
+	if (cause && is_own() &&
+	    ft_hold.held_by_children == ft_hold.interval->shared->held_by_children)
+		note_unheld(cause, ending >= AT_NEXT_REQUEST);
 }
 
 /* The ladder would make the next client wait as long again as the thread has been idle. */
 static bool drop_if_stale(void)
 {
-	if (ft_hold.is_inside || !ft_hold.owns || !ft_reply_is_stale(ft_hold.returned_ns) ||
-	    !ft_reply_drop(ft_hold.interval))
+	if (ft_hold.is_inside || !ft_hold.owns || !is_stale() || ft_self.nest.depth != 1 ||
+	    ft_outermost(&ft_self.nest) != ft_hold.interval)
 		return false;
+	ft_nest_cut(ft_hold.interval, false);
 	if (is_own())
-		ft_reply_note_unheld(ft_hold.interval,
-				     "none had come a second after its function returned", true);
+		note_unheld("none had come a second after its function returned", true);
 	return true;
 }
 
@@ -129,7 +174,7 @@ static void end(enum ending ending)
 		/* Another thread may reply during the pad; but nothing may delay this one's after it. */
 		if (ending < AT_NEXT_REQUEST)
 			check_held(ending);
-		if (ft_reply_pad(ft_hold.owns ? ft_hold.interval : NULL))
+		if (pad())
 			ft_die("%s", fixed_time_error());
 		if (ending >= AT_NEXT_REQUEST)
 			check_held(ending);
@@ -142,7 +187,7 @@ static void end(enum ending ending)
 
 bool ft_hold_enter(struct fixed_time_interval *interval, uint64_t length)
 {
-	bool was_inside = ft_hold.is_inside, owns;
+	bool was_inside = ft_hold.is_inside;
 
 	if (ft_hold.is_held && !was_inside)
 		end(AT_NEXT_REQUEST);
@@ -150,8 +195,8 @@ bool ft_hold_enter(struct fixed_time_interval *interval, uint64_t length)
 		ft_hold.interval = interval;
 		ft_hold.length = length;
 		open_interval();
-	} else if (interval != ft_hold.interval && ft_reply_begin(interval, length, &owns)) {
-		ft_die("%s", fixed_time_error());
+	} else if (interval != ft_hold.interval) {
+		begin(interval, length);
 	}
 	ft_hold.watches = ft_hold.is_inside = true;
 	return was_inside;
@@ -160,20 +205,19 @@ bool ft_hold_enter(struct fixed_time_interval *interval, uint64_t length)
 /* A thread that has not read the request may be a pool's, which hands its result back. */
 static bool is_unproven(void)
 {
-	return ft_hold.owns && !ft_hold.source.peer &&
-	       !family->has_replied[ft_hold.interval->index];
+	return ft_hold.owns && !ft_hold.source.peer && !ft_hold.interval->shared->has_replied;
 }
 
 static bool pads_at_return(void)
 {
-	return ft_hold.is_held && (ft_reply_has_fallen_back(ft_hold.interval) || is_unproven());
+	return ft_hold.is_held && (ft_hold.interval->shared->ends_at_return || is_unproven());
 }
 
 void ft_hold_leave(bool was_inside)
 {
 	if (was_inside)
 		return;
-	ft_hold.returned_ns = ft_reply_now_ns();
+	ft_hold.returned_ns = now_ns();
 	ft_hold.is_inside = false;
 	ft_hold.watches = ft_hold.is_held;
 	if (!pads_at_return())
@@ -181,28 +225,30 @@ void ft_hold_leave(bool was_inside)
 	end(AT_RETURN);
 	/* It goes on watching, to learn whether the thread replies. */
 	ft_hold.owns = false;
-	ft_hold.watches = ft_hold.is_held = !ft_reply_has_fallen_back(ft_hold.interval);
+	ft_hold.watches = ft_hold.is_held = !ft_hold.interval->shared->ends_at_return;
 }
 
 void ft_hold_expire(void)
 {
-	if (ft_hold.is_held && !ft_hold.is_inside && ft_reply_is_stale(ft_hold.returned_ns))
+	if (ft_hold.is_held && !ft_hold.is_inside && is_stale())
 		end(AT_NEXT_REQUEST);
 }
 
-void ft_hold_park(struct ft_hold *saved)
+void ft_set_aside(struct ft_aside *aside)
 {
-	*saved = ft_hold;
+	*aside = (struct ft_aside){ .hold = ft_hold };
+	ft_nest_swap(&aside->nest);
 	ft_hold.watches = ft_hold.is_inside = ft_hold.is_held = false;
 }
 
-void ft_hold_resume(const struct ft_hold *saved)
+void ft_take_back(struct ft_aside *aside)
 {
 	bool in_callback = ft_set_in_callback(true);
 
 	if (ft_hold.is_held)
 		end(AT_NEXT_REQUEST);
-	ft_hold = *saved;
+	ft_hold = aside->hold;
+	ft_nest_swap(&aside->nest);
 	ft_set_in_callback(in_callback);
 }
 
@@ -218,8 +264,8 @@ void ft_hold_write(int fd)
 		return;
 	}
 	if (!is_own())
-		family->held_by_children++;
-	family->has_replied[ft_hold.interval->index] = true;
+		ft_hold.interval->shared->held_by_children++;
+	ft_hold.interval->shared->has_replied = true;
 	end(is_source(&socket) ? AT_WRITE : AT_OTHER_WRITE);
 }
 
@@ -340,12 +386,7 @@ static bool owes_pad(void)
 void ft_hold_init(void)
 {
 	static const struct ft_reply_holder holder = { enter_from_runtime, leave_from_runtime,
-						       owes_pad, pads_at_return, abandon };
+						       owes_pad, pads_at_return };
 
-	if (!family)
-		family = mmap(NULL, sizeof(*family), PROT_READ | PROT_WRITE,
-			      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (family == MAP_FAILED)
-		ft_refuse("out of memory while placing hooks");
-	ft_reply_register(&holder);
+	ft_reply_holder = &holder;
 }

@@ -227,7 +227,7 @@ void ft_start(int argc, char **argv, char **envp)
 	ft_early_sanitizer();
 	saved_errno = errno;
 	ft_decoder_load();
-	ft_stderr_note();
+	ft_stderr_is_unchanged(); /* which notes it */
 	dry_run = secure_getenv("FIXEDTIME_DRY_RUN");
 	ft_lineage_read(argc, argv);
 	if (!ft_lineage.is_inherited && !dry_run)

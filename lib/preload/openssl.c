@@ -5,6 +5,7 @@
  */
 #include "target.h"
 
+#include <core/nest.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -44,7 +45,7 @@ static struct library *library_of(const struct link_map *map)
 static bool on_new_blinding(struct ft_frame *frame, struct ft_call *call)
 {
 	(void)frame;
-	ft_interval_key_step(ft_call_argument(call, 1) ? FT_KEY_RENEWAL : FT_KEY_FIRST_USE);
+	ft_nest_key_step(&ft_self, ft_call_argument(call, 1) ? FT_KEY_RENEWAL : FT_KEY_FIRST_USE);
 	return false;
 }
 

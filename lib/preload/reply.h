@@ -11,7 +11,7 @@
 
 #include "target.h"
 
-#include <core/base/error.h>
+#include <core/nest.h>
 #include <sys/types.h>
 
 /* sockets.c. None of these touches errno. */
@@ -64,9 +64,14 @@ void ft_hold_leave(bool was_inside);
 /* Ends a hold that the thread has evidently left behind. */
 void ft_hold_expire(void);
 
-/* Beside ft_interval_interrupt() and ft_interval_resume(). The second must come before its twin. */
-void ft_hold_park(struct ft_hold *saved);
-void ft_hold_resume(const struct ft_hold *saved);
+/* Takes the thread's open call off it, for a coroutine or a signal handler, and puts it back. */
+struct ft_aside {
+	struct ft_nest nest;
+	struct ft_hold hold;
+};
+
+void ft_set_aside(struct ft_aside *aside);
+void ft_take_back(struct ft_aside *aside);
 
 /* What the thread is about to do, while it watches. */
 void ft_hold_write(int fd);

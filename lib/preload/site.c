@@ -24,8 +24,7 @@ static struct site *sites;
 
 /* Not the thread's own storage, which every thread would pay for out of its stack. */
 static struct interrupted {
-	_Alignas(16) char state[FT_PARKED_SIZE];
-	struct ft_hold hold;
+	struct ft_aside aside;
 	const struct site *site;
 	atomic_bool is_taken;
 } interrupted[MAX_INTERRUPTED];
@@ -62,8 +61,7 @@ static void interrupt(struct ft_frame *frame, const struct site *site)
 			ft_die("%s: more than %d hooked calls are interrupted at once; block signals around them",
 			       site->target->text, MAX_INTERRUPTED);
 	slot->site = site;
-	ft_interval_interrupt(slot->state);
-	ft_hold_park(&slot->hold);
+	ft_set_aside(&slot->aside);
 	frame->cookie = (uintptr_t)slot;
 	atomic_signal_fence(memory_order_seq_cst);
 	frame->probe = &apart_probe;
@@ -76,9 +74,9 @@ static __attribute__((noinline)) int begin_keyed(const struct site *site,
 	char name[FT_KIND_SIZE];
 	const char *kind = NULL;
 
-	if (ft_interval_is_keyed(site->target->interval))
+	if (ft_nest_wants_kind(site->target->interval))
 		kind = ft_openssl_kind(site->map, site->target->key_holder, call, name);
-	return ft_interval_begin_keyed(site->target->interval, kind);
+	return ft_nest_open(site->target->interval, &(struct ft_request){ .kind = kind });
 }
 
 static bool begin(struct ft_frame *frame, struct ft_call *call)
@@ -114,7 +112,7 @@ static void end(const struct ft_frame *frame)
 {
 	const struct ft_target *target = ((const struct site *)frame->probe)->target;
 
-	if (ft_interval_settle(target->interval, (const void *)frame->return_address))
+	if (ft_nest_close(target->interval, (const void *)frame->return_address))
 		ft_die("%s: %s", target->text, fixed_time_error());
 }
 
@@ -129,7 +127,7 @@ static void cut_held(const struct ft_frame *frame, const struct ft_target *targe
 	if (frame->cookie & BEGUN)
 		leave_held(frame);
 	else if ((frame->cookie & BEGINNING) && !ft_hold.is_held)
-		ft_interval_cut(target->interval, false);
+		ft_nest_cut(target->interval, false);
 }
 
 static void cut(const struct ft_frame *frame)
@@ -140,12 +138,11 @@ static void cut(const struct ft_frame *frame)
 	if (target->hook->until_reply)
 		cut_held(frame, target);
 	else if ((frame->cookie & BEGINNING) &&
-		 ft_interval_cut(target->interval, frame->cookie & BEGUN))
+		 ft_nest_cut(target->interval, frame->cookie & BEGUN))
 		ft_die("%s: %s", target->text, fixed_time_error());
 	if (!slot)
 		return;
-	ft_hold_resume(&slot->hold);
-	ft_interval_resume(slot->state);
+	ft_take_back(&slot->aside);
 	/* Should a jump come now, it must find nothing left to do. */
 	((struct ft_frame *)frame)->probe = &slot->site->probe;
 	atomic_signal_fence(memory_order_seq_cst);

@@ -28,7 +28,7 @@ void ft_target_refuse(const struct ft_target *target, const char *format, ...)
 		  cause);
 }
 
-static const char *copy_of(struct ft_span span)
+static const char *copy_of(struct ft_text span)
 {
 	return span.length ? ft_copy(span.start, span.length) : NULL;
 }

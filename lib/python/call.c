@@ -14,10 +14,10 @@
 #include "call.h"
 #include "greenlets.h"
 
-#include <sys/mman.h>
+#include <sys/param.h>
 
-#include "core/private.h"
-#include "core/policy/settings.h"
+#include "core/kernel/tree.h"
+#include "core/nest.h"
 
 /*
  * A call that outlasts its reservation may have been stalled and then robbed of
@@ -27,82 +27,52 @@
 
 /* gevent's timers count in milliseconds, and may be one late. */
 #define WAKE_EARLY_NS 2000000
-#define WAY_BACK_NS 100000
 
-struct call {
-	const struct fixed_time_interval *outermost;
-	unsigned int depth;
-	bool is_reserved;
-	uint64_t reserved_until_ns;
-};
-
-struct parked {
-	struct call call;
-	uint64_t core[FT_PARKED_SIZE / sizeof(uint64_t)];
-};
-
-static __thread struct call current;
-
-/* What an interval's work has been seen to do. */
-struct habits {
-	_Atomic uint8_t releases;
-	_Atomic bool switches;
-};
-
-/* By section, and shared with forked relatives, or each new worker would have to learn anew. */
-static struct habits *family;
-static struct habits own[FT_MAX_INTERVALS];
-
-static struct habits *habits_of(const struct fixed_time_interval *interval)
-{
-	return interval->section ? &family[interval->section - 1] : &own[interval->index];
-}
-
-static uint64_t budget_of(const struct fixed_time_interval *interval, uint64_t length)
-{
-	unsigned __int128 ns = (unsigned __int128)length * ft_setting(interval, FT_KEY_PER_UNIT) +
-			       ft_setting(interval, FT_KEY_BUDGET);
-
-	return ns < FT_MAX_TIME_NS ? (uint64_t)ns : FT_MAX_TIME_NS;
-}
+/* Until then no other thread asks for the GIL; 0 if this thread has not reserved it. */
+static __thread uint64_t reserved_until_ns;
 
 static bool absorbs(const struct fixed_time_interval *interval)
 {
-	return ft_setting(interval, FT_KEY_STALLS) == FIXED_TIME_STALLS_ABSORB;
+	return interval->plan->value[FT_KEY_STALLS] == FIXED_TIME_STALLS_ABSORB;
 }
 
 static bool keeps_gil(const struct fixed_time_interval *interval)
 {
-	return ft_gil_is_known() && habits_of(interval)->releases < CONVINCED &&
-	       !habits_of(interval)->switches && !absorbs(interval);
+	return ft_gil_is_known() && interval->shared->releases < CONVINCED &&
+	       !interval->shared->switches && !absorbs(interval);
+}
+
+static void reserve(const struct fixed_time_interval *interval, uint64_t length)
+{
+	const struct ft_plan *plan = interval->plan;
+	union ft_rungs rungs = { plan->level->rungs };
+	struct ft_deadline deadline = { .budget_ns = ft_plan_budget(plan, length),
+					.rung = rungs.of_size[ft_size_class(length)] };
+
+	reserved_until_ns = ft_gil_reserve(MIN(ft_deadline_allowed_ns(&deadline), FT_MAX_TIME_NS));
 }
 
 static void unreserve(void)
 {
-	if (current.is_reserved)
+	if (reserved_until_ns)
 		ft_gil_unreserve();
-	current.is_reserved = false;
+	reserved_until_ns = 0;
 }
 
-static void park(struct parked *parked)
+static void park(struct ft_nest *parked)
 {
 	unreserve();
-	parked->call = current;
-	ft_interval_park(parked->core);
-	current.depth = 0;
-}
-
-static void resume(const struct parked *parked)
-{
-	current = parked->call;
-	ft_interval_resume(parked->core);
+	ft_nest_note_block(&ft_self.nest);
+	*parked = (struct ft_nest){ 0 };
+	ft_nest_swap(parked);
 }
 
 static PyObject *park_for_switch(void)
 {
-	struct parked parked;
+	struct ft_nest parked;
 
-	habits_of(current.outermost)->switches = true;
+	if (ft_self.nest.depth)
+		ft_outermost(&ft_self.nest)->shared->switches = true;
 	park(&parked);
 	return PyBytes_FromStringAndSize((char *)&parked, sizeof(parked));
 }
@@ -110,10 +80,10 @@ static PyObject *park_for_switch(void)
 /* A greenlet's call stays parked until that greenlet next opens or closes an interval. */
 static int resume_own(void)
 {
-	struct parked parked;
+	struct ft_nest parked;
 	PyObject *saved;
 
-	if (current.depth || !ft_greenlets_exist())
+	if (ft_self.nest.depth || !ft_greenlets_exist())
 		return 0;
 	if (ft_greenlets_take(&saved))
 		return FT_RAISED;
@@ -121,63 +91,59 @@ static int resume_own(void)
 		return 0;
 	memcpy(&parked, PyBytes_AsString(saved), sizeof(parked));
 	Py_DECREF(saved);
-	resume(&parked);
+	ft_nest_swap(&parked);
 	return ft_greenlets_watch() ? FT_RAISED : 0;
 }
 
 int ft_call_init(void)
 {
-	void *shared = family
-			       ?: mmap(NULL, FT_MAX_SECTIONS * sizeof(*family),
-				       PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-	if (shared == MAP_FAILED)
-		return !PyErr_NoMemory();
-	family = shared;
 	return ft_gil_init() || ft_greenlets_init(park_for_switch);
 }
 
 const struct fixed_time_interval *ft_call_outermost(void)
 {
-	return current.depth ? current.outermost : NULL;
+	return ft_outermost(&ft_self.nest);
 }
 
 int ft_call_begin(struct fixed_time_interval *interval, uint64_t length)
 {
+	struct ft_request request = { .length = length, .is_interpreted = true };
 	int error;
 
-	if (resume_own() || (!current.depth && ft_greenlets_exist() && ft_greenlets_watch()))
+	if (resume_own())
 		return FT_RAISED;
-	if (!current.depth) {
-		current.outermost = interval;
-		current.is_reserved = keeps_gil(interval);
-		if (current.is_reserved)
-			current.reserved_until_ns = ft_gil_reserve(budget_of(interval, length));
-		ft_gil_mark();
-	}
-	error = ft_swept_begin(interval, length);
-	if (!error) {
-		current.depth++;
-	} else if (!current.depth) {
+	if (ft_self.nest.depth)
+		return ft_nest_open(interval, &request);
+	if (ft_greenlets_exist() && ft_greenlets_watch())
+		return FT_RAISED;
+	if (keeps_gil(interval))
+		reserve(interval, length);
+	ft_gil_mark();
+	error = ft_nest_open(interval, &request);
+	if (error) {
 		unreserve();
 		ft_greenlets_unwatch();
 	}
 	return error;
 }
 
+static bool is_last_to_end(const struct fixed_time_interval *interval)
+{
+	return ft_self.nest.depth == 1 && ft_call_outermost() == interval;
+}
+
 /* A greenlet that is woken late has waited for its turn, like a thread for the GIL. */
 static int sleep_among_greenlets(const struct fixed_time_interval *interval)
 {
-	uint64_t left_ns = ft_interval_left_ns(interval);
-	struct parked parked;
+	uint64_t left_ns = ft_nest_poll(interval, false);
+	struct ft_nest parked;
 	int error;
 
 	if (left_ns <= WAKE_EARLY_NS)
 		return 0;
 	park(&parked);
 	error = ft_greenlets_sleep(left_ns - WAKE_EARLY_NS);
-	resume(&parked);
-	ft_interval_excuse(WAY_BACK_NS);
+	ft_nest_swap(&parked);
 	return error;
 }
 
@@ -189,9 +155,9 @@ static int settle_greenlets(const struct fixed_time_interval *interval)
 
 	PyErr_Fetch(&type, &value, &traceback);
 	error = resume_own();
-	if (!error && current.depth == 1 && current.outermost == interval) {
+	if (!error && is_last_to_end(interval)) {
 		error = ft_greenlets_unwatch();
-		if (!error && (habits_of(interval)->switches || absorbs(interval)) &&
+		if (!error && (interval->shared->switches || absorbs(interval)) &&
 		    ft_greenlets_can_sleep())
 			error = sleep_among_greenlets(interval);
 	}
@@ -205,40 +171,39 @@ static int settle_greenlets(const struct fixed_time_interval *interval)
 	return FT_RAISED;
 }
 
-static void note_release(const struct fixed_time_interval *interval)
+static void note_release(struct ft_shared *shared)
 {
-	if (habits_of(interval)->releases < CONVINCED)
-		habits_of(interval)->releases +=
-			ft_gil_now_ns() < current.reserved_until_ns ? CONVINCED : 1;
+	if (shared->releases < CONVINCED)
+		shared->releases +=
+			!reserved_until_ns || ft_gil_now_ns() < reserved_until_ns ? CONVINCED : 1;
 	/* Sooner or later it will wait for the GIL, and a profile must not depend on seeing that. */
-	if (habits_of(interval)->releases >= CONVINCED && ft_gil_is_shared())
-		ft_interval_blocked();
+	if (shared->releases >= CONVINCED && ft_gil_is_shared())
+		ft_nest_note_block(&ft_self.nest);
 }
 
 static int pad(struct fixed_time_interval *interval)
 {
-	PyThreadState *thread;
+	PyThreadState *thread = NULL;
+	bool was_released = ft_gil_was_released();
 	int error;
 
-	if (ft_gil_was_released())
-		note_release(interval);
-	else if (current.is_reserved)
-		return ft_swept_end(interval);
-	unreserve();
+	if (was_released)
+		note_release(interval->shared);
 	/* The wait to get it back comes after the deadline, and so cannot make the call late. */
-	thread = PyEval_SaveThread();
-	error = ft_swept_end(interval);
-	PyEval_RestoreThread(thread);
+	if (was_released || !reserved_until_ns) {
+		unreserve();
+		thread = PyEval_SaveThread();
+	}
+	error = fixed_time_end(interval);
+	if (thread)
+		PyEval_RestoreThread(thread);
+	unreserve();
 	return error;
 }
 
 int ft_call_end(struct fixed_time_interval *interval)
 {
 	int raised = ft_greenlets_exist() ? settle_greenlets(interval) : 0;
-	int error = current.depth == 1 && interval ? pad(interval) : ft_swept_end(interval);
 
-	/* After any other error the interval is closed. */
-	if (error != -EINVAL && current.depth && !--current.depth)
-		unreserve();
-	return error ?: raised;
+	return (is_last_to_end(interval) ? pad(interval) : fixed_time_end(interval)) ?: raised;
 }

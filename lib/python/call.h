@@ -19,7 +19,7 @@ int ft_call_init(void);
 int ft_call_begin(struct fixed_time_interval *interval, uint64_t length);
 int ft_call_end(struct fixed_time_interval *interval);
 
-/* Of the intervals that Python code has opened on this thread; or NULL. */
+/* Of the intervals that are open on this thread; or NULL. */
 const struct fixed_time_interval *ft_call_outermost(void);
 
 #endif

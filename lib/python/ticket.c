@@ -6,9 +6,6 @@
 
 #include "core/base/os.h"
 #include "core/policy/settings.h"
-#include "core/ticket.h"
-
-#define NS_PER_S 1000000000
 
 /* From a timer's expiry to the coroutine that waited for it, on a CPU that was idle. */
 #define SPIN_NS 300000
@@ -23,16 +20,14 @@ static PyObject *ticket_type;
 
 static struct timespec timespec_of(uint64_t ns)
 {
-	return (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
+	return (struct timespec){ (time_t)(ns / FT_NS_PER_S), (long)(ns % FT_NS_PER_S) };
 }
 
 PyObject *ft_ticket_allow(const struct fixed_time_interval *interval, bool is_hook)
 {
-	uint64_t value[FT_KEY_COUNT];
+	const uint64_t *value = interval->plan->value;
 	int error;
 
-	for (int key = 0; key < FT_KEY_COUNT; key++)
-		value[key] = ft_setting(interval, key);
 	if (is_hook && value[FT_KEY_UNTIL] == FT_UNTIL_REPLY)
 		return PyErr_Format(
 			PyExc_TypeError,

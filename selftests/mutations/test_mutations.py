@@ -21,7 +21,7 @@ class Mutation(NamedTuple):
 MODEL = "selftests/cache/test_model.py::"
 MUTATIONS = {
     "stages": Mutation(
-        "lib/core/stages.h",
+        "lib/core/pad/stages.h",
         "#define FT_STAGES 8",
         "#define FT_STAGES 0",
         "selftests/leakage/test_pad.py"
@@ -36,9 +36,9 @@ MUTATIONS = {
         "AssertionError: module (modelled)",
     ),
     "extension": Mutation(
-        "lib/core/pad.c",
-        "if (!link->page->counters)",
-        "if (link->page)",
+        "lib/core/pad/credit.c",
+        "if (credit->page->counters) {",
+        "if (!credit->page) {",
         "selftests/kernel/test_module.py::test_deadlines_cleanses_and_holds_keep_exact_time[6.12]",
         "FAIL  global.preemption_extends_the_deadline",
     ),

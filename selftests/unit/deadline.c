@@ -2,7 +2,7 @@
 /* Drives the deadline arithmetic with a fake clock, over seeded random schedules. */
 #include <fixedtime_abi.h>
 
-#include "core/deadline.h"
+#include "core/pad/deadline.h"
 #include "expect.h"
 
 #define ONE_TO_ONE (1ULL << FT_RATE_SHIFT)
@@ -216,6 +216,49 @@ TEST(huge_counts_saturate_and_do_not_wrap)
 	EXPECT(!ft_deadline_settle(&deadline, deadline.target, 1,
 				   &(struct ft_events){ 0, -1, -1 }));
 	EXPECT(deadline.target > 1ULL << 61);
+}
+
+/* Any magnitude up to @most, with the small ones as likely as the large. */
+static uint64_t up_to(uint64_t most)
+{
+	return below(8) ? below(most) >> below(64) : most;
+}
+
+/* The exact sum needs more than 64 bits, so a wrap in the real one would show as an early end. */
+TEST(no_setting_rung_or_count_ends_a_call_early_or_wraps_its_target)
+{
+	const uint64_t hour = 3600 * FT_NS_PER_S;
+
+	for (int trial = 0; trial < 10 * TRIALS; trial++) {
+		struct ft_deadline deadline = { .rate = ONE_TO_ONE / 2 + below(8 * ONE_TO_ONE),
+						.slack = up_to(1000),
+						.start = up_to(1ULL << 61),
+						.start_ns = up_to(1ULL << 61),
+						.budget_ns = 1 + up_to(hour),
+						.extra_ns = up_to(hour),
+						.penalty_ns = up_to(hour),
+						.refill_ns = up_to(hour),
+						.window = up_to(FT_FOREVER),
+						.lead = up_to(hour),
+						.rung = below(2) ? 0 : below(FT_TOP_RUNG + 1) };
+		struct ft_events events = { up_to(4096), up_to(UINT64_MAX), up_to(UINT64_MAX) };
+		const struct ft_deadline first = deadline;
+		uint64_t age_ns = up_to(1ULL << 57);
+		uint64_t now = first.start + ft_ticks(age_ns, first.rate);
+		long double due_ns;
+		bool leaves;
+
+		ft_deadline_arm(&deadline);
+		leaves = ft_deadline_settle(&deadline, now, first.start_ns + age_ns, &events);
+		due_ns = (long double)first.budget_ns * (1ULL << deadline.rung) + first.extra_ns +
+			 (long double)events.interrupts * first.penalty_ns +
+			 (long double)events.preemptions * first.refill_ns + events.preempted_ns;
+		EXPECT(deadline.rung >= first.rung && deadline.rung <= FT_TOP_RUNG);
+		EXPECT(leaves == (now >= deadline.target) && deadline.target >= first.start);
+		EXPECT(!leaves || age_ns + 2 >= due_ns);
+		EXPECT(ft_ns(deadline.target - first.start, first.rate) >= due_ns ||
+		       deadline.target - first.start >= FT_FOREVER / 2);
+	}
 }
 
 TEST(ticks_round_up)

@@ -77,26 +77,54 @@ TEST(work_that_is_too_long_is_an_overrun_beside_rivals_too)
 }
 
 /* With credit for the nap, the call would be punctual, and end 25 ms after the others. */
-TEST(the_first_call_that_blocks_gets_no_credit_and_nor_does_any_later_one)
+TEST(a_call_that_blocks_past_its_budget_gets_no_credit_and_has_overrun)
 {
 	struct fixed_time_interval *interval = CREATE("blocker", .budget_ns = 20 * MS);
 
-	for (int i = 0; i < 3; i++)
-		call(interval, compute, MS);
-	EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_CREDIT);
 	call(interval, nap, 25 * MS);
-	EXPECT(stats(interval).overtimes >= 1);
-	EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_ABSORB);
-	call(interval, compute, MS);
-	EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_ABSORB);
+	EXPECT(stats(interval).overtimes == 1 && stats(interval).overruns == 1);
 }
 
-TEST(a_brief_block_is_noticed_though_it_would_have_earned_nothing)
+TEST(blocking_that_recurs_ends_the_credit_until_it_has_stopped)
 {
-	struct fixed_time_interval *interval = CREATE("brief", .budget_ns = 100 * MS);
+	struct fixed_time_interval *interval = CREATE("brief", .budget_ns = MS / 10);
 
-	call(interval, nap, MS / 10);
+	for (int i = 0; i < 2; i++) {
+		EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_CREDIT);
+		call(interval, nap, 1000);
+	}
 	EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_ABSORB);
+	EXPECT(!usleep(2100000));
+	call(interval, compute, 0);
+	EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_CREDIT);
+}
+
+static void *call_once(void *interval)
+{
+	call(interval, compute, 100 * MS);
+	return NULL;
+}
+
+TEST(one_stop_that_catches_several_calls_leaves_the_credit)
+{
+	struct fixed_time_interval *interval = CREATE("stopped", .budget_ns = 150 * MS);
+	pid_t child = fork();
+	pthread_t threads[3];
+
+	if (!child) {
+		for (int i = 0; i < 3; i++)
+			EXPECT(!pthread_create(&threads[i], NULL, call_once, interval));
+		while (stats(interval).calls < 3)
+			usleep(1000);
+		EXPECT(!usleep(20000) && !raise(SIGSTOP));
+		for (int i = 0; i < 3; i++)
+			EXPECT(!pthread_join(threads[i], NULL));
+		_exit(0);
+	}
+	EXPECT(waitpid(child, NULL, WUNTRACED) == child && !usleep(5000) && !kill(child, SIGCONT));
+	expect_success_of(child);
+	call(interval, compute, 0);
+	EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_CREDIT);
 }
 
 static void *echo(void *pipes)
@@ -132,7 +160,8 @@ TEST(a_worker_that_blocks_ends_the_credit_of_its_relatives)
 	pid_t child = fork();
 
 	if (!child)
-		_exit(fixed_time_call(interval, nap, (void *)(5 * MS)));
+		_exit(fixed_time_call(interval, nap, (void *)MS) ||
+		      fixed_time_call(interval, nap, (void *)(2 * MS)));
 	expect_success_of(child);
 	call(interval, compute, 0);
 	EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_ABSORB);
@@ -152,10 +181,9 @@ TEST(a_child_forked_inside_an_interval_is_not_credited_with_its_parents_life)
 	expect_success_of(child);
 }
 
-TEST(credit_trips_no_filter_that_allows_the_calls_of_a_threads_start)
+TEST(credit_trips_no_filter_that_allows_the_documented_calls)
 {
-	static const int allowed[] = { SYS_getrandom,  SYS_clock_gettime, SYS_openat,
-				       SYS_read,       SYS_close,	  SYS_write,
+	static const int allowed[] = { SYS_getrandom,  SYS_clock_gettime, SYS_getrusage, SYS_write,
 				       SYS_exit_group, SYS_mmap,	  SYS_madvise };
 	struct fixed_time_interval *interval = CREATE("filtered", .budget_ns = 10 * MS);
 
@@ -176,9 +204,9 @@ static void expect_absorbing_without(int denied)
 	EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_ABSORB);
 }
 
-TEST(without_proc_an_interval_absorbs)
+TEST(without_getrusage_an_interval_absorbs)
 {
-	expect_absorbing_without(SYS_openat);
+	expect_absorbing_without(SYS_getrusage);
 }
 
 TEST(without_the_cpu_clock_an_interval_absorbs)
@@ -186,16 +214,11 @@ TEST(without_the_cpu_clock_an_interval_absorbs)
 	expect_absorbing_without(SYS_clock_gettime);
 }
 
-TEST(credit_returns_when_descriptors_do)
+TEST(credit_needs_no_file_or_descriptor)
 {
 	struct fixed_time_interval *interval = CREATE("crowded", .budget_ns = MS);
-	struct rlimit files;
 
-	EXPECT(!getrlimit(RLIMIT_NOFILE, &files));
-	EXPECT(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, files.rlim_max }));
-	EXPECT(timed_call(interval, 0) >= MS);
-	EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_ABSORB);
-	EXPECT(!setrlimit(RLIMIT_NOFILE, &files));
+	EXPECT(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, 0 }));
 	EXPECT(timed_call(interval, 0) >= MS);
 	EXPECT(stats(interval).stalls == FIXED_TIME_STALLS_CREDIT);
 }

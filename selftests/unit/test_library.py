@@ -79,8 +79,8 @@ def test_at_most_one_short_call_in_200_makes_a_system_call(tmp_path, keys):
     assert 0 < system_calls(20_001) - system_calls(1) <= 20_000 / 200
 
 
-def test_a_short_budget_is_reported_once(tmp_path):
-    environment = {"FIXEDTIME_POLICY": write_policy(tmp_path, "[a]\nbudget = 10us\n")}
+def test_a_short_budget_that_may_not_rise_is_reported_once(tmp_path):
+    environment = {"FIXEDTIME_POLICY": write_policy(tmp_path, "[a]\nbudget = 10us\nrise = no\n")}
     errors = run(CALLER, env=environment, input="a 50 300000 0\n").stderr
     assert errors.count("[a] missed its deadline") == 1
 

@@ -60,11 +60,11 @@ def test_each_interval_shows_its_rule_for_stalls_and_why(tmp_path):
         ("credit", None),
         *(("absorb", why) for why in ("blocked", "short", "policy")),
     ]
-    assert "[b] has blocked, so it absorbs stalls for good" in table
+    assert "[b] has blocked, so it absorbs stalls until that stops" in table
     assert caller.errors.count("[b] has blocked") == 1
 
 
-def test_status_and_events_tell_an_overrun_from_a_stall_and_bound_the_leak(tmp_path):
+def test_status_and_events_count_long_and_blocked_work_as_overruns_and_bound_the_leak(tmp_path):
     policy = write_policy(tmp_path, "[a]\nbudget = 5us\n[b]\nbudget = 2ms\nstalls = absorb\n")
     command = [FIXEDTIME, "events", "--json", "--seconds", "60"]
     with (
@@ -78,11 +78,11 @@ def test_status_and_events_tell_an_overrun_from_a_stall_and_bound_the_leak(tmp_p
         heard = {event["interval"]: event for event in itertools.islice(ours, 2)}
         events.terminate()
         shown, table = intervals_of(caller), status(caller)
-    for name, overruns in ("a", 1), ("b", 0):
+    for name, overruns in ("a", 1), ("b", 1):
         assert (heard[name]["count"], heard[name]["overruns"]) == (1, overruns)
         assert (shown[name]["overruns"], shown[name]["stalled"]) == (overruns, 1 - overruns)
         assert heard[name]["late_call_bits"] == shown[name]["late_call_bits"] >= 1
-    assert re.search(r"\[b\] 0 overran and 1 stalled; .* at most [\d.]+ bits", table)
+    assert re.search(r"\[b\] 1 overran and 0 stalled; .* at most [\d.]+ bits", table)
 
 
 @pytest.mark.parametrize(("calls", "late", "rung"), [(1, 1, 1), (10**6, 3, 4), (40, 25, 2)])

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "calls.h"
+#include "core/private.h"
 
 #define SPIN_NS (MS / 4)
 #define MANY 1000
@@ -70,45 +71,51 @@ TEST(the_deadline_and_the_wake_up_count_from_the_take)
 	spin(5 * MS);
 	EXPECT(due(&ticket) >= before_ns + 1600000 * MS && due(&ticket) <= after_ns + 1600000 * MS);
 	EXPECT(fixed_time_ticket_wait(&ticket, SPIN_NS, &wake_ns) == -EAGAIN);
-	EXPECT(wake_ns == due(&ticket) - 100000 * MS);
+	EXPECT(llabs((long long)(wake_ns - due(&ticket))) < 100 * (long long)MS);
 	EXPECT(fixed_time_ticket_take(interval, 3000, &ticket) == -EOVERFLOW);
 }
 
-TEST(a_slow_loop_climbs_the_ladder_as_slow_work_does)
+TEST(slow_work_climbs_the_ladder_and_a_slow_loop_only_delays_the_reply)
 {
 	struct fixed_time_interval *interval = CREATE("late", .budget_ns = 200 * MS);
 	struct fixed_time_ticket quick, slow;
-	uint64_t first_due_ns;
+	uint64_t first_due_ns, wake_ns;
 
 	EXPECT(!fixed_time_ticket_take(interval, 0, &quick));
 	EXPECT(!fixed_time_ticket_take(interval, 0, &slow));
 	first_due_ns = due(&quick);
-	sleep_until(ft_clock_monotonic() + 201 * MS);
-	EXPECT(due(&quick) >= first_due_ns + 200 * MS);
-	EXPECT(due(&slow) >= first_due_ns + 200 * MS);
-	redeem(&quick);
-	EXPECT(ft_clock_monotonic() >= first_due_ns + 200 * MS);
+	sleep_until(first_due_ns + 10 * MS);
+	EXPECT(!fixed_time_ticket_wait(&quick, 0, &wake_ns) && stats(interval).overtimes == 0);
 	redeem(&slow);
-	EXPECT(stats(interval).overtimes == 2 && stats(interval).overruns >= 1);
+	EXPECT(ft_clock_monotonic() >= first_due_ns + 200 * MS);
+	EXPECT(stats(interval).overtimes == 1 && stats(interval).overruns == 1);
 }
 
-TEST(a_ticket_that_was_seen_in_time_is_not_late)
+/* Watches until the ticket has missed one more deadline. */
+static void watch_one_miss(struct fixed_time_ticket *ticket)
 {
-	struct fixed_time_interval *interval = CREATE("seen", .budget_ns = 40 * MS);
-	struct fixed_time_ticket ticket;
-	uint64_t wake_ns, overtimes;
+	uint64_t wake_ns;
 
-	/* A stall may carry a ticket past its window, so take them until one is seen there. */
-	do {
-		EXPECT(!fixed_time_ticket_take(interval, 0, &ticket));
-		if (fixed_time_ticket_wait(&ticket, 0, &wake_ns) == -EAGAIN)
-			sleep_until(wake_ns);
-	} while (fixed_time_ticket_wait(&ticket, 0, &wake_ns) != -EAGAIN ||
-		 wake_ns != due(&ticket));
-	overtimes = stats(interval).overtimes;
-	sleep_until(wake_ns + 10 * MS);
-	EXPECT(!fixed_time_ticket_wait(&ticket, 0, &wake_ns));
-	EXPECT(stats(interval).overtimes == overtimes);
+	EXPECT(!ft_ticket_watch(ticket, &wake_ns));
+	sleep_until(wake_ns + MS);
+	EXPECT(!ft_ticket_watch(ticket, &wake_ns));
+}
+
+TEST(a_watched_miss_takes_in_the_tickets_that_are_open_unless_it_is_a_lone_one)
+{
+	struct fixed_time_interval *interval = CREATE("watched", .budget_ns = 50 * MS);
+	struct fixed_time_ticket lone, slow, quick;
+	uint64_t first_due_ns;
+
+	EXPECT(!fixed_time_ticket_take(interval, 0, &lone));
+	for (int i = 0; i < 3; i++)
+		watch_one_miss(&lone);
+	EXPECT(!fixed_time_ticket_take(interval, 0, &slow));
+	EXPECT(!fixed_time_ticket_take(interval, 0, &quick));
+	first_due_ns = ft_clock_monotonic() + 51 * MS;
+	EXPECT(due(&quick) < first_due_ns || stats(interval).overtimes > 1);
+	watch_one_miss(&slow);
+	EXPECT(due(&quick) > first_due_ns + 40 * MS);
 }
 
 TEST(a_ticket_can_be_moved_to_another_thread)

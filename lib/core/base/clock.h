@@ -6,9 +6,8 @@
 #include <stdbool.h>
 #include <time.h>
 
+#include "ticks.h"
 #include "x86.h"
-
-#define FT_NS_PER_S 1000000000ULL
 
 /* Written once, by ft_clock_init(). */
 extern struct ft_clock {

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,6 +12,8 @@
 #include "error.h"
 #include "os.h"
 #include "core/private.h"
+
+#define PREFIX "fixedtime: "
 
 static FT_THREAD_LOCAL char message[FT_ERROR_SIZE];
 
@@ -42,8 +43,7 @@ const char *ft_strerror(int code)
 /* What descriptor 2 was as the library started. All zero if it was closed. */
 static struct stat first_stderr;
 
-/* The preload helper calls this too, since it starts before this library's constructors. */
-void __attribute__((constructor)) ft_stderr_note(void)
+static void __attribute__((constructor)) note_stderr(void)
 {
 	static bool noted;
 
@@ -57,7 +57,7 @@ bool ft_stderr_is_unchanged(void)
 {
 	struct stat now = { 0 };
 
-	ft_stderr_note();
+	note_stderr();
 	return !ft_syscall(SYS_newfstatat, STDERR_FILENO, "", &now, AT_EMPTY_PATH) &&
 	       now.st_dev == first_stderr.st_dev && now.st_ino == first_stderr.st_ino;
 }
@@ -110,35 +110,29 @@ static void write_stderr(const char *text, size_t length)
 	}
 }
 
-static void print(const char *format, va_list arguments)
-{
-	char text[2 * FT_ERROR_SIZE] = "fixedtime: ";
-	size_t length = strlen(text);
+static void (*_Atomic log_line)(const char *line);
 
-	vsnprintf(text + length, sizeof(text) - length, format, arguments);
-	length = strlen(text);
-	text[length] = '\n';
-	if (ft_stderr_is_unchanged())
-		write_stderr(text, length + 1);
+void ft_log_to(void (*log)(const char *line))
+{
+	log_line = log;
 }
 
 void ft_warn(const char *format, ...)
 {
+	char text[2 * FT_ERROR_SIZE] = PREFIX;
 	int saved_errno = errno;
 	va_list arguments;
+	size_t length;
 
 	va_start(arguments, format);
-	print(format, arguments);
+	vsnprintf(text + strlen(PREFIX), sizeof(text) - strlen(PREFIX), format, arguments);
 	va_end(arguments);
+	length = strlen(text);
+	if (log_line) {
+		log_line(text + strlen(PREFIX));
+	} else if (ft_stderr_is_unchanged()) {
+		text[length] = '\n';
+		write_stderr(text, length + 1);
+	}
 	errno = saved_errno;
-}
-
-void ft_die(const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	print(format, arguments);
-	va_end(arguments);
-	abort();
 }

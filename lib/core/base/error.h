@@ -3,7 +3,7 @@
 #ifndef FT_ERROR_H
 #define FT_ERROR_H
 
-#include <stdbool.h>
+#include "core/private.h"
 
 /* Static TLS is never allocated on first use, which would call malloc inside a hook. */
 #define FT_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -16,11 +16,7 @@ void ft_error_set(const char *format, ...) __attribute__((format(printf, 1, 2)))
 /* Sets this thread's message and yields -@code. */
 #define ft_fail(code, ...) (ft_error_set(__VA_ARGS__), -(code))
 
-/* Like ft_die(), it prints only while descriptor 2 is the file that it was at the start. */
-void ft_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* For the preload helper. */
-void ft_stderr_note(void);
+/* For the preload helper. Its first call notes what descriptor 2 is, ahead of our constructor. */
 bool ft_stderr_is_unchanged(void);
 
 /* strerror() may load a translation, and allocate. */

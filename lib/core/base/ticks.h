@@ -5,6 +5,8 @@
 
 #include <stdint.h>
 
+#define FT_NS_PER_S 1000000000ULL
+
 /* Clock ticks in a nanosecond, as a fixed-point number. */
 #define FT_RATE_SHIFT 32
 

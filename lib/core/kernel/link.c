@@ -63,11 +63,13 @@ static int attach(struct ft_link *link)
 	if (!error)
 		error = map_pages(link);
 
-	if (error)
+	if (error) {
 		ft_fd_close(&link->fd);
-	else
-		link->page->features = info.features;
-	return error;
+		return error;
+	}
+	link->page->features = info.features;
+	link->page->cleanse_ns = info.cleanse_ns;
+	return 0;
 }
 
 int ft_link_connect(struct ft_link *link)

@@ -5,10 +5,10 @@
 
 #include <fixedtime_abi.h>
 
-#include "core/deadline.h"
+#include <stdint.h>
+
 #include "core/base/os.h"
 #include "pin.h"
-#include "sched.h"
 
 /*
  * One page that fork() wipes, even a raw one that runs no handlers. A child
@@ -18,14 +18,13 @@
 struct ft_link_page {
 	bool connected;
 	int error; /* the errno that kept the module away, or 0 */
-	uint64_t features;
+	uint64_t features, cleanse_ns;
 	const volatile struct fixedtime_counters *counters;
 	volatile struct fixedtime_control *control;
 	const void *named; /* the interval whose name the control page holds */
 	/* A child inherits no memory lock and no priority either. */
 	bool memory_secured, exclusive;
 	struct ft_pin pin;
-	struct ft_sched sched;
 	bool tlb_prepared;
 	uint64_t tlb_sweep_ns;
 	bool noise_unspent; /* the last call ran no stages, so the next takes its random bytes */
@@ -53,24 +52,6 @@ int ft_link_random(struct ft_link *link, uint8_t *bytes, size_t count);
 static inline bool ft_link_connected(const struct ft_link *link)
 {
 	return link->page && link->page->connected;
-}
-
-/* The thread's totals so far; all zero without the module. */
-static inline struct ft_events ft_link_events(const struct ft_link *link)
-{
-	const volatile struct fixedtime_counters *counters = link->page->counters;
-	struct ft_events events = { 0 };
-	uint64_t sequence;
-
-	if (!counters)
-		return events;
-	do {
-		sequence = counters->sequence;
-		events.interrupts = counters->interrupts + counters->nmis;
-		events.preemptions = counters->preemptions;
-		events.preempted_ns = counters->preempted_ns;
-	} while (sequence != counters->sequence);
-	return events;
 }
 
 #endif

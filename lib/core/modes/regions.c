@@ -2,9 +2,9 @@
 /* The memory that an interval declares, and where a stack disturbs it least. */
 #include <errno.h>
 
-#include "core/base/error.h"
-#include "regions.h"
 #include "core/base/x86.h"
+#include "mode.h"
+#include "regions.h"
 
 #define L1_SETS (FT_L1_WAY_SIZE / FT_CACHE_LINE)
 /* The stack that a cipher's round function and its caller use. */
@@ -63,3 +63,30 @@ void ft_regions_evict(const struct fixed_time_interval *interval)
 		ft_x86_evict(interval->regions[i].address, interval->regions[i].size);
 	ft_x86_drain();
 }
+
+/* Warm mode saves just these loads, and warms only after a miss. */
+static bool applies(const struct ft_plan *plan)
+{
+	return plan->interval->region_count && plan->value[FT_KEY_MODE] != FIXED_TIME_MODE_WARM;
+}
+
+static int load_before(struct ft_thread *thread, const struct ft_plan *plan,
+		       const struct ft_request *request)
+{
+	(void)request;
+	if (!thread->nest.depth)
+		ft_regions_load(plan->interval);
+	return 0;
+}
+
+/* Else the caller's next load could tell which lines the work had touched. */
+static void load_after(struct ft_thread *thread)
+{
+	ft_regions_load(ft_outermost(&thread->nest));
+}
+
+const struct ft_mode ft_mode_regions = {
+	.applies = applies,
+	.enter = load_before,
+	.end_work = load_after,
+};

@@ -10,7 +10,7 @@
 #include "core/base/error.h"
 #include "core/base/x86.h"
 #include "sweep.h"
-#include "tlb.h"
+#include "core/pad/tlb.h"
 
 /* The largest known, for a CPU that does not tell its own. */
 #define LARGEST_L1D (64 << 10)

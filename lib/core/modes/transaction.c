@@ -7,6 +7,7 @@
 
 #include "core/base/os.h"
 #include "core/report/status.h"
+#include "mode.h"
 #include "rtm.h"
 #include "transaction.h"
 #include "core/base/x86.h"
@@ -41,15 +42,36 @@ int ft_transaction_check(void)
 	return ft_fail(ENOTSUP, "RTM aborts even an empty transaction on this CPU; use mode = pad");
 }
 
-int ft_transaction_prepare(const struct fixed_time_interval *interval)
+static bool applies(const struct ft_plan *plan)
 {
-	size_t size = ft_setting(interval, FT_KEY_ARENA);
+	return plan->value[FT_KEY_MODE] == FIXED_TIME_MODE_TRANSACTIONAL;
+}
 
+static int check(struct ft_thread *thread, const struct ft_plan *plan)
+{
+	(void)thread;
+	return ft_mode_refuse(plan, "transactions", ft_transaction_check());
+}
+
+static int make_arena(size_t size)
+{
 	if (arena.size)
 		return ft_fail(EBUSY, "another is open; do not nest them");
 	if (size && !arena.memory)
 		arena.memory = ft_os_map(FT_MAX_ARENA, MAP_PRIVATE);
 	return size && !arena.memory ? -ENOMEM : 0;
+}
+
+static int enter(struct ft_thread *thread, const struct ft_plan *plan,
+		 const struct ft_request *request)
+{
+	(void)thread;
+	if (!request->runs_work)
+		return ft_fail(
+			EINVAL,
+			"[%s] is transactional, and must be able to run its work again; use fixed_time_call()",
+			plan->interval->name);
+	return ft_mode_refuse(plan, "a transaction", make_arena(plan->value[FT_KEY_ARENA]));
 }
 
 void ft_transaction_release(void)
@@ -105,13 +127,14 @@ static enum fixed_time_abort reason(unsigned int status)
 	return status & FT_RTM_CONFLICT ? FIXED_TIME_ABORT_CONFLICT : FIXED_TIME_ABORT_OTHER;
 }
 
-int ft_transaction_run(const struct fixed_time_interval *interval, void (*work)(void *), void *arg)
+static int run(const struct ft_plan *plan, void (*work)(void *), void *arg)
 {
+	const struct fixed_time_interval *interval = plan->interval;
 	struct job job = { interval, work, arg };
 	int error = -EAGAIN;
 
-	arena.size = ft_setting(interval, FT_KEY_ARENA);
-	for (uint64_t left = ft_setting(interval, FT_KEY_ATTEMPTS); left && error; left--) {
+	arena.size = plan->value[FT_KEY_ARENA];
+	for (uint64_t left = plan->value[FT_KEY_ATTEMPTS]; left && error; left--) {
 		unsigned int status;
 
 		arena.used = 0;
@@ -125,8 +148,19 @@ int ft_transaction_run(const struct fixed_time_interval *interval, void (*work)(
 	if (arena.size)
 		explicit_bzero(arena.memory, arena.size);
 	arena.size = arena.used = 0;
+	if (error)
+		ft_error_set(
+			"[%s] aborted on every attempt, so the work has not run; declare all that it touches, or split it",
+			interval->name);
 	return error;
 }
+
+const struct ft_mode ft_mode_transactional = {
+	.applies = applies,
+	.check = check,
+	.enter = enter,
+	.run = run,
+};
 
 void *fixed_time_alloc(size_t size)
 {

@@ -10,8 +10,7 @@
 #include <string.h>
 
 #include "core/base/clock.h"
-#include "core/base/error.h"
-#include "core/private.h"
+#include "mode.h"
 #include "watchdog.h"
 
 #define MAX_WATCHED 256
@@ -69,7 +68,7 @@ static int start_patrol(void)
 	return error;
 }
 
-int ft_watchdog_join(struct ft_watch **watch)
+static int join(struct ft_watch **watch)
 {
 	clockid_t clock;
 	int error = pthread_getcpuclockid(pthread_self(), &clock);
@@ -95,3 +94,59 @@ void ft_watchdog_fork(void)
 		memset(watches, 0, sizeof(watches));
 	running = false;
 }
+
+static bool applies(const struct ft_plan *plan)
+{
+	return plan->value[FT_KEY_MODE] == FIXED_TIME_MODE_CONSTANT_TRACE;
+}
+
+static void stop_watching(struct ft_thread *thread)
+{
+	struct ft_watch *watch = thread->watch;
+
+	if (watch)
+		atomic_store_explicit(&watch->turn, (watch->turn | 1) + 1, memory_order_release);
+}
+
+static void move(struct ft_thread *thread, bool arrives)
+{
+	const struct ft_span *span = &thread->nest.span;
+	struct ft_watch *watch = thread->watch;
+
+	if (!arrives || span->work_end || !watch) {
+		stop_watching(thread);
+		return;
+	}
+	atomic_store_explicit(&watch->name, span->plan->interval->name, memory_order_relaxed);
+	atomic_store_explicit(&watch->limit_ns,
+			      span->deadline.budget_ns + span->plan->value[FT_KEY_WATCHDOG],
+			      memory_order_relaxed);
+	atomic_store_explicit(&watch->turn, watch->turn | 1, memory_order_release);
+}
+
+static int enter(struct ft_thread *thread, const struct ft_plan *plan,
+		 const struct ft_request *request)
+{
+	(void)request;
+	if (thread->nest.depth)
+		return 0;
+	if (!thread->watch) {
+		/* The watchdog first, so that it does not inherit the quiet core. */
+		int error = join(&thread->watch);
+
+		if (error)
+			return ft_mode_refuse(plan, "a watchdog", error);
+		if (!thread->link.page->pin.held)
+			ft_pin_seek_quiet_core();
+	}
+	move(thread, true);
+	return 0;
+}
+
+const struct ft_mode ft_mode_constant_trace = {
+	.applies = applies,
+	.enter = enter,
+	.end_work = stop_watching,
+	.move = move,
+	.release = stop_watching,
+};

@@ -85,7 +85,7 @@ static const char *parse_offset(const char *text, struct ft_hook_name *out)
 
 	if (digits < MIN_BUILD_ID_DIGITS || text[digits] != '+')
 		return "write LIBRARY:SYMBOL, or BUILD-ID+OFFSET with the ID that \"readelf -n\" prints";
-	out->build_id = (struct ft_span){ text, digits };
+	out->build_id = (struct ft_text){ text, digits };
 	text += digits + 1;
 	if (text[0] == '0' && (text[1] == 'x' || text[1] == 'X'))
 		text += 2;
@@ -102,8 +102,8 @@ static const char *parse_symbol(const char *text, struct ft_hook_name *out)
 
 	if (at == text || (*at && !*version) || strpbrk(text, BLANKS ",()\"'"))
 		return "write one LIBRARY:SYMBOL on a line, with the symbol as \"nm\" prints it";
-	out->symbol = (struct ft_span){ text, (size_t)(at - text) };
-	out->version = (struct ft_span){ version, strlen(version) };
+	out->symbol = (struct ft_text){ text, (size_t)(at - text) };
+	out->version = (struct ft_text){ version, strlen(version) };
 	return NULL;
 }
 
@@ -122,7 +122,7 @@ static const char *parse_native(const char *text, struct ft_hook_name *out)
 		return "write LIBRARY:SYMBOL, as in libgmp.so.10:__gmpz_powm";
 	if (colon[-1] == ':' || (memchr(text, ':', length) && !memchr(text, '/', length)))
 		return "it has too many colons; write LIBRARY:SYMBOL with a C++ name mangled, or python:MODULE:NAME";
-	out->library = (struct ft_span){ text, length };
+	out->library = (struct ft_text){ text, length };
 	return strchr(colon, '+') ? parse_offset(colon + 1, out) : parse_symbol(colon + 1, out);
 }
 

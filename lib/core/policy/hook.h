@@ -9,7 +9,7 @@
 enum ft_hook_kind { FT_HOOK_NATIVE, FT_HOOK_PYTHON, FT_HOOK_JAVA };
 
 /* A part of a hook's text. An absent part has no length. */
-struct ft_span {
+struct ft_text {
 	const char *start;
 	size_t length;
 };
@@ -17,7 +17,7 @@ struct ft_span {
 /* A native hook has a symbol, or else a build ID and an offset. The others have only a kind. */
 struct ft_hook_name {
 	enum ft_hook_kind kind;
-	struct ft_span library, symbol, version, build_id;
+	struct ft_text library, symbol, version, build_id;
 	uint64_t offset;
 };
 

@@ -3,12 +3,10 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "core/base/error.h"
-#include "core/base/os.h"
 #include "key_budgets.h"
-#include "settings.h"
+#include "policy.h"
 
 #define BLANKS " \t"
 #define MAX_ENTRY 96
@@ -127,26 +125,4 @@ void ft_key_budgets_format(const struct ft_key_budgets *budgets, char *text, siz
 						 suffixes[step], time);
 		}
 	}
-}
-
-void ft_key_budgets_apply(struct fixed_time_interval *interval, const char *text)
-{
-	struct ft_key_budgets wanted = { 0 }, *held = interval->key_budgets;
-
-	if (text)
-		ft_key_budgets_parse(text, &wanted);
-	/* With no memory, or no room in the table, a kind has the section's budget. */
-	if (!held && wanted.count)
-		held = ft_os_map(sizeof(*held), MAP_PRIVATE);
-	if (!held)
-		return;
-	for (size_t i = 0; i < wanted.count; i++)
-		find_or_add(held, wanted.kinds[i].kind);
-	for (size_t i = 0; i < held->count; i++) {
-		const struct ft_key_budget *now = ft_key_budgets_find(&wanted, held->kinds[i].kind);
-
-		for (int step = 0; step < FT_KEY_STEPS; step++)
-			held->kinds[i].ns[step] = now ? now->ns[step] : 0;
-	}
-	interval->key_budgets = held;
 }

@@ -3,20 +3,17 @@
 #ifndef FT_KEY_BUDGETS_H
 #define FT_KEY_BUDGETS_H
 
-#include <stdatomic.h>
-
 #include "core/private.h"
 
 #define FT_MAX_KINDS 32
 
 struct ft_key_budget {
 	char kind[FT_KIND_SIZE];
-	_Atomic uint64_t ns[FT_KEY_STEPS]; /* 0 where the policy gives none */
+	uint64_t ns[FT_KEY_STEPS]; /* 0 where the policy gives none */
 };
 
-/* An interval's own table only grows, so that calls can read it during a reload. */
 struct ft_key_budgets {
-	_Atomic size_t count;
+	size_t count;
 	struct ft_key_budget kinds[FT_MAX_KINDS];
 };
 
@@ -29,8 +26,5 @@ void ft_key_budgets_format(const struct ft_key_budgets *budgets, char *text, siz
 /* NULL if @budgets, which may be NULL, has no such kind. */
 const struct ft_key_budget *ft_key_budgets_find(const struct ft_key_budgets *budgets,
 						const char *kind);
-
-/* Gives @interval the budgets of @text, which is NULL or has been checked. Callers serialise. */
-void ft_key_budgets_apply(struct fixed_time_interval *interval, const char *text);
 
 #endif

@@ -42,6 +42,8 @@ const struct ft_key_info ft_keys[FT_KEY_COUNT] = {
 	[FT_KEY_ARENA] = { "arena", FT_VALUE_COUNT, .mode = FIXED_TIME_MODE_TRANSACTIONAL },
 	[FT_KEY_WATCHDOG] = { "watchdog", FT_VALUE_TIME, .reloads = true,
 			      .mode = FIXED_TIME_MODE_CONSTANT_TRACE, .fallback = 1000000000 },
+	[FT_KEY_RISE] = { "rise", FT_VALUE_CHOICE, .reloads = true, .fallback = 1,
+			  .choices = { "no", "yes" } },
 	[FT_KEY_RELOAD] = { "reload", FT_VALUE_CHOICE, .fallback = 1, .choices = { "no", "yes" } },
 	[FT_KEY_PROFILED_CPU] = { "profiled_cpu", FT_VALUE_TEXT },
 	[FT_KEY_PROFILED_BUILDS] = { "profiled_builds", FT_VALUE_TEXT },

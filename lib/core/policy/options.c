@@ -10,7 +10,9 @@
 #define MIN_SIZE offsetof(struct fixed_time_options, mode)
 #define MAX_SIZE 4096
 #define PIN_FLAGS (FIXED_TIME_PIN_THREAD | FIXED_TIME_PIN_CALL)
-#define FLAGS (FIXED_TIME_REFUSE_BLOCKING | FIXED_TIME_CLEANSE_EAGERLY | PIN_FLAGS)
+#define FLAGS                                                                  \
+	(FIXED_TIME_REFUSE_BLOCKING | FIXED_TIME_CLEANSE_EAGERLY | PIN_FLAGS | \
+	 FIXED_TIME_KEEP_BUDGET)
 
 static int copy_options(struct fixed_time_options *to, const struct fixed_time_options *from)
 {
@@ -76,5 +78,6 @@ int ft_options_read(const struct fixed_time_options *options, uint64_t *value)
 		else
 			value[key] = ft_keys[key].fallback;
 	}
+	value[FT_KEY_RISE] = !(given.flags & FIXED_TIME_KEEP_BUDGET);
 	return ft_values_check(value, set, &at_fault);
 }

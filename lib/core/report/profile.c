@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "core/base/clock.h"
@@ -14,6 +13,7 @@
 
 struct ft_profile *ft_profile;
 static size_t capacity;
+static atomic_bool announced;
 
 int ft_profile_init(void)
 {
@@ -43,7 +43,6 @@ int ft_profile_init(void)
 	capacity = ((size_t)file.st_size - sizeof(*profile)) / sizeof(struct ft_sample);
 	ft_profile = profile;
 	ft_status->profiling = true;
-	ft_warn("%s is being profiled, and is NOT protected", program_invocation_short_name);
 	return 0;
 }
 
@@ -61,51 +60,23 @@ uint8_t ft_profile_kind(const char *name)
 	return (uint8_t)(place + 1);
 }
 
-/* Without the module, the scheduler's own counts still identify disturbed samples. */
-static struct ft_events read_events(const struct ft_link *link, uint64_t *blocks)
+void ft_profile_report(const struct ft_span *span, enum ft_news news)
 {
-	struct ft_events events = ft_link_events(link);
-	struct rusage usage = { 0 };
-
-	if (link->page->counters) {
-		*blocks = link->page->counters->blocks;
-	} else {
-		ft_syscall(SYS_getrusage, RUSAGE_THREAD, &usage);
-		events.preemptions = (uint64_t)usage.ru_nivcsw;
-		*blocks = (uint64_t)usage.ru_nvcsw;
-	}
-	return events;
-}
-
-void ft_profile_prepare(struct ft_trial *trial, const struct ft_link *link)
-{
-	if (link->page->counters && !ft_profile->counted)
-		ft_profile->counted = true;
-	trial->base = read_events(link, &trial->base_blocks);
-	trial->base_cpu_ns = ft_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-}
-
-void ft_profile_start(struct ft_trial *trial)
-{
-	trial->start = ft_clock_read();
-}
-
-void ft_profile_end(const struct ft_trial *trial, const struct ft_link *link)
-{
-	const struct ft_events *base = &trial->base;
-	struct ft_events events;
-	struct ft_sample *sample;
-	uint64_t ns, ran_ns, blocks, slot;
-	int saved_errno = errno;
-	bool blocked;
-
-	ft_x86_drain();
-	ns = ft_ns(ft_clock_read() - trial->start, ft_clock.rate);
-	ran_ns = ft_clock_ns(CLOCK_THREAD_CPUTIME_ID) - trial->base_cpu_ns;
-	events = read_events(link, &blocks);
-	errno = saved_errno;
+	const struct ft_credit *credit = &span->credit;
+	struct ft_usage now = ft_usage_read(credit->page, credit->clocked);
+	uint64_t ns = ft_ns(span->work_end - span->deadline.start, ft_clock.rate);
+	uint64_t ran_ns = now.cpu_ns - credit->base.cpu_ns, slot;
 	/* A child that was forked in the interval counts from zero again. */
-	blocked = trial->blocked || blocks > trial->base_blocks;
+	bool blocked = credit->blocked || now.blocks > credit->base.blocks;
+	struct ft_sample *sample;
+
+	(void)news;
+	/* Not at the start, or a helper program that handles no secret would say it too. */
+	if (!announced && !atomic_exchange(&announced, true))
+		ft_warn("%s is being profiled, and is NOT protected",
+			program_invocation_short_name);
+	if (credit->page && credit->page->counters && !ft_profile->counted)
+		ft_profile->counted = true;
 	if (blocked)
 		ft_profile->blocked++;
 	slot = ft_profile->count++;
@@ -115,38 +86,33 @@ void ft_profile_end(const struct ft_trial *trial, const struct ft_link *link)
 	sample->ns = ns;
 	sample->away_ns = ran_ns && ns > ran_ns ? ns - ran_ns : 0;
 	sample->blocked = blocked;
-	sample->length = trial->length;
-	sample->interrupts = (uint16_t)(events.interrupts - base->interrupts);
-	sample->evicted = trial->evicted;
-	sample->preemptions = (uint16_t)(events.preemptions - base->preemptions);
-	sample->kind = trial->kind;
-	sample->key_step = trial->key_step;
-	sample->is_step = trial->is_step;
-	sample->section = trial->interval->section;
+	sample->length = span->length;
+	sample->interrupts = (uint16_t)(now.events.interrupts - credit->base.events.interrupts);
+	sample->preemptions = (uint16_t)(now.events.preemptions - credit->base.events.preemptions);
+	sample->evicted = span->profile_tags[FT_TAG_EVICTED];
+	sample->kind = span->profile_tags[FT_TAG_KIND];
+	sample->key_step = span->profile_tags[FT_TAG_KEY_STEP];
+	sample->is_step = span->profile_tags[FT_TAG_IS_STEP];
+	sample->section = span->plan->interval->section;
 }
 
-void ft_profile_start_step(struct ft_trial *step, struct ft_trial *outer,
-			   const struct ft_link *link)
+void ft_profile_begin_step(struct ft_span *step, const struct ft_plan *plan, uint64_t length,
+			   struct ft_link_page *page)
 {
-	outer->paused_at = ft_clock_read();
-	step->is_step = true;
-	ft_profile_prepare(step, link);
-	ft_profile_start(step);
+	ft_span_init(step, plan, length);
+	step->profile_tags[FT_TAG_IS_STEP] = true;
+	ft_span_begin(step, page, 0);
 }
 
 /* A block in the step stays the enclosing call's too, as it ends that one's credit. */
-void ft_profile_end_step(const struct ft_trial *step, struct ft_trial *outer,
-			 const struct ft_link *link)
+void ft_profile_end_step(struct ft_span *step, struct ft_span *outer)
 {
-	int saved_errno = errno;
-	struct ft_events events;
-	uint64_t blocks;
+	struct ft_usage *base = &outer->credit.base, now;
 
-	ft_profile_end(step, link);
-	events = read_events(link, &blocks);
-	outer->base.interrupts += events.interrupts - step->base.interrupts;
-	outer->base.preemptions += events.preemptions - step->base.preemptions;
-	outer->base_cpu_ns += ft_clock_ns(CLOCK_THREAD_CPUTIME_ID) - step->base_cpu_ns;
-	outer->start += ft_clock_read() - outer->paused_at;
-	errno = saved_errno;
+	ft_span_end_work(step);
+	now = ft_usage_read(step->credit.page, step->credit.clocked);
+	base->events.interrupts += now.events.interrupts - step->credit.base.events.interrupts;
+	base->events.preemptions += now.events.preemptions - step->credit.base.events.preemptions;
+	base->cpu_ns += now.cpu_ns - step->credit.base.cpu_ns;
+	outer->deadline.start += ft_clock_read() - step->deadline.start;
 }

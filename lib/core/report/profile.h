@@ -7,7 +7,6 @@
 #ifndef FT_PROFILE_H
 #define FT_PROFILE_H
 
-#include "core/kernel/link.h"
 #include "status.h"
 
 #define FT_PROFILE_MAGIC 0x3330666f72707466 /* "ftprof03" */
@@ -42,36 +41,20 @@ struct ft_profile {
 /* NULL unless the process is being profiled. */
 extern struct ft_profile *ft_profile;
 
-static inline bool ft_profiles(const struct fixed_time_interval *interval)
-{
-	return ft_profile && interval->section;
-}
-
-/* One call that is being timed. */
-struct ft_trial {
-	const struct fixed_time_interval *interval;
-	uint64_t length;
-	bool evicted, blocked, is_step;
-	uint8_t kind, key_step;
-	struct ft_events base;
-	uint64_t base_blocks, base_cpu_ns, start;
-	uint64_t paused_at; /* ticks; by its latest step */
-};
+/* What a sample says of its call, by its place in the span's @profile_tags. */
+enum ft_tag { FT_TAG_EVICTED, FT_TAG_KIND, FT_TAG_KEY_STEP, FT_TAG_IS_STEP };
 
 int ft_profile_init(void);
 
 /* The number of a kind of key; 0 if there are too many. */
 uint8_t ft_profile_kind(const char *name);
 
-/* The caller has said what the trial is of. Only the second step is timed. */
-void ft_profile_prepare(struct ft_trial *trial, const struct ft_link *link);
-void ft_profile_start(struct ft_trial *trial);
-void ft_profile_end(const struct ft_trial *trial, const struct ft_link *link);
+/* The report() of every plan that profiles. It records a sample. */
+void ft_profile_report(const struct ft_span *span, enum ft_news news);
 
-/* The same for a public step. The enclosing trial's clocks stand still between the two. */
-void ft_profile_start_step(struct ft_trial *step, struct ft_trial *outer,
-			   const struct ft_link *link);
-void ft_profile_end_step(const struct ft_trial *step, struct ft_trial *outer,
-			 const struct ft_link *link);
+/* A public step is timed by a span of its own, and is left out of the one around it. */
+void ft_profile_begin_step(struct ft_span *step, const struct ft_plan *plan, uint64_t length,
+			   struct ft_link_page *page);
+void ft_profile_end_step(struct ft_span *step, struct ft_span *outer);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Reports an interval's counters to the program, counts its late calls, and warns. */
+/* Counts an interval's calls, logs what its spans report, and gives the program its counters. */
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -27,8 +27,8 @@ int fixed_time_get_stats(const struct fixed_time_interval *interval, struct fixe
 					   .violations = counters->violations,
 					   .refusals = counters->refusals,
 					   .slow_exits = counters->slow_exits,
-					   .overruns = ft_lateness_of(interval)->overruns,
-					   .stalls = ft_lateness_of(interval)->rule == FT_CREDITS
+					   .overruns = counters->overruns,
+					   .stalls = counters->rule == FT_CREDITS
 							     ? FIXED_TIME_STALLS_CREDIT
 							     : FIXED_TIME_STALLS_ABSORB };
 	for (int reason = 0; reason < FIXED_TIME_ABORT_REASONS; reason++)
@@ -37,45 +37,88 @@ int fixed_time_get_stats(const struct fixed_time_interval *interval, struct fixe
 	return 0;
 }
 
-void ft_interval_count_late(const struct fixed_time_interval *interval, unsigned int rung,
-			    bool overran)
+static void copy_level(const struct fixed_time_interval *interval)
 {
-	struct ft_status_lateness *lateness = ft_lateness_of(interval);
-	uint64_t highest = lateness->highest_rung;
+	struct ft_status_interval *counters = ft_counters_of(interval);
+	const struct ft_level *level = &interval->shared->level;
 
-	while (rung > highest &&
-	       !atomic_compare_exchange_weak(&lateness->highest_rung, &highest, rung))
+	if (counters->rungs != level->rungs)
+		counters->rungs = level->rungs;
+	if (counters->raises != level->raises)
+		counters->raises = level->raises;
+}
+
+void ft_status_count_call(const struct fixed_time_interval *interval, unsigned int shard,
+			  enum fixed_time_level level)
+{
+	_Atomic uint64_t *lowest = &ft_counters_of(interval)->level;
+	uint64_t known = *lowest;
+
+	while ((!known || level < known) && !atomic_compare_exchange_weak(lowest, &known, level))
 		;
-	ft_counters_of(interval)->overtimes++;
-	lateness->overruns += overran;
-	interval->family->overtimes++;
+	ft_status->calls[shard][interval->index]++;
+	copy_level(interval);
 }
 
-void ft_interval_note_rule(struct fixed_time_interval *interval, enum ft_stall_rule rule)
+static void count_late(const struct ft_span *span)
 {
-	if (ft_lateness_of(interval)->rule != rule)
-		ft_lateness_of(interval)->rule = rule;
-	if (rule >= FT_ABSORBS_BLOCKED && !interval->family->fallen_to)
-		interval->family->fallen_to = rule;
-}
+	struct fixed_time_interval *interval = span->plan->interval;
+	struct ft_status_interval *counters = ft_counters_of(interval);
+	volatile struct fixedtime_control *control =
+		span->credit.page ? span->credit.page->control : NULL;
+	uint64_t highest = counters->highest_rung, overtimes = ++counters->overtimes, calls;
 
-void ft_interval_review(struct fixed_time_interval *interval)
-{
-	uint64_t overtimes = ft_counters_of(interval)->overtimes, calls;
+	while (span->deadline.rung > highest &&
+	       !atomic_compare_exchange_weak(&counters->highest_rung, &highest,
+					     span->deadline.rung))
+		;
+	counters->overruns += span->overran;
+	interval->shared->overtimes++;
+	if (control) {
+		control->overruns += span->overran;
+		control->overtimes++;
+	}
 
-	if (interval->family->fallen_to &&
-	    ft_setting(interval, FT_KEY_STALLS) == FIXED_TIME_STALLS_CREDIT &&
-	    !atomic_exchange(&interval->warned_of_fall, true))
-		ft_warn("[%s] %s, so its budget must now absorb stalls; set stalls = absorb, and run \"fixedtime profile\"",
-			interval->name,
-			interval->family->fallen_to == FT_ABSORBS_BLOCKED
-				? "has blocked"
-				: "cannot read its CPU clock and /proc/thread-self");
-	if (overtimes < WARN_OVERTIMES || interval->warned)
+	if (span->plan->rises || overtimes < WARN_OVERTIMES || interval->warned_of_lateness)
 		return;
 	calls = ft_status_calls(interval->index);
-	if (overtimes * WARN_SHARE > calls && !atomic_exchange(&interval->warned, true))
+	if (overtimes * WARN_SHARE > calls && !atomic_exchange(&interval->warned_of_lateness, true))
 		ft_warn("[%s] missed its deadline in %" PRIu64 " of %" PRIu64
-			" calls, and each overtime leaks; raise its budget, or run \"fixedtime profile\"",
+			" calls, and each overtime leaks; raise its budget, or remove rise = no",
 			interval->name, overtimes, calls);
+}
+
+static void log_rise(const struct ft_span *span)
+{
+	const struct ft_plan *plan = span->plan;
+	union ft_rungs rungs = { plan->level->rungs };
+	unsigned int size = ft_size_class(span->length);
+	char written[32], now[32];
+
+	copy_level(plan->interval);
+	ft_value_format(FT_KEY_BUDGET, plan->budget_ns, written, sizeof(written));
+	ft_value_format(FT_KEY_BUDGET, plan->budget_ns << rungs.of_size[size], now, sizeof(now));
+	ft_warn("[%s] overran, so its budget%s has risen to %s for %" PRIu64
+		" s or more; if this recurs, raise the %s in its policy",
+		plan->interval->name, size ? " for large requests" : "", now,
+		ft_rungs_hold_s(rungs, plan->budget_ns), written);
+}
+
+static void note_blocks(const struct ft_plan *plan)
+{
+	ft_status_note_rule(plan->interval, FT_ABSORBS_BLOCKED);
+	if (plan->value[FT_KEY_STALLS] == FIXED_TIME_STALLS_CREDIT &&
+	    !atomic_exchange(&plan->interval->warned_of_blocks, true))
+		ft_warn("[%s] has blocked, so its budget must absorb stalls until that stops; set stalls = absorb, and run \"fixedtime profile\"",
+			plan->interval->name);
+}
+
+void ft_status_report(const struct ft_span *span, enum ft_news news)
+{
+	if (news == FT_LATE)
+		count_late(span);
+	else if (news == FT_ROSE)
+		log_rise(span);
+	else
+		note_blocks(span->plan);
 }

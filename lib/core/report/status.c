@@ -4,10 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "core/base/os.h"
+#include "core/base/clock.h"
 #include "status.h"
 
 struct ft_status *ft_status;
@@ -69,13 +70,56 @@ void ft_status_fork(void)
 	for (size_t i = 0; i < child->interval_count && i < FT_MAX_INTERVALS; i++) {
 		memcpy(child->intervals[i].name, parent->intervals[i].name, FT_NAME_SIZE);
 		child->intervals[i].budget_ns = parent->intervals[i].budget_ns;
-		child->lateness[i].rule = parent->lateness[i].rule;
+		child->intervals[i].rule = parent->intervals[i].rule;
+		child->intervals[i].slot = parent->intervals[i].slot;
 	}
+	child->policy_hash = parent->policy_hash;
+	child->tree_id = parent->tree_id;
 	hooks = parent->hooks.count < FT_MAX_HOOKS ? parent->hooks.count : FT_MAX_HOOKS;
 	memcpy(child->hooks.records, parent->hooks.records, hooks * sizeof(struct ft_hook_record));
 	child->hooks.count = hooks;
 	ft_status = child;
 	munmap(parent, sizeof(*parent));
+}
+
+void ft_status_add(const struct fixed_time_interval *interval, const struct ft_tree *tree)
+{
+	struct ft_status_interval *counters = ft_counters_of(interval);
+	const struct ft_plan *plan = interval->plan;
+
+	memcpy(counters->name, interval->name, sizeof(interval->name));
+	counters->budget_ns = plan->budget_ns;
+	counters->rule = ft_credit_rule(
+		plan, plan->budget_ns > FT_SHORT_BUDGET_NS && !plan->spares_kernel, false);
+	counters->slot = tree->id < 0 ? FT_TREE_SLOTS : (uint64_t)(interval->shared - tree->slots);
+	if (tree->id < 0)
+		return;
+	ft_status->policy_hash = tree->policy_hash;
+	ft_status->tree_id = tree->id;
+}
+
+/* Nothing in the copy is trusted: any user's process may have written it. */
+void ft_status_refresh(struct ft_status *copy)
+{
+	struct ft_tree *tree = ft_tree_visit((int)copy->tree_id, copy->policy_hash);
+
+	for (size_t i = 0; i < MIN(copy->interval_count, FT_MAX_INTERVALS); i++) {
+		struct ft_status_interval *each = &copy->intervals[i];
+		union ft_rungs rungs;
+		unsigned int highest = 0;
+
+		if (tree && each->slot < FT_TREE_SLOTS) {
+			each->rungs = tree->slots[each->slot].level.rungs;
+			each->raises = tree->slots[each->slot].level.raises;
+		}
+		rungs = ft_rungs_at((union ft_rungs){ each->rungs }, each->budget_ns,
+				    ft_clock_monotonic());
+		for (int size = 0; size < FT_SIZE_CLASSES; size++)
+			highest = MAX(highest, MIN(rungs.of_size[size], FT_TOP_RUNG));
+		each->budget_now_ns = ft_saturate((unsigned __int128)each->budget_ns << highest);
+	}
+	if (tree)
+		ft_tree_leave(tree);
 }
 
 uint64_t ft_status_calls(size_t index)

@@ -11,9 +11,11 @@
 #include <stdatomic.h>
 
 #include "core/base/error.h"
+#include "core/kernel/tree.h"
+#include "core/pad/span.h"
 #include "core/policy/settings.h"
 
-#define FT_STATUS_MAGIC 0x3130746174737466 /* "ftstat01" */
+#define FT_STATUS_MAGIC 0x3230746174737466 /* "ftstat02" */
 #define FT_STATUS_SHARDS 8
 
 struct ft_status_interval {
@@ -25,12 +27,15 @@ struct ft_status_interval {
 	_Atomic uint64_t refusals;
 	_Atomic uint64_t slow_exits;
 	_Atomic uint64_t aborts[FIXED_TIME_ABORT_REASONS];
-};
-
-struct ft_status_lateness {
 	_Atomic uint64_t rule; /* enum ft_stall_rule, of the latest call */
 	_Atomic uint64_t overruns; /* the overtimes whose own work was too long; the rest stalled */
-	_Atomic uint64_t highest_rung;
+	_Atomic uint64_t highest_rung; /* that a late call has reached */
+	_Atomic uint64_t unheld; /* replies that may have left before the pad */
+
+	/* The level as of this process's latest call, until ft_status_refresh() has seen a copy. */
+	_Atomic uint64_t rungs, raises;
+	uint64_t budget_now_ns; /* of the size class that stands highest; set in the copy only */
+	uint64_t slot; /* in the tree's table */
 };
 
 struct ft_hook_table {
@@ -54,9 +59,8 @@ struct ft_status {
 	/* Threads spread over the shards, so that they do not fight for a cache line. */
 	_Atomic uint64_t calls[FT_STATUS_SHARDS][FT_MAX_INTERVALS];
 	struct ft_hook_table hooks;
-	/* Additions go last, so that a command can read a process of any release. */
-	struct ft_status_lateness lateness[FT_MAX_INTERVALS];
-	_Atomic uint64_t unheld[FT_MAX_INTERVALS]; /* replies that may have left before the pad */
+	uint64_t policy_hash; /* with @tree_id, names the table that the sections share */
+	int64_t tree_id;
 };
 
 extern struct ft_status *ft_status;
@@ -66,9 +70,11 @@ static inline struct ft_status_interval *ft_counters_of(const struct fixed_time_
 	return &ft_status->intervals[interval->index];
 }
 
-static inline struct ft_status_lateness *ft_lateness_of(const struct fixed_time_interval *interval)
+static inline void ft_status_note_rule(const struct fixed_time_interval *interval,
+				       enum ft_stall_rule rule)
 {
-	return &ft_status->lateness[interval->index];
+	if (ft_counters_of(interval)->rule != rule)
+		ft_counters_of(interval)->rule = rule;
 }
 
 int ft_status_init(void);
@@ -76,20 +82,21 @@ int ft_status_init(void);
 /* Gives a forked child a page of its own, with zeroed counters. */
 void ft_status_fork(void);
 
+void ft_status_add(const struct fixed_time_interval *interval, const struct ft_tree *tree);
+
+/* For "fixedtime status": brings the levels in a copy of any process's page up to date. */
+void ft_status_refresh(struct ft_status *copy);
+
 uint64_t ft_status_calls(size_t index);
 
 /* Adds a hook to a table, or updates the record of the same @target. */
 void ft_hook_table_note(struct ft_hook_table *table, const char *section, const char *target,
 			enum ft_hook_state state, const char *build_id);
 
-/* Counts a call that has had to wait for @rung. */
-void ft_interval_count_late(const struct fixed_time_interval *interval, unsigned int rung,
-			    bool overran);
+void ft_status_count_call(const struct fixed_time_interval *interval, unsigned int shard,
+			  enum fixed_time_level level);
 
-/* Says, once, that so many calls are late that the budget must be wrong. */
-void ft_interval_review(struct fixed_time_interval *interval);
-
-/* Shows the rule that a call is under, and keeps it if it is for good. */
-void ft_interval_note_rule(struct fixed_time_interval *interval, enum ft_stall_rule rule);
+/* The report() of every plan that pads. */
+void ft_status_report(const struct ft_span *span, enum ft_news news);
 
 #endif

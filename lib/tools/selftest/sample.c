@@ -3,15 +3,14 @@
 #include <time.h>
 
 #include "channels.h"
-#include "core/private.h"
+#include "core/nest.h"
 #include "core/base/x86.h"
 
 #define PRIMING_RUNS 3
 
 static const struct ft_channel *channel;
 static struct fixed_time_interval *interval;
-static int (*begin)(struct fixed_time_interval *interval, uint64_t length);
-static int (*end)(struct fixed_time_interval *interval);
+static struct ft_request request;
 
 /* False if the channel is unknown, or does not fit a cache of @bytes or the memory. */
 bool ft_selftest_choose(const char *name, size_t bytes)
@@ -28,24 +27,23 @@ int ft_selftest_protect(uint64_t budget_ns, unsigned int level, bool eager, bool
 {
 	struct fixed_time_options options = {
 		.size = sizeof(options),
-		.flags = eager ? FIXED_TIME_CLEANSE_EAGERLY : 0,
+		.flags = FIXED_TIME_KEEP_BUDGET | (eager ? FIXED_TIME_CLEANSE_EAGERLY : 0),
 		.budget_ns = budget_ns,
 		.require = level,
 	};
 
-	begin = swept ? ft_swept_begin : fixed_time_begin_length;
-	end = swept ? ft_swept_end : fixed_time_end;
+	request.is_interpreted = swept;
 	return fixed_time_create("fixedtime-selftest", &options, &interval);
 }
 
 static int call(size_t class)
 {
-	int error = interval ? begin(interval, 0) : 0;
+	int error = interval ? ft_nest_open(interval, &request) : 0;
 
 	if (error)
 		return error;
 	channel->work(class);
-	return interval ? end(interval) : 0;
+	return interval ? fixed_time_end(interval) : 0;
 }
 
 static double now_ns(void)

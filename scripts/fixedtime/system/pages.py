@@ -21,7 +21,6 @@ STALL_RULES = {
     layouts.FT_CREDITS: ("credit", None),
     layouts.FT_ABSORBS_BY_POLICY: ("absorb", "policy"),
     layouts.FT_ABSORBS_SHORT: ("absorb", "short"),
-    layouts.FT_ABSORBS_FOR_NOW: ("absorb", "shortage"),
     layouts.FT_ABSORBS_BLOCKED: ("absorb", "blocked"),
     layouts.FT_ABSORBS_BLIND: ("absorb", "blind"),
 }

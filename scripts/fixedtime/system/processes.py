@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fixedtime import policy
+from fixedtime import native, policy
 from fixedtime.errors import UserError
 from fixedtime.native import decode
 from fixedtime.system import leakage, machine, pages
@@ -22,9 +22,8 @@ MAPPING = re.compile(
 PAGE_SIZE = ctypes.sizeof(pages.StatusPage)
 
 LOST_CREDIT = {
-    "blocked": "has blocked, so it absorbs stalls for good",
-    "blind": "cannot read its CPU clock or /proc/thread-self, so it absorbs stalls for good",
-    "shortage": "is out of descriptors or memory, so it absorbs stalls for now",
+    "blocked": "has blocked, so it absorbs stalls until that stops",
+    "blind": "cannot call clock_gettime or getrusage, so it absorbs stalls",
 }
 
 
@@ -41,6 +40,8 @@ class Interval:
     name: str
     level: str | None  # the lowest at which a call has run
     budget_ns: int
+    budget_now_ns: int  # after any rise
+    raises: int
     calls: int
     overtimes: int
     violations: int
@@ -112,19 +113,22 @@ def _read_page(folder: Path) -> pages.StatusPage | None:
                 os.close(descriptor)
             page = pages.StatusPage.from_buffer_copy(content)
             if page.magic == pages.STATUS_MAGIC:
+                native.core().ft_status_refresh(ctypes.byref(page))
                 return page
     return None
 
 
 def _interval(page: pages.StatusPage, index: int, hooks: list[pages.HookRecord]) -> Interval:
-    counters, lateness = page.intervals[index], page.lateness[index]
+    counters = page.intervals[index]
     calls = sum(shard[index] for shard in page.calls)
-    stalls, because = pages.STALL_RULES.get(lateness.rule, (None, None))
-    overruns = min(lateness.overruns, counters.overtimes)
+    stalls, because = pages.STALL_RULES.get(counters.rule, (None, None))
+    overruns = min(counters.overruns, counters.overtimes)
     return Interval(
         name=decode(counters.name),
         level=pages.LEVELS.get(counters.level),
         budget_ns=counters.budget_ns,
+        budget_now_ns=counters.budget_now_ns,
+        raises=counters.raises,
         calls=calls,
         overtimes=counters.overtimes,
         violations=counters.violations,
@@ -140,8 +144,8 @@ def _interval(page: pages.StatusPage, index: int, hooks: list[pages.HookRecord])
         absorbs_because=because,
         overruns=overruns,
         stalled=counters.overtimes - overruns,
-        late_call_bits=leakage.late_call_bits(calls, counters.overtimes, lateness.highest_rung),
-        unheld=page.unheld[index],
+        late_call_bits=leakage.late_call_bits(calls, counters.overtimes, counters.highest_rung),
+        unheld=counters.unheld,
     )
 
 

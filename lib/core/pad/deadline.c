@@ -12,8 +12,9 @@ static uint64_t formula(const struct ft_deadline *deadline, const struct ft_even
 	uint64_t interrupts = events->interrupts < FIXEDTIME_MAX_CHARGED_INTERRUPTS
 				      ? events->interrupts
 				      : FIXEDTIME_MAX_CHARGED_INTERRUPTS;
-	unsigned __int128 ns = (unsigned __int128)deadline->budget_ns << deadline->rung;
+	unsigned __int128 ns = ft_deadline_allowed_ns(deadline);
 
+	ns += deadline->extra_ns;
 	ns += (unsigned __int128)interrupts * deadline->penalty_ns;
 	ns += (unsigned __int128)events->preemptions * deadline->refill_ns;
 	ns += events->preempted_ns;
@@ -22,8 +23,6 @@ static uint64_t formula(const struct ft_deadline *deadline, const struct ft_even
 
 void ft_deadline_arm(struct ft_deadline *deadline)
 {
-	deadline->rung = deadline->climbs = 0;
-	deadline->punctual = false;
 	deadline->target = formula(deadline, &(struct ft_events){ 0 });
 }
 
@@ -56,7 +55,8 @@ bool ft_deadline_settle(struct ft_deadline *deadline, uint64_t now, uint64_t now
 	if (now > target + deadline->slack && !deadline->punctual &&
 	    deadline->climbs < FT_MAX_CLIMBS) {
 		deadline->climbs++;
-		while (now > target + deadline->slack && deadline->rung < 63) {
+		deadline->missed = target;
+		while (now > target + deadline->slack && deadline->rung < FT_TOP_RUNG) {
 			deadline->rung++;
 			target = formula(deadline, events);
 		}

@@ -13,6 +13,7 @@
  * climb, so after this many it leaves as soon as it runs again.
  */
 #define FT_MAX_CLIMBS 2
+#define FT_TOP_RUNG 63
 
 /*
  * The last sixteenth of a budget is headroom, which the default margin of a
@@ -32,7 +33,8 @@ struct ft_deadline {
 	uint64_t slack; /* ticks past the deadline at which a wait still counts as punctual */
 	uint64_t start;
 	uint64_t start_ns; /* CLOCK_MONOTONIC, read before @start */
-	uint64_t budget_ns;
+	uint64_t budget_ns; /* doubled on each rung */
+	uint64_t extra_ns; /* for what the pad itself does; the same on every rung */
 	uint64_t penalty_ns;
 	uint64_t refill_ns;
 
@@ -41,14 +43,21 @@ struct ft_deadline {
 	 * has finished its work in time, and no later stall can make it late.
 	 */
 	uint64_t window, lead;
-	bool punctual;
 
-	unsigned int rung;
-	unsigned int climbs; /* times that the rung has been raised */
 	uint64_t target; /* the tick to wait for */
+	uint64_t missed; /* the target before the latest climb */
+	uint8_t rung;
+	uint8_t climbs; /* times that a late wait has raised the rung */
+	bool punctual;
 };
 
-/* Sets the first target: rung 0, with no event. */
+/* The time that the work may take on the present rung. */
+static inline uint64_t ft_deadline_allowed_ns(const struct ft_deadline *deadline)
+{
+	return ft_saturate((unsigned __int128)deadline->budget_ns << deadline->rung);
+}
+
+/* Sets the target of the present rung, with no event. */
 void ft_deadline_arm(struct ft_deadline *deadline);
 
 /*

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: MIT
+/* When the level rises, and when it falls. */
+#include <sys/param.h>
+
+#include "core/base/ticks.h"
+#include "level.h"
+
+/* A host seldom stalls for long enough to matter to a budget of this length. */
+#define LONG_BUDGET_NS 10000000
+
+/* The first hold of a long budget. A short one's is in proportion, down to the second figure. */
+#define FIRST_HOLD_S 90
+#define SHORTEST_HOLD_S 2
+#define LONGEST_HOLD_S (24 * 3600)
+
+/* A fall gives up this many rungs in all, and each lets an observer have one more answer. */
+#define RUNGS_IN_A_FALL 4
+
+/* One lone miss is pardoned in each such time, and one that is spent on rung 0 halves the hold. */
+#define CALM_S (6 * 3600)
+#define SHORT_CALM_HOLDS 8
+
+/*
+ * The host's stalls make short budgets miss, in proportion to the time spent working. So
+ * a few misses may be owed, and work pays them off. Cheap calls pay next to nothing.
+ */
+#define NOISE_BURST 4
+#define NOISE_BUDGETS 16
+#define WHOLE_BUDGET 1024ULL
+#define NOISE_PRICE (NOISE_BUDGETS * WHOLE_BUDGET)
+
+static uint64_t first_hold_s(uint64_t budget_ns)
+{
+	return MAX(SHORTEST_HOLD_S, FIRST_HOLD_S * MIN(budget_ns, LONG_BUDGET_NS) / LONG_BUDGET_NS);
+}
+
+uint64_t ft_rungs_hold_s(union ft_rungs rungs, uint64_t budget_ns)
+{
+	return MIN(first_hold_s(budget_ns) << MIN(rungs.doublings, 32), LONGEST_HOLD_S);
+}
+
+static bool is_raised(union ft_rungs rungs)
+{
+	return rungs.of_size[0] || rungs.of_size[1] || rungs.of_size[2];
+}
+
+static union ft_rungs fall(union ft_rungs rungs, uint64_t hold_s)
+{
+	for (unsigned int size = 0, left = RUNGS_IN_A_FALL; size < FT_SIZE_CLASSES; size++) {
+		unsigned int given_up = MIN(left, rungs.of_size[size]);
+
+		rungs.of_size[size] -= given_up;
+		left -= given_up;
+	}
+	rungs.doublings += hold_s < LONGEST_HOLD_S;
+	rungs.since_s += hold_s;
+	return rungs;
+}
+
+union ft_rungs ft_rungs_at(union ft_rungs rungs, uint64_t budget_ns, uint64_t now_ns)
+{
+	uint64_t now_s = now_ns / FT_NS_PER_S;
+	uint64_t calm_s =
+		budget_ns < LONG_BUDGET_NS ? SHORT_CALM_HOLDS * first_hold_s(budget_ns) : CALM_S;
+
+	while (is_raised(rungs) && now_s >= rungs.since_s + ft_rungs_hold_s(rungs, budget_ns))
+		rungs = fall(rungs, ft_rungs_hold_s(rungs, budget_ns));
+	for (; !is_raised(rungs) && rungs.doublings && now_s >= rungs.since_s + calm_s;
+	     rungs.doublings--)
+		rungs.since_s += calm_s;
+	return rungs;
+}
+
+unsigned int ft_level_rung(struct ft_level *level, uint64_t budget_ns, unsigned int size_class,
+			   uint64_t now_ns)
+{
+	union ft_rungs stored = { level->rungs }, rungs;
+
+	if (!is_raised(stored))
+		return 0;
+	rungs = ft_rungs_at(stored, budget_ns, now_ns);
+	/* If this fails, the winner has taken the same falls. */
+	if (rungs.word != stored.word)
+		atomic_compare_exchange_strong(&level->rungs, &stored.word, rungs.word);
+	return rungs.of_size[size_class];
+}
+
+static bool pardon(struct ft_level *level, uint64_t missed_ns, uint64_t now_ns)
+{
+	uint64_t owed = level->owed, next_ns = level->next_pardon_ns;
+
+	while (missed_ns < LONG_BUDGET_NS && owed <= (NOISE_BURST - 1) * NOISE_PRICE)
+		if (atomic_compare_exchange_weak(&level->owed, &owed, owed + NOISE_PRICE))
+			return true;
+	return now_ns >= next_ns && atomic_compare_exchange_strong(&level->next_pardon_ns, &next_ns,
+								   now_ns + CALM_S * FT_NS_PER_S);
+}
+
+enum ft_verdict ft_level_miss(struct ft_level *level, uint64_t budget_ns, struct ft_miss miss,
+			      uint64_t now_ns)
+{
+	union ft_rungs stored = { level->rungs }, rungs;
+
+	do {
+		rungs = ft_rungs_at(stored, budget_ns, now_ns);
+		if (rungs.of_size[miss.size_class] >= miss.rung)
+			return FT_COVERED;
+		if (pardon(level, miss.missed_ns, now_ns))
+			return FT_PARDONED;
+		rungs.of_size[miss.size_class] = (uint8_t)miss.rung;
+		rungs.since_s = (uint32_t)(now_ns / FT_NS_PER_S + 1);
+	} while (!atomic_compare_exchange_strong(&level->rungs, &stored.word, rungs.word));
+	level->raises++;
+	return FT_RAISED_LEVEL;
+}
+
+void ft_level_repay(struct ft_level *level, uint64_t work, uint64_t allowed)
+{
+	uint64_t owed = level->owed;
+
+	if (owed && work < allowed)
+		atomic_compare_exchange_strong(&level->owed, &owed,
+					       owed - MIN(owed, work * WHOLE_BUDGET / allowed));
+}
