@@ -90,6 +90,11 @@ def test_a_stripped_function_behind_a_shell_gets_a_hook_that_works(tmp_path):
     assert_policy_runs(tmp_path, output, program, "narrow", 1)
 
 
+def test_a_program_is_traced_behind_a_cleared_environment():
+    _, rows, _ = findings(0, 20_000, "--", "env", "-i", PLANTED, "narrow", "{}")
+    assert "planted:check_secret" in rows
+
+
 def test_equal_classes_give_no_suggestion():
     hooks, rows, record = findings(50, 50, "--", PLANTED, "narrow", "{}", status=3)
     assert (hooks, rows) == ([], {})

@@ -50,3 +50,8 @@ def test_the_innermost_coroutine_that_waits_for_one_class_is_suggested():
     skipped = {"calls": 1.0 * ORDER}
     functions = chain(("route", 1e5, resumed), ("login", 1e5, resumed), ("hash", 1e7, skipped))
     assert printed(functions).endswith("hook = app:login")
+
+
+def test_a_function_that_the_classes_reach_by_different_ways_gives_way_to_their_fork():
+    functions = chain(("login", 1e6, {}), ("known", 2e6, {"calls": 1.0 * ORDER}), ("hash", 1e6, {}))
+    assert printed(functions).endswith("hook = app:login")

@@ -128,6 +128,7 @@ static bool on_execve(struct ft_frame *frame, struct ft_call *call)
 	(void)frame;
 	if (path && index < TRACE_MAX_PROGRAMS)
 		trace->programs[index] = ft_trace_store(trace, path);
+	call->arguments[2] = (uintptr_t)ft_environment_restore((char **)call->arguments[2]);
 	return false;
 }
 
@@ -317,6 +318,7 @@ static void __attribute__((constructor)) start(int argc, char **argv, char **env
 	if (trace == MAP_FAILED || lseek(fd, 0, SEEK_END) != sizeof(*trace))
 		ft_refuse("%s is not the table of this version; reinstall fixedtime", path);
 	close(fd);
+	ft_environment_keep(trace);
 	is_command = !trace->program_count;
 	ft_loader_follow(&client);
 	errno = 0;

@@ -110,6 +110,13 @@ uint32_t ft_trace_store(struct trace *trace, const char *text);
 
 bool ft_trace_is_listed(const char *list, const struct ft_object *object);
 
+/* environment.c */
+
+void ft_environment_keep(struct trace *trace);
+
+/* @given, or a copy that has the tracer's variables again. */
+char **ft_environment_restore(char **given);
+
 /* python.c */
 
 /* Has the interpreter in this object report its functions, once it starts. */

@@ -134,7 +134,7 @@ def rank(
             )
         )
     findings.sort(key=lambda finding: (-finding.size, finding.function.depth))
-    tree = CallTree(functions)
+    tree = CallTree(functions, [f.function for f in findings if f.only_class])
     ranking = _choose(findings, [f for f in findings if not f.warnings], tree, unresolved)
     paddable = [f for f in findings if not f.warnings or (is_server and f.needs_reply_held)]
     # On a busy machine those that reply seem to differ more, as their write gives the CPU away.
@@ -218,8 +218,9 @@ def _choose(
 class CallTree:
     """Each function under its latest caller."""
 
-    def __init__(self, functions: list[Function]) -> None:
+    def __init__(self, functions: list[Function], one_sided: list[Function]) -> None:
         self.functions = {function.index: function for function in functions}
+        self.one_sided = set(one_sided)  # those that only one class calls
 
     def callers(self, function: Function) -> Iterator[Function]:
         seen = {function.index}
@@ -258,6 +259,10 @@ def _suggest(usable: Iterable[Finding], tree: CallTree) -> list[Suggestion]:
                 tree.is_within(f.function, top.function) or tree.is_within(top.function, f.function)
             )
         ]
+        # Where the classes reach a function by different ways, those ways differ in time too.
+        causes = [
+            f for f in causes if tree.one_sided.isdisjoint(tree.callers(f.function))
+        ] or causes
         best = max(causes, key=lambda f: (tree.is_library_entry(f.function), f.function.depth))
         best = _catcher(best, causes, tree)
         suggestions.append(_suggestion(best, tree))

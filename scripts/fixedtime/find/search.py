@@ -54,6 +54,7 @@ def _start(
     """The table, and a function that takes one sample of a class."""
     source = Source(args, None)
     trace = Trace(args.command, options.has_server(args), args.inside, args.skip)
+    stack.enter_context(trace.file)
     if trace.is_server:
         stack.enter_context(source.serving(args.command, trace.environment()))
         if args.client:

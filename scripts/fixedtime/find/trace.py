@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import mmap
 import os
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from fixedtime.measure.loop import random_order, with_progress
 from fixedtime.native import decode, library_path
 from fixedtime.system import layouts
 
+SHARED_MEMORY = "/dev/shm"
 COUNTED = ("calls", "ns", "raises", "waits")
 TEXT_AT = layouts.trace.text.offset
 
@@ -37,9 +39,11 @@ class Trace:
         self, command: Sequence[str], is_server: bool, inside: Sequence[str], skip: Sequence[str]
     ) -> None:
         self.command, self.is_server = command, is_server
-        self.fd = os.memfd_create("fixedtime-trace")
-        os.ftruncate(self.fd, ctypes.sizeof(layouts.trace))
-        self.memory = mmap.mmap(self.fd, 0)
+        # Not a descriptor under /proc, which a server that has dropped capabilities cannot open.
+        folder = SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else None
+        self.file = tempfile.NamedTemporaryFile(prefix="fixedtime-trace-", dir=folder)  # noqa: SIM115
+        self.file.truncate(ctypes.sizeof(layouts.trace))
+        self.memory = mmap.mmap(self.file.fileno(), 0)
         self.header = layouts.trace.from_buffer(self.memory)
         self.objects = np.frombuffer(self.header.objects, layouts.trace_object)
         self.table = np.frombuffer(self.header.functions, layouts.trace_function)
@@ -62,7 +66,7 @@ class Trace:
             **os.environ,
             **java,
             "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {tracer}".strip(),
-            "FIXEDTIME_TRACE": f"/proc/{os.getpid()}/fd/{self.fd}",
+            "FIXEDTIME_TRACE": self.file.name,
         }
 
     def libraries(self) -> set[str]:

@@ -3,6 +3,7 @@
 package fixedtime.trace;
 
 import java.lang.instrument.ClassFileTransformer;
+import java.nio.ByteBuffer;
 import java.security.ProtectionDomain;
 import net.bytebuddy.jar.asm.ClassReader;
 import net.bytebuddy.jar.asm.ClassVisitor;
@@ -14,6 +15,7 @@ import net.bytebuddy.jar.asm.Opcodes;
 /** Leaves out the JDK's own classes, and whatever a java: hook could not name in the next run. */
 public final class Rewriter implements ClassFileTransformer {
     private static final String CALLS = "fixedtime/trace/Calls";
+    private static final int VERSION_AT = 6;
     private static final int UNHOOKABLE =
             Opcodes.ACC_ABSTRACT | Opcodes.ACC_NATIVE | Opcodes.ACC_BRIDGE | Opcodes.ACC_SYNTHETIC;
 
@@ -31,7 +33,9 @@ public final class Rewriter implements ClassFileTransformer {
         if (isJdk || isGenerated || loader == Rewriter.class.getClassLoader() || !reaches(loader)) {
             return null;
         }
-        ClassReader reader = new ClassReader(code);
+        // ASM refuses a version that it does not know, though the format has not changed since.
+        short version = ByteBuffer.wrap(code).getShort(VERSION_AT);
+        ClassReader reader = new ClassReader(withVersion(code.clone(), Math.min(version, Opcodes.V17)));
         ClassWriter writer = new ClassWriter(reader, 0);
         reader.accept(new ClassVisitor(Opcodes.ASM9, writer) {
             @Override
@@ -41,10 +45,14 @@ public final class Rewriter implements ClassFileTransformer {
                     return plain;
                 }
                 int number = Calls.number(name.replace('/', '.') + "#" + method);
-                return new Timed(plain, number, reader.readShort(6) >= Opcodes.V1_6);
+                return new Timed(plain, number, version >= Opcodes.V1_6);
             }
         }, 0);
-        return writer.toByteArray();
+        return withVersion(writer.toByteArray(), version);
+    }
+
+    private static byte[] withVersion(byte[] code, int version) {
+        return ByteBuffer.wrap(code).putShort(VERSION_AT, (short) version).array();
     }
 
     /** A plug-in's loader may hide the boot class path, as in OSGi. */
