@@ -90,3 +90,13 @@ def test_the_record_names_the_protection_of_a_server_that_was_running(tmp_path):
 
 def test_the_version_is_printed():
     assert fixedtime("--version").stdout == f"fixedtime {(ROOT / 'VERSION').read_text().strip()}\n"
+
+
+def test_what_the_library_tells_a_servers_log_is_passed_on(tmp_path):
+    policy, port = write_policy(tmp_path, POLICY + "budget = 100us\n"), free_port()
+    fixedtime(
+        *("measure", "--classes", "alice", "bobby", "--samples=20", f"--report={tmp_path}/r.html"),
+        *(f"--url=http://127.0.0.1:{port}/{{}}", "--policy", policy, "--", *SERVER, port, "serial"),
+        status=None,
+    )
+    assert "[login] overran, so its budget has risen" in (tmp_path / "r.html").read_text()

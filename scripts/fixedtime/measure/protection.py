@@ -26,7 +26,7 @@ class Protection:
     policy: str | None = None
     level: str | None = None
     counters: dict[str, Counter[str]] | None = None  # by interval; None if none could be read
-    warnings: tuple[str, ...] = ()  # those of "status"
+    warnings: tuple[str, ...] = ()  # those of "status", and the library's in the server's output
     budgets: dict[str, tuple[int, int]] = field(default_factory=dict)  # as written, and in force
 
     def as_record(self) -> dict[str, Any]:
@@ -73,14 +73,14 @@ class Watch:
         for process in found:
             for interval in process.intervals:
                 old = earlier.get((process.pid, interval.name))
-                gained = {k: getattr(interval, k, 0) - getattr(old, k, 0) for k in COUNTERS}
+                gained = {key: getattr(interval, key) - getattr(old, key, 0) for key in COUNTERS}
                 counters.setdefault(interval.name, Counter()).update(gained)
         levels = {process.level for process in found}
         level = next((each for each in WEAKEST_FIRST if each in levels), None)
         warnings = tuple(dict.fromkeys(text for process in found for text in process.warnings))
         path = next((process.policy for process in found if process.policy), None)
         budgets = {
-            each.name: (each.budget_ns, getattr(each, "budget_now_ns", each.budget_ns))
+            each.name: (each.budget_ns, each.budget_now_ns)
             for process in found
             for each in process.intervals
         }

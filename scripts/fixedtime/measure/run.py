@@ -69,6 +69,7 @@ class Measurement:
         self.delay_ns = parse_time(args.delay, "--delay") if args.delay else None
         self.starts_server = bool(proxy or (args.command and options.has_server(args)))
         self.policy: str | None = None
+        self.server: Server | None = None
         self.runners: list[Taker] = []
         self.courses = collections.defaultdict[str, list[Course]](lambda: [Course(), Course()])
 
@@ -81,7 +82,7 @@ class Measurement:
         """Has the server started, or the commands ready, for any number of `observe`."""
         self.policy = policy
         prefix = [*own_command(), "run", "--policy", policy, "--"] if policy else []
-        with self._serving([] if self.proxy else prefix):
+        with self._serving([] if self.proxy else prefix) as self.server:
             if policy and not self.starts_server:
                 environments = [launch.environment(policy, v.command) for v in self.source.variants]
                 self.runners = self.source.runners(environments)
@@ -97,6 +98,10 @@ class Measurement:
         for observer in observers:
             if isinstance(observer, Bystander):
                 self.delay_ns = observer.delay_ns  # so that before and after compare
+        if self.server:
+            protection = replace(
+                protection, warnings=(*protection.warnings, *self.server.warnings())
+            )
         if self.policy and not protection.policy:
             protection = replace(protection, policy=os.path.abspath(self.policy))
         # A client that cannot connect may end just as one that is refused a login does.

@@ -4,6 +4,7 @@
 import contextlib
 import ctypes
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -26,6 +27,7 @@ POLL_SECONDS = 0.02
 LOG_TAIL = 4000
 CONNECT_SECONDS = 10
 UNIX_SECONDS = 3
+WARNING, MAX_WARNINGS = re.compile(rb"fixedtime: (?:warning: )?(\[.{,400})"), 8
 
 Address = tuple[str, int]
 
@@ -40,6 +42,12 @@ class Server:
         # Not SIGINT, which all that a script starts in the background ignores.
         self.process.terminate()
         return self.process.wait(), _tail(self.log)
+
+    def warnings(self) -> list[str]:
+        """The library's, which outlast both a worker's status page and their cause."""
+        with open(f"/proc/self/fd/{self.log.fileno()}", "rb") as log:
+            found = (match[1] for line in log if (match := WARNING.search(line)))
+            return list(dict.fromkeys(map(decode, found)))[:MAX_WARNINGS]
 
 
 @contextlib.contextmanager

@@ -164,8 +164,12 @@ def warnings(outcome: Outcome) -> Iterator[str]:
     if not (outcome.chosen and outcome.after):
         return
     yield from outcome.chosen.candidate.warnings
-    for rise in _rises(outcome.after.run.protection):
-        yield f"on these very inputs {rise}; a larger --margin makes that rarer"
+    for name, (written_ns, now_ns) in outcome.after.run.protection.budgets.items():
+        if now_ns > written_ns:
+            yield (
+                f"these very inputs raised the budget of [{name}] from {format_time(written_ns)} "
+                f"to {format_time(now_ns)}, at which it was measured; raise --margin"
+            )
     for each in outcome.after.long_inputs:
         for rise in _rises(each.protection):
             yield (
