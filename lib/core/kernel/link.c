@@ -72,6 +72,15 @@ static int attach(struct ft_link *link)
 	return 0;
 }
 
+/* gVisor has no MADV_WIPEONFORK, so there a child must notice that it is one. */
+static void wipe_if_inherited(struct ft_link *link)
+{
+	if (!ft_link_is_inherited(link))
+		return;
+	memset(link->page, 0, sizeof(*link->page));
+	link->owner = ft_syscall(SYS_getpid);
+}
+
 int ft_link_connect(struct ft_link *link)
 {
 	if (!link->page) {
@@ -79,7 +88,11 @@ int ft_link_connect(struct ft_link *link)
 
 		if (!page)
 			return -ENOMEM;
-		if (madvise(page, FIXEDTIME_PAGE_SIZE, MADV_WIPEONFORK)) {
+		if (!madvise(page, FIXEDTIME_PAGE_SIZE, MADV_WIPEONFORK)) {
+			link->owner = 0;
+		} else if (errno == EINVAL) {
+			link->owner = ft_syscall(SYS_getpid);
+		} else {
 			ft_error_set(
 				"madvise(MADV_WIPEONFORK) failed: %s; let it through any seccomp filter",
 				ft_strerror(errno));
@@ -88,6 +101,7 @@ int ft_link_connect(struct ft_link *link)
 		}
 		link->page = page;
 	}
+	wipe_if_inherited(link);
 	ft_fd_close(&link->fd); /* in a forked child, it is the parent's */
 	link->page->error = -attach(link);
 	link->page->connected = true;
@@ -160,9 +174,11 @@ static int refill(struct ft_link *link)
 int ft_link_random(struct ft_link *link, uint8_t *bytes, size_t count)
 {
 	struct ft_link_page *page = link->page;
-	/* Read once: a signal handler's call may draw meanwhile. */
-	size_t left = *(volatile typeof(page->random_left) *)&page->random_left;
+	size_t left;
 
+	wipe_if_inherited(link);
+	/* Read once: a signal handler's call may draw meanwhile. */
+	left = *(volatile typeof(page->random_left) *)&page->random_left;
 	if (left < count) {
 		int cancel_state = ft_os_defer_cancel(), error = refill(link);
 

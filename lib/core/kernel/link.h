@@ -35,6 +35,7 @@ struct ft_link_page {
 struct ft_link {
 	struct ft_link_page *page;
 	struct ft_fd fd;
+	long owner; /* where the kernel wipes no page, the process that filled it; else 0 */
 };
 
 /* Fails only for lack of memory. Without the module, the page has no counters. */
@@ -49,9 +50,14 @@ int ft_link_request(struct ft_link *link, unsigned long request);
 
 int ft_link_random(struct ft_link *link, uint8_t *bytes, size_t count);
 
+static inline bool ft_link_is_inherited(const struct ft_link *link)
+{
+	return __builtin_expect(!!link->owner, 0) && link->owner != ft_syscall(SYS_getpid);
+}
+
 static inline bool ft_link_connected(const struct ft_link *link)
 {
-	return link->page && link->page->connected;
+	return link->page && link->page->connected && !ft_link_is_inherited(link);
 }
 
 #endif
