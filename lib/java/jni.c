@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/nest.h"
+#include "core/private.h"
 
 #define NATIVE(type, name, ...)                              \
 	JNIEXPORT type JNICALL Java_fixedtime_Native_##name( \
@@ -101,17 +102,21 @@ NATIVE(void, end, jlong handle, jint rehearsals_left)
 
 #define TICKET_WORDS (jsize)(sizeof(struct fixed_time_ticket) / sizeof(jlong))
 
-/* Returns false if the interval asks for what only a thread of the system can give. */
-NATIVE(jboolean, take, jlong handle, jlong length, jlongArray out)
+/* Returns the budget, or -1 if the interval asks for what only a thread of the system can give. */
+NATIVE(jlong, take, jlong handle, jlong length, jlongArray out)
 {
+	struct fixed_time_interval *interval = (struct fixed_time_interval *)handle;
 	struct fixed_time_ticket ticket;
-	int error = fixed_time_ticket_take((struct fixed_time_interval *)handle, length, &ticket);
+	int error = ft_ticket_check(interval->name, interval->plan->value);
 
 	if (!error)
+		error = fixed_time_ticket_take(interval, length, &ticket);
+	if (error == -ENOTSUP)
+		return -1;
+	if (!error)
 		(*env)->SetLongArrayRegion(env, out, 0, TICKET_WORDS, (jlong *)ticket.opaque);
-	else if (error != -ENOTSUP)
-		check(env, error);
-	return !error;
+	check(env, error);
+	return (jlong)ft_plan_budget(interval->plan, length);
 }
 
 /* Returns 0 at the deadline, or else the System.nanoTime() at which to call again. */

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bindings.programs import JAVA, assert_refused, rows_of, run_hooked
-from harness.hooking import BUDGET_NS
+from bindings.programs import JAR, JAVA, assert_refused, rows_of, run_hooked
+from harness.hooking import BUDGET_NS, hook_policy
 from harness.leakcheck import assert_bounded, assert_exceeds
 from harness.support import FIXEDTIME, fixedtime, run, write_policy
 
@@ -90,13 +90,28 @@ public class Sampler {
         System.out.print(rows);
     }
 }"""
+FORGETFUL = """import fixedtime.Interval;
+public class Forgetful {
+    public static void main(String[] words) throws Exception {
+        Interval interval = Interval.lookup("test");
+        var thread = new java.util.concurrent.FutureTask<Long>(() -> {
+            interval.begin();
+            Thread.sleep(1200);
+            long start = System.nanoTime();
+            interval.begin().close();
+            return System.nanoTime() - start;
+        });
+        Thread.startVirtualThread(thread);
+        System.out.println(thread.get());
+    }
+}"""
 THREAD_HOOKS = "java:Threads#verify java:Threads#quick"
 
 
 def compile_java(javac, folder, **sources):
     for name, source in sources.items():
         (folder / f"{name}.java").write_text(source)
-    run(javac, QUICKLY, "-d", folder, *(folder / f"{name}.java" for name in sources))
+    run(javac, QUICKLY, "-cp", JAR, "-d", folder, *(folder / f"{name}.java" for name in sources))
     return folder
 
 
@@ -164,7 +179,7 @@ def newest(tmp_path_factory):
         pytest.skip("needs a JDK of 21 or later in /usr/lib/jvm, as Debian 13 has")
     tools = homes[max(homes)] / "bin"
     built = tmp_path_factory.mktemp("threads")
-    compile_java(tools / "javac", built, Threads=THREADS, Sampler=SAMPLER)
+    compile_java(tools / "javac", built, Threads=THREADS, Sampler=SAMPLER, Forgetful=FORGETFUL)
     strict = ["--illegal-native-access=deny"] if max(homes) >= 24 else []
     return [tools / "java", *JAVA[1:], *strict, "-cp", built, "Threads"]
 
@@ -185,6 +200,12 @@ def test_waiting_virtual_threads_leave_their_carrier_to_others(tmp_path, newest)
     command = [newest[0], "-Djdk.virtualThreadScheduler.parallelism=1", *newest[1:], 300]
     result = run_hooked(tmp_path, "java:Threads#quick", *command, extra=policy, timeout=100)
     assert min(times(result)[2:]) >= 1e9
+
+
+@pytest.mark.slow
+def test_a_scope_left_open_on_a_virtual_thread_does_not_end_its_pads_for_good(tmp_path, newest):
+    command = [newest[0], "-cp", f"{newest[-2]}:{JAR}", "Forgetful"]
+    assert times(run(*command, env={"FIXEDTIME_POLICY": hook_policy(tmp_path)}))[0] >= BUDGET_NS
 
 
 @pytest.mark.slow

@@ -59,7 +59,7 @@ final class Native {
 
     static native void end(long handle, int rehearsalsLeft);
 
-    static native boolean take(long handle, long length, long[] ticket);
+    static native long take(long handle, long length, long[] ticket);
 
     static native long await(long[] ticket, long spinNanos);
 

@@ -17,13 +17,20 @@ final class VirtualCall {
     private final long[] ticket = new long[TICKET_WORDS];
     private final VirtualCall outer = INNERMOST.get();
     private boolean pinned;
+    private boolean ownsDeadline;
+    /** The System.nanoTime() after which the outermost scope is taken to have been left open by mistake. */
+    private long abandonedAt;
 
     static boolean isNeeded(Thread thread) {
         return thread.getClass().getName().equals("java.lang.VirtualThread");
     }
 
     void begin(long handle, long length) {
-        pinned = (outer != null && outer.pinned) || !Native.take(handle, length, ticket);
+        long now = System.nanoTime();
+        long budget = outer != null && outer.pinned ? -1 : Native.take(handle, length, ticket);
+        pinned = budget < 0;
+        ownsDeadline = outer == null || now - outer.abandonedAt > 0;
+        abandonedAt = ownsDeadline ? now + 4 * budget + TimeUnit.SECONDS.toNanos(1) : outer.abandonedAt;
         if (pinned) {
             Native.pin(true);
             try {
@@ -44,7 +51,7 @@ final class VirtualCall {
             } finally {
                 Native.pin(false);
             }
-        } else if (outer == null) { // the outermost call owns the deadline
+        } else if (ownsDeadline) {
             waitOut();
         }
     }
