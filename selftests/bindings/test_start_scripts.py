@@ -4,7 +4,7 @@
 import pytest
 
 from bindings.programs import JAVA, PYTHON, SUBJECTS, run_hooked, write_files
-from harness.support import run
+from harness.support import fixedtime, run, write_policy
 from hooks.compiling import compile_c
 
 HOOKS = "java:Vault#check python:site_login:verify"
@@ -35,6 +35,14 @@ def test_an_entry_point_may_probe_the_runtime_that_it_is_given(tmp_path):
     start = script_of(tmp_path, '"$1" -version 2>&1 | head -n 1', 'exec "$@"')
     result = run_hooked(tmp_path, "java:Vault#check", start, *JAVA, "-cp", SUBJECTS, "Vault")
     assert " version " in result.stdout.splitlines()[0] and result.stderr == ""
+
+
+def test_profile_leaves_a_helpers_output_alone_too(tmp_path):
+    write_files(tmp_path, site_login="def verify(): pass\nfor _ in range(50): verify()")
+    start = script_of(tmp_path, f"{PYTHON} -c 'print(1)' 2>&1 | cat", f"{PYTHON} site_login.py")
+    text = "[a]\nhook = python:site_login:verify\nhook = libc.so.6:getloadavg\n"
+    command = ["--stress=none", "--policy", write_policy(tmp_path, text), "--", start]
+    assert fixedtime("profile", *command, cwd=tmp_path).stdout.startswith("1\n")
 
 
 @pytest.mark.parametrize(
