@@ -89,8 +89,10 @@ int ft_prefork_check(const struct ft_prefork *prefork, const char *name)
 }
 
 int ft_prefork_lookup(struct ft_prefork *prefork, const char *name,
-		      struct fixed_time_interval **out)
+		      struct fixed_time_interval **out, bool *takes_length)
 {
+	*takes_length =
+		!ft_profile || ft_policy_find(prefork->policy, name)->key_line[FT_KEY_PER_UNIT];
 	return ft_registry_adopt(prefork->policy, prefork->path, prefork->tree)
 		       ?: fixed_time_lookup(name, out);
 }

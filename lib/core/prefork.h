@@ -7,6 +7,7 @@
 #define FT_PREFORK_H
 
 #include <fixedtime.h>
+#include <stdbool.h>
 
 struct ft_prefork;
 
@@ -17,8 +18,11 @@ void ft_prefork_free(struct ft_prefork *prefork);
 /* In the master: whether a worker will be able to take tickets of this section. */
 int ft_prefork_check(const struct ft_prefork *prefork, const char *name);
 
-/* In a worker: makes this the process's policy, and finds a section of it. */
+/*
+ * In a worker: makes this the process's policy, and finds a section that was checked.
+ * A profile fits per_unit to any lengths that it sees, so it gets none unless the section asks.
+ */
 int ft_prefork_lookup(struct ft_prefork *prefork, const char *name,
-		      struct fixed_time_interval **out);
+		      struct fixed_time_interval **out, bool *takes_length);
 
 #endif

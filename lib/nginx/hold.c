@@ -11,6 +11,7 @@
  */
 #include "hold.h"
 
+#include "core/private.h"
 #include "reply.h"
 #include "request.h"
 
@@ -136,22 +137,6 @@ static void let_go(struct hold *hold)
 	r->blocked--;
 }
 
-static void log_overtimes(struct ft_section_conf *section)
-{
-	struct fixed_time_stats stats = { .size = sizeof(stats) };
-
-	if (section->overtime_logged_at == ngx_time() ||
-	    fixed_time_get_stats(section->interval, &stats) ||
-	    stats.overtimes == section->logged_overtimes)
-		return;
-	section->overtime_logged_at = ngx_time();
-	section->logged_overtimes = stats.overtimes;
-	ngx_log_error(
-		NGX_LOG_ERR, ngx_cycle->log, 0,
-		"fixedtime: [%V] missed its deadline in %uL of %uL requests, and each overtime leaks; raise its budget",
-		&section->name, stats.overtimes, stats.calls);
-}
-
 /* Returns the code to finalize the request with, or NGX_DONE if it has more to do. */
 static ngx_int_t answer(struct hold *hold)
 {
@@ -182,7 +167,6 @@ static void release(struct hold *hold)
 {
 	ngx_http_request_t *r = hold->r;
 	ngx_connection_t *c = r->connection;
-	struct ft_section_conf *section = hold->conf->section;
 	ngx_int_t rc;
 
 	ngx_http_set_log_request(c->log, r);
@@ -196,7 +180,6 @@ static void release(struct hold *hold)
 		ngx_http_finalize_request(r, rc);
 		ngx_http_run_posted_requests(c);
 	}
-	log_overtimes(section);
 }
 
 /* The reply's status is one that needs no hiding, so nginx goes on as if there were no hold. */
@@ -208,24 +191,6 @@ static void release_at_once(struct hold *hold)
 	fixed_time_ticket_due(&hold->ticket, &due_ns);
 	let_go(hold);
 	hold->r->count--;
-}
-
-static void await_deadline(void *data)
-{
-	struct hold *hold = data;
-	uint64_t wake_ns;
-	int error = fixed_time_ticket_wait(&hold->ticket, SPIN_NS, &wake_ns);
-
-	if (error == -EAGAIN) {
-		ft_alarm_set(&hold->alarm, wake_ns);
-		return;
-	}
-	if (error) {
-		ngx_log_error(NGX_LOG_ALERT, hold->r->connection->log, 0, "fixedtime: %s",
-			      fixed_time_error());
-		hold->abandoned = true;
-	}
-	release(hold);
 }
 
 /*
@@ -251,24 +216,57 @@ static bool has_ended(const struct hold *hold)
 	return !r->posted_requests;
 }
 
+static void end_work(struct hold *hold)
+{
+	uint64_t due_ns;
+
+	ngx_queue_remove(&hold->link);
+	hold->state = WAITING;
+	fixed_time_ticket_due(&hold->ticket, &due_ns);
+}
+
+/* Watching work that goes on lets its miss raise the budget of the replies that are waiting. */
+static void on_alarm(void *data)
+{
+	struct hold *hold = data;
+	uint64_t wake_ns;
+	int error;
+
+	if (hold->state == WORKING && has_ended(hold))
+		end_work(hold);
+	if (hold->state == WORKING) {
+		ft_ticket_watch(&hold->ticket, &wake_ns);
+		ft_alarm_set(&hold->alarm, wake_ns);
+		return;
+	}
+	error = fixed_time_ticket_wait(&hold->ticket, SPIN_NS, &wake_ns);
+	if (error == -EAGAIN) {
+		ft_alarm_set(&hold->alarm, wake_ns);
+		return;
+	}
+	if (error) {
+		ngx_log_error(NGX_LOG_ALERT, hold->r->connection->log, 0, "fixedtime: %s",
+			      fixed_time_error());
+		hold->abandoned = true;
+	}
+	release(hold);
+}
+
 /* nginx has no hook for a request's end, so this runs whenever the worker is about to wait. */
 static void look_at_work(void)
 {
 	for (ngx_queue_t *link = working.next, *next; link != &working; link = next) {
 		struct hold *hold = ngx_queue_data(link, struct hold, link);
 		ngx_http_request_t **parts = hold->parts.elts;
-		uint64_t due_ns = 0;
 
 		next = link->next;
-		if (!has_ended(hold)) {
+		if (has_ended(hold))
+			end_work(hold);
+		else
 			for (ngx_uint_t i = 0; i < hold->parts.nelts; i++)
 				ft_request_skip_interim(parts[i]);
-			continue;
-		}
-		ngx_queue_remove(link);
-		hold->state = WAITING;
-		fixed_time_ticket_due(&hold->ticket, &due_ns);
-		ft_alarm_set(&hold->alarm, ft_alarm_now());
+		if (hold->state == WAITING || !hold->alarm.node.key)
+			ft_alarm_set(&hold->alarm, ft_alarm_now());
 	}
 }
 
@@ -329,6 +327,8 @@ static bool add_part(struct hold *hold, ngx_http_request_t *r)
 static void start_work(struct hold *hold)
 {
 	ngx_http_request_t *r = hold->r, *work = hold->work;
+	struct ft_section_conf *section = hold->conf->section;
+	uint64_t length = section->takes_length ? ft_request_length(work) : 0;
 	ngx_http_cleanup_t *cleanup = ngx_http_cleanup_add(r, 0);
 
 	work->read_event_handler = ngx_http_block_reading;
@@ -337,8 +337,7 @@ static void start_work(struct hold *hold)
 		refuse(hold, "its queue is full, or its client has too many unread replies");
 		return;
 	}
-	if (!cleanup || fixed_time_ticket_take(hold->conf->section->interval,
-					       ft_request_length(work), &hold->ticket)) {
+	if (!cleanup || fixed_time_ticket_take(section->interval, length, &hold->ticket)) {
 		refuse(hold, cleanup ? fixed_time_error() : "out of memory");
 		return;
 	}
@@ -404,7 +403,7 @@ static bool open_hold(ngx_http_request_t *r, const struct ft_location_conf *conf
 			     .room = r == r->main ? conf->buffer_limit : 0,
 			     .decided = leave_queue,
 			     .data = hold },
-		.alarm = { .ring = await_deadline, .data = hold },
+		.alarm = { .ring = on_alarm, .data = hold },
 		.error_page = r->error_page,
 	};
 	if (ngx_array_init(&hold->parts, r->pool, 2, sizeof(void *)) != NGX_OK)

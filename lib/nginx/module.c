@@ -166,6 +166,12 @@ static void report_unplaced_hooks(ngx_log_t *log)
 	}
 }
 
+/* nginx's default level leaves warnings out. */
+static void log_as_error(const char *line)
+{
+	ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0, "fixedtime: %s", line);
+}
+
 static ngx_int_t start_worker(ngx_cycle_t *cycle)
 {
 	struct ft_main_conf *conf =
@@ -173,9 +179,10 @@ static ngx_int_t start_worker(ngx_cycle_t *cycle)
 
 	if (!conf || !conf->sections || ngx_process == NGX_PROCESS_HELPER)
 		return NGX_OK;
+	ft_log_to(log_as_error);
 	for (struct ft_section_conf *section = conf->sections; section; section = section->next) {
-		if (ft_prefork_lookup(conf->policy, (char *)section->name.data,
-				      &section->interval)) {
+		if (ft_prefork_lookup(conf->policy, (char *)section->name.data, &section->interval,
+				      &section->takes_length)) {
 			ngx_log_error(NGX_LOG_EMERG, cycle->log, 0, "fixedtime: %s",
 				      fixed_time_error());
 			return NGX_ERROR;

@@ -16,10 +16,9 @@ struct ft_section_conf {
 	ngx_str_t name; /* ends in a NUL, as each word of nginx's configuration does */
 	struct ft_gate gate;
 	struct fixed_time_interval *interval; /* only in a worker */
+	bool takes_length;
 	ngx_uint_t refusals; /* this worker's */
 	time_t refusal_logged_at;
-	uint64_t logged_overtimes;
-	time_t overtime_logged_at;
 	u_char *file; /* where it was first named */
 	ngx_uint_t line;
 	struct ft_section_conf *next;

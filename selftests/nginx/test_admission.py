@@ -24,7 +24,7 @@ from nginx.front import (
 )
 
 BUDGET = 0.1
-POLICY = f"[login]\nbudget = {BUDGET}s\n"
+POLICY = f"[login]\nbudget = {BUDGET}s\nrise = no\n"
 
 
 @pytest.fixture

@@ -141,11 +141,12 @@ def test_profile_writes_a_budget_that_holds_the_upstream(tmp_path, upstream):
     front = Front(tmp_path, "[login]\n", locations, main=user)
     with front.serving([FIXEDTIME, "profile", "--stress", "none", "--policy", front.policy, "--"]):
         for work in 0, 0.02, 0, 0.02:
-            assert fetch(front.port, f"/login?work={work}")[0].status == 200
+            assert fetch(front.port, f"/login?work={work}", "POST", body=b"a=b")[0].status == 200
     assert front.master.returncode == 0
     written = dict(re.findall(r"(\w+) = (.*)", front.policy.read_text()))
     assert parse_time(written["budget"]) > 20e6
     assert written["stalls"] == "absorb"
+    assert "per_unit" not in written
     with front.serving():
         assert fetch(front.port, "/login")[1] > 0.02
 

@@ -35,7 +35,7 @@ def front(tmp_path_factory, upstream, sanitized):
         location /single {{ auth_request /queued; empty_gif; }}
         location /queued {{ fixedtime single admit=1; {ask} }}"""
     policy = "[never]\nbudget = 600s\n"
-    policy += "".join(f"[{name}]\nbudget = {BUDGET}s\n" for name in ("login", "single"))
+    policy += "".join(f"[{name}]\nbudget = {BUDGET}s\nrise = no\n" for name in ("login", "single"))
     with Front(folder, policy, locations, sanitized).serving() as front:
         yield front
 

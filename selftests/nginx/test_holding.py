@@ -83,7 +83,7 @@ def front(tmp_path_factory, upstream, sanitized):
         location @named {{ {proxy} }}"""
     http = f"""proxy_cache_path cache keys_zone=pages:1m; proxy_cache_key $server_port$request_uri;
         upstream kept {{ server {upstream.address}; keepalive 2; }}"""
-    policy = f"[login]\nbudget = {BUDGET}s\n"
+    policy = f"[login]\nbudget = {BUDGET}s\nrise = no\n"
     with Front(folder, policy, locations, sanitized, http=http).serving() as front:
         yield front
 
@@ -234,9 +234,8 @@ def test_pipelined_requests_are_each_held_in_turn(front):
             assert reply.first_byte - start >= budgets * BUDGET
 
 
-def test_late_work_waits_for_the_next_rung_and_is_logged(front):
+def test_late_work_waits_for_the_next_rung(front):
     assert fetch(front.port, f"/proxy?work={1.1 * BUDGET}")[1] >= 2 * BUDGET
-    eventually(lambda: "[login] missed its deadline" in front.log or not fetch(front.port, "/drop"))
 
 
 @pytest.mark.parametrize(

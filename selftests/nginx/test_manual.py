@@ -40,7 +40,7 @@ def nginx(folder, text, port):
     text = text.replace("http {", f"http {{ access_log off; {paths}")
     user = "user root;" if os.geteuid() == 0 else ""
     (folder / "nginx.conf").write_text(f"daemon off; pid nginx.pid; {user}\n{text}")
-    write_policy(folder, f"[login]\nbudget = {BUDGET}s\n")
+    write_policy(folder, f"[login]\nbudget = {BUDGET}s\nrise = no\n")
     return running(nginx_command(folder), port)
 
 

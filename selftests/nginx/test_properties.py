@@ -144,7 +144,9 @@ def make_front(folder, cases, upstream, sanitized):
     locations = locations.replace("PROXY", f"proxy_pass http://{upstream.address}")
     locations = locations.replace("PAGE", f"{folder}/page.html")
     http = "proxy_cache_path cache keys_zone=pages:1m; default_type text/html;"
-    return Front(folder, f"[login]\nbudget = {BUDGET}s\n", locations, sanitized, http=http)
+    return Front(
+        folder, f"[login]\nbudget = {BUDGET}s\nrise = no\n", locations, sanitized, http=http
+    )
 
 
 def observe(cases, port, h2_port):
