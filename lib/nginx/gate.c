@@ -13,7 +13,7 @@
 #define MAX_SLOTS 65536
 
 /* What one client may have: places without admit=, unread replies, and whole buffers. */
-#define CLIENT_PLACES 64
+#define CLIENT_PLACES 80
 #define CLIENT_UNREAD 128
 #define CLIENT_BUFFERS 8
 

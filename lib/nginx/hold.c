@@ -20,6 +20,10 @@
 
 #define STAY_MS 60000
 
+/* A flood that is refused at once asks again at once, and would keep the worker from all others. */
+#define PROMPT_REFUSALS 100 /* in a second */
+#define REFUSAL_PAUSE_NS (250 * FT_NS_PER_MS)
+
 struct hold {
 	ngx_http_request_t *r; /* the main request */
 	ngx_http_request_t *work; /* the same, or its question */
@@ -295,23 +299,46 @@ static void send_refusal(ngx_http_request_t *r)
 	ngx_http_finalize_request(r, NGX_HTTP_SERVICE_UNAVAILABLE);
 }
 
-static void refuse(struct hold *hold, const char *cause)
+static void turn_away(struct hold *hold)
 {
-	struct ft_section_conf *section = hold->conf->section;
-
-	section->refusals++;
-	if (section->refusal_logged_at != ngx_time())
-		ngx_log_error(NGX_LOG_ERR, hold->r->connection->log, 0,
-			      "fixedtime: refused a request of [%V], %ui so far: %s",
-			      &section->name, section->refusals, cause);
-	section->refusal_logged_at = ngx_time();
-	free_hold(hold);
+	close_hold(hold);
 	if (hold->work == hold->r) {
 		send_refusal(hold->r);
 		return;
 	}
 	hold->r->write_event_handler = send_refusal;
 	ngx_http_finalize_request(hold->work, NGX_OK);
+}
+
+static void end_pause(void *data)
+{
+	struct hold *hold = data;
+	ngx_connection_t *c = hold->r->connection;
+
+	ngx_http_set_log_request(c->log, hold->work);
+	turn_away(hold);
+	ngx_http_run_posted_requests(c);
+}
+
+static void refuse(struct hold *hold, const char *cause)
+{
+	struct ft_section_conf *section = hold->conf->section;
+
+	ft_gate_leave(&hold->entrant, 0);
+	section->refusals++;
+	if (section->logged_at != ngx_time()) {
+		section->logged_at = ngx_time();
+		section->logged_refusals = section->refusals;
+		ngx_log_error(NGX_LOG_ERR, hold->r->connection->log, 0,
+			      "fixedtime: refused a request of [%V], %ui so far: %s",
+			      &section->name, section->refusals, cause);
+	}
+	if (section->refusals - section->logged_refusals < PROMPT_REFUSALS) {
+		turn_away(hold);
+		return;
+	}
+	hold->alarm.ring = end_pause;
+	ft_alarm_set(&hold->alarm, ft_alarm_now() + REFUSAL_PAUSE_NS);
 }
 
 static bool add_part(struct hold *hold, ngx_http_request_t *r)
@@ -332,7 +359,7 @@ static void start_work(struct hold *hold)
 	ngx_http_cleanup_t *cleanup = ngx_http_cleanup_add(r, 0);
 
 	work->read_event_handler = ngx_http_block_reading;
-	work->write_event_handler = ngx_http_core_run_phases;
+	work->write_event_handler = ngx_http_request_empty_handler;
 	if (hold->entrant.standing == FT_REFUSED) {
 		refuse(hold, "its queue is full, or its client has too many unread replies");
 		return;
@@ -355,6 +382,7 @@ static void start_work(struct hold *hold)
 		hold->write_handler = r->write_event_handler;
 		r->write_event_handler = ngx_http_request_empty_handler;
 	}
+	work->write_event_handler = ngx_http_core_run_phases;
 	ngx_http_core_run_phases(work);
 }
 

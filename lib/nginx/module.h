@@ -17,8 +17,8 @@ struct ft_section_conf {
 	struct ft_gate gate;
 	struct fixed_time_interval *interval; /* only in a worker */
 	bool takes_length;
-	ngx_uint_t refusals; /* this worker's */
-	time_t refusal_logged_at;
+	ngx_uint_t refusals, logged_refusals; /* this worker's */
+	time_t logged_at;
 	u_char *file; /* where it was first named */
 	ngx_uint_t line;
 	struct ft_section_conf *next;

@@ -20,7 +20,7 @@ NODE_MODULES = Path("/usr/share/nodejs")
 USERS = ("alice", "bobby")
 HASH_S = 0.010
 # On a shared host the same hash can take twice as long.
-POLICY = "[login]\nbudget = 25ms\n[crowded]\nbudget = 25ms\n"
+POLICY = "[login]\nbudget = 25ms\n[crowded]\nbudget = 25ms\nrise = no\n"
 
 
 def form(user):

@@ -63,7 +63,7 @@ def test_a_place_is_kept_until_the_deadline(make_front, upstream, limits, places
         assert arrival - start >= position // places * BUDGET
 
 
-@pytest.mark.parametrize(("limits", "count"), [("", 64), ("admit=70", 70)])
+@pytest.mark.parametrize(("limits", "count"), [("", 80), ("admit=90", 90)])
 def test_admitted_requests_work_side_by_side(make_front, upstream, limits, count):
     with make_front(limits).serving() as front:
         gate = upstream.gate("all")
@@ -97,13 +97,28 @@ def test_a_refusal_runs_no_error_page_and_is_logged_once_a_second(make_front, up
         assert receive(first).status == 200
 
 
+def test_a_flood_of_refusals_is_slowed(make_front, upstream):
+    with make_front("admit=1 queue=0").serving() as front:
+        gate = upstream.gate("first")
+        first = send(front.port, "/login?gate=first")
+        eventually(lambda: upstream.arrivals[None])
+        start = time.monotonic()
+        clients = [send(front.port, path) for path in ("/login", "/guarded") * 125]
+        for client in clients[-4:]:
+            client.close()
+        assert {receive(client).status for client in clients[:-4]} == {503}
+        assert time.monotonic() - start >= 0.25
+        gate.set()
+        assert receive(first).status == 200
+
+
 def test_by_default_a_flood_takes_only_its_own_places(make_front, upstream):
     with make_front("queue=2", workers=2).serving() as front:
         gate = upstream.gate("flood")
-        flood = [send(front.port, "/login?gate=flood&tag=flood") for _ in range(64 + 2 + 1)]
+        flood = [send(front.port, "/login?gate=flood&tag=flood") for _ in range(80 + 2 + 1)]
         assert first_to_answer(flood).status == 503
         assert fetch(front.port, "/login", source="127.0.0.2")[0].status == 200
-        assert eventually(lambda: len(upstream.arrivals["flood"]) == 64)
+        assert eventually(lambda: len(upstream.arrivals["flood"]) == 80)
         gate.set()
         assert {receive(client).status for client in flood} == {200}
 

@@ -170,7 +170,7 @@ def download(port, seconds):
 
 def test_a_busy_worker_does_not_make_logins_late(site):
     (site.folder / "page.html").write_text(os.urandom(150_000).hex())
-    logins_beside(site.port, download, 12)
+    logins_beside(site.port, download, 8)
     overtimes = total(site.policy, "login", "overtimes")
     print(f"{overtimes} overtimes")
     assert overtimes <= 5

@@ -103,10 +103,10 @@ def test_another_front_routes_the_login_with_its_clients_address(tmp_path, upstr
         gate, path = upstream.gate(name), f"/login?gate={name}&tag={name}"
         flood = [
             send(port, path, "127.0.0.2", method="POST", headers=[f"X-Forwarded-For: 127.0.1.{i}"])
-            for i in range(70)
+            for i in range(90)
         ]
-        eventually(lambda: len(upstream.arrivals[name]) >= 64)
+        eventually(lambda: len(upstream.arrivals[name]) >= 80)
         assert fetch(port, "/login", "POST", source="127.0.0.3")[0].status == 200
-        assert len(upstream.arrivals[name]) == 64
+        assert len(upstream.arrivals[name]) == 80
         gate.set()
         assert {receive(client).status for client in flood} == {200}
