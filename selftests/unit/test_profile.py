@@ -175,7 +175,7 @@ def test_the_default_leaves_a_long_calls_stalls_out_and_a_short_calls_tail_in():
 def test_cold_calls_and_pauses_do_not_size_a_default_budget(count, absorbs):
     ns = np.random.default_rng(0).uniform(6e6, 8e6, count)
     ns[[0, 1, count // 2]] = 230e6, 60e6, 90e6
-    assert 7.9e6 <= fit(samples(ns), rate=None, absorbs=absorbs).budget_ns <= 16e6
+    assert 7.9e6 <= fit(samples(ns), rate=None, absorbs=absorbs).budget_ns <= 12e6
     assert fit(samples(ns), rate=1e-5, absorbs=absorbs).budget_ns == 230e6
 
 
@@ -187,7 +187,7 @@ def test_a_default_budget_covers_a_slow_class_that_comes_back(absorbs):
 
 def test_the_profilers_own_load_stretches_an_absorbing_budget_only_so_far():
     away = np.arange(1000) * 100_000
-    for work_ns, expected in (100_000, 10_000_000), (20_000_000, 40_000_000):
+    for work_ns, expected in (100_000, 8_000_000), (20_000_000, 30_000_000):
         table = samples(work_ns + away, away_ns=away, preemptions=away > 0)
         assert fit(table, rate=None, absorbs=True).budget_ns == expected
 

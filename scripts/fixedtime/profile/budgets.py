@@ -23,10 +23,10 @@ DEFAULT_MARGIN = 0.1
 # The few slowest calls are cold starts, pauses and stalls as often as slow inputs, and a budget
 # rises for those that come back. So by default it stays within a multiple of all other calls.
 FEW_CALLS, FEW_SHARE = 10, 0.05
-MOST_HEADROOM = 2
+MOST_HEADROOM = 1.5
 # By the wall clock, waits for a lock or a wake-up lengthen the tail. And however short the work,
 # its budget may hold a few of the scheduler's slices.
-ABSORBED_RATE, ABSORBED_NS = 0.02, 10_000_000
+ABSORBED_RATE, ABSORBED_NS = 0.02, 8_000_000
 # A call past the no-miss time is only slower. A loose one would let a single miss through.
 WARM_QUANTILE = 0.95
 # Neither noise nor the margin may stretch it past this multiple of the fastest calls.
