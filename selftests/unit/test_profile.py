@@ -192,6 +192,17 @@ def test_the_profilers_own_load_stretches_an_absorbing_budget_only_so_far():
         assert fit(table, rate=None, absorbs=True).budget_ns == expected
 
 
+def test_time_that_a_preempted_call_spent_blocked_is_its_own():
+    table = samples([20_000_000] * 50, away_ns=19_900_000, preemptions=2, blocked=1)
+    assert fit(table, rate=None, absorbs=True).budget_ns == 20_000_000
+
+
+def test_a_warm_up_neither_sizes_a_default_budget_nor_ends_the_credit():
+    table = samples([90_000_000] * 25 + [7_000_000] * 275, blocked=[1] * 25 + [0] * 275)
+    assert not budgets.blocks(table)
+    assert fit(table, rate=None).budget_ns == 10_500_000
+
+
 def test_a_few_blocks_leave_the_credit_on_but_are_charged_in_full():
     table = samples([1000] * 195 + [1500] * 5, blocked=[0] * 195 + [1] * 5)
     table["away_ns"][195:] = 1400

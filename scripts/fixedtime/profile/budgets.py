@@ -23,6 +23,8 @@ DEFAULT_MARGIN = 0.1
 # The few slowest calls are cold starts, pauses and stalls as often as slow inputs, and a budget
 # rises for those that come back. So by default it stays within a multiple of all other calls.
 FEW_CALLS, FEW_SHARE = 10, 0.05
+COLD_CALLS, COLD_SHARE = 50, 0.1  # the first ones, while a runtime loads and compiles its code
+LEAST_CALLS = 20  # a profile of no more has none to spare
 MOST_HEADROOM = 1.5
 # By the wall clock, waits for a lock or a wake-up lengthen the tail. And however short the work,
 # its budget may hold a few of the scheduler's slices.
@@ -80,10 +82,14 @@ def few(calls: int) -> int:
     return min(FEW_CALLS, int(FEW_SHARE * calls))
 
 
+def _cold(calls: int) -> int:
+    return min(COLD_CALLS, int(COLD_SHARE * max(0, calls - LEAST_CALLS)))
+
+
 def blocks(samples: NDArray[np.void]) -> bool:
     """Whether the work blocks as a habit, and not just to read its code or for a collector."""
     excused = max(len(samples) > 1, few(len(samples)), DEFAULT_RATE * len(samples))
-    return int(samples["blocked"].sum()) > excused
+    return int(samples["blocked"][_cold(len(samples)) :].sum()) > excused
 
 
 def met_load(samples: NDArray[np.void]) -> bool:
@@ -104,13 +110,20 @@ def _covering(ordered: NDArray[np.float64], rate: float) -> float:
     return float(ordered[-1 - int(rate * len(ordered))])
 
 
+def _lost_to_load(samples: NDArray[np.void]) -> NDArray[np.float64]:
+    """The time for which each call waited for a CPU, as far as that can be told."""
+    lost = np.where(samples["preemptions"], samples["away_ns"], 0).astype(float)
+    # A call that also blocked was partly away for its work. Only the excess over its like counts.
+    if (both := (samples["preemptions"] > 0) & (samples["blocked"] > 0)).any():
+        lost[both] = np.maximum(lost[both] - np.median(lost[both]), 0)
+    return lost
+
+
 def _default_limit(fixed: NDArray[np.float64], samples: NDArray[np.void], absorbs: bool) -> float:
     """The longest that a default budget may be, before its margin."""
-    if absorbs:
-        # The load that the profiler adds says nothing of the work.
-        fixed = fixed - np.where(samples["preemptions"], samples["away_ns"], 0)
+    own = (fixed - _lost_to_load(samples) if absorbs else fixed)[_cold(len(fixed)) :]
     rate = ABSORBED_RATE if absorbs else DEFAULT_RATE
-    usual = float(np.sort(fixed)[-1 - max(few(len(fixed)), int(rate * len(fixed)))])
+    usual = float(np.sort(own)[-1 - max(few(len(own)), int(rate * len(own)))])
     return max(MOST_HEADROOM * usual, ABSORBED_NS * absorbs)
 
 
