@@ -8,12 +8,14 @@ import mmap
 import os
 import re
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fixedtime.doctor import checks
 from fixedtime.system import machine, processes
+from fixedtime.system.events import _Rises
 from fixedtime.system.leakage import late_call_bits
 from harness.support import FIXEDTIME, fixedtime, run, write_policy
 from unit.calling import Caller
@@ -83,6 +85,39 @@ def test_status_and_events_count_long_and_blocked_work_as_overruns_and_bound_the
         assert (shown[name]["overruns"], shown[name]["stalled"]) == (overruns, 1 - overruns)
         assert heard[name]["late_call_bits"] == shown[name]["late_call_bits"] >= 1
     assert re.search(r"\[b\] 1 overran and 0 stalled; .* at most [\d.]+ bits", table)
+
+
+def test_a_rise_shows_in_each_form_and_is_one_event(tmp_path):
+    policy = write_policy(tmp_path, "[rising]\nbudget = 100ms\nwait = sleep\n")
+    command = [FIXEDTIME, "events", "--json", "--seconds", "60"]
+    with (
+        Caller(policy) as caller,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as listener,
+    ):
+        assert b"listening" in listener.stderr.readline()
+        caller.call("rising", 2, work_ns=-120_000_000)
+        heard = (json.loads(line) for line in listener.stdout)
+        event = next(e for e in heard if e["kind"] == "rise" and e["interval"] == "rising")
+        listener.terminate()
+        shown, table = intervals_of(caller)["rising"], status(caller)
+        metrics = status(caller, "--prometheus")
+    now_ns = shown["budget_now_ns"]
+    assert (shown["budget_ns"], shown["raises"]) == (10**8, 1) and now_ns in (2 * 10**8, 4 * 10**8)
+    assert (event["budget_now_ns"], event["raises"], event["count"]) == (now_ns, 1, 1)
+    assert f"its budget has risen once, from 100 ms to {now_ns // 10**6} ms now" in table
+    values = {s.name: s.value for f in text_string_to_metric_families(metrics) for s in f.samples}
+    assert values["fixedtime_budget_now_seconds"] == now_ns / 1e9
+    assert values["fixedtime_raises_total"] == 1
+
+
+def test_a_rise_is_told_once_for_a_tree_and_not_again_for_a_new_worker():
+    def tree(raises, workers):
+        shared = SimpleNamespace(name="a", budget_ns=1, budget_now_ns=2**raises, raises=raises)
+        return [SimpleNamespace(tree=7, intervals=[shared])] * workers
+
+    rises = _Rises(tree(1, 2))
+    assert [(e["pid"], e["count"]) for e in rises.since_last(tree(3, 2))] == [(7, 2)]
+    assert list(rises.since_last(tree(3, 3))) == []
 
 
 @pytest.mark.parametrize(("calls", "late", "rung"), [(1, 1, 1), (10**6, 3, 4), (40, 25, 2)])

@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: MIT
-"""Show overtimes and violations as they happen.
+"""Show rises of a budget, overtimes and violations as they happen.
 
+  rise       calls overran, so all calls now get a longer budget
   overtime   a call was late: its work overran, or it met a stall
   violation  the work blocked inside its interval
   unheld     a crash, a stop or an exit was not hidden up to the deadline
   broken     a promise of the exclusive level failed
 
-No event carries a duration. With the module this needs root. Without it, the
-counters of your own processes are read four times a second, which shows
-overtimes and the first violation of each interval.
+No event carries a call's duration. With the module this needs root. Without it,
+the counters of your own processes are read four times a second, which shows
+rises, overtimes, and each interval that has taken to blocking.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import time
 
 from fixedtime.errors import UserError
 from fixedtime.system import admin, events, status_text
+from fixedtime.units import format_time
 
 ADVICE = {
     "violation": "it blocked; move the wait out of the interval, or budget for it",
@@ -35,10 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def lateness(event: events.Event) -> str:
     overruns, bits = event.get("overruns"), event.get("late_call_bits")
     parts = []
-    if overruns is None:
-        parts.append("raise the budget, or profile again")
-    elif overruns:
-        parts.append(f"{overruns} overran, so raise the budget or profile again")
+    if overruns:
+        parts.append(f"{overruns} overran")
     if overruns is not None and overruns < event["count"]:
         parts.append(f"{event['count'] - overruns} stalled")
     if bits is not None:
@@ -46,11 +46,17 @@ def lateness(event: events.Event) -> str:
     return "; ".join(parts)
 
 
+def rise(event: events.Event) -> str:
+    now, first = format_time(event["budget_now_ns"]), format_time(event["budget_ns"])
+    return f"the budget is {now} now, and was set to {first}; if that lasts, profile again"
+
+
 def describe(event: events.Event) -> str:
     clock, kind = time.strftime("%H:%M:%S"), event["kind"]
     if kind == "lost":
         return f"{clock} lost: events came faster than they were read"
-    advice = lateness(event) if kind == "overtime" else ADVICE.get(kind)
+    explain = {"overtime": lateness, "rise": rise}.get(kind)
+    advice = explain(event) if explain else ADVICE.get(kind)
     return (
         f"{clock} {kind} [{status_text.printable(event['interval'])}]"
         + (f" x{event['count']}" if event["count"] > 1 else "")

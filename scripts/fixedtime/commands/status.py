@@ -28,7 +28,7 @@ def warn_of_long_budgets(process: processes.Process, cap_ns: int) -> None:
             f"[{interval.name}] is unprotected on a crash: the module holds one for at most "
             + format_time(cap_ns)
             for interval in process.intervals
-            if interval.budget_ns > cap_ns
+            if interval.budget_now_ns > cap_ns
         )
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Streams of events: the module's, or without it, those that the status pages show."""
+"""Streams of events: the module's, and those that the status pages show."""
 
 import sys
 import time
@@ -11,7 +11,9 @@ from fixedtime.system import admin, processes
 Event = dict[str, Any]
 
 POLL_S = 0.25
+POLL_WITH_MODULE_S = 1  # for rises, of which the module knows nothing
 MODULE_NAME_SIZE = 63  # the module's events cut an interval's name here
+RISE_FIELDS = ("budget_ns", "budget_now_ns", "raises")
 
 
 def _listening(how: str) -> None:
@@ -25,13 +27,36 @@ def _bits_so_far(event: Event) -> float | None:
     return max((each.late_call_bits for each in named), default=None)
 
 
+class _Rises:
+    """Tells of each rise once, though every process of a tree shows it."""
+
+    def __init__(self, found: list[processes.Process]) -> None:
+        self._seen = {(p.tree, each.name): each.raises for p in found for each in p.intervals}
+
+    def since_last(self, found: list[processes.Process]) -> Iterator[Event]:
+        before, self._seen = self._seen, {}
+        for process in found:
+            for interval in process.intervals:
+                key = process.tree, interval.name
+                known = self._seen.get(key, before.get(key, 0))
+                self._seen[key] = max(known, interval.raises)
+                if interval.raises > known:
+                    where = {"interval": interval.name, "pid": process.tree}
+                    figures = {name: getattr(interval, name) for name in RISE_FIELDS}
+                    yield {"kind": "rise", **where, "count": interval.raises - known, **figures}
+
+
 def from_module() -> Iterator[Event | None]:
     """Yields None after each quiet moment."""
     with admin.Connection() as connection:
         dropped = connection.status()["events_dropped"]
         events = connection.subscribe()
+        rises, polled = _Rises(processes.read_all()), time.monotonic()
         _listening("")
         for event in events:
+            if time.monotonic() - polled >= POLL_WITH_MODULE_S:
+                yield from rises.since_last(processes.read_all())
+                polled = time.monotonic()
             if event and (fresh := event.get("dropped", dropped) - dropped) > 0:
                 print(
                     f"fixedtime: {fresh} events were dropped: over a quota, or read too late",
@@ -52,18 +77,20 @@ def _changes(pid: int, was: processes.Interval | None, now: processes.Interval) 
         yield {"kind": "violation", **where, "count": 1}
 
 
-def _snapshot() -> dict[tuple[int, str], processes.Interval]:
-    return {(p.pid, each.name): each for p in processes.read_all() for each in p.intervals}
+def _by_name(found: list[processes.Process]) -> dict[tuple[int, str], processes.Interval]:
+    return {(p.pid, each.name): each for p in found for each in p.intervals}
 
 
 def from_status_pages() -> Iterator[Event | None]:
     """Likewise. It misses what a process did in the last moment before it exited."""
-    before = _snapshot()
+    found = processes.read_all()
+    before, rises = _by_name(found), _Rises(found)
     _listening(" in the counters of processes, as the module is not loaded")
     while True:
         time.sleep(POLL_S)
-        after = _snapshot()
+        after = _by_name(found := processes.read_all())
         for key, interval in after.items():
             yield from _changes(key[0], before.get(key), interval)
+        yield from rises.since_last(found)
         before = after
         yield None

@@ -13,6 +13,7 @@ from fixedtime.system.status_text import Module, flatten, printable
 
 COUNTERS = {
     "calls": "Protected calls.",
+    "raises": "Rises of the budget, which the processes of a service share.",
     "overtimes": "Calls that missed their deadline.",
     "violations": "Calls that blocked.",
     "refusals": "Calls that were refused.",
@@ -49,6 +50,8 @@ def _families(module: Module, processes: Sequence[Process]) -> Iterator[Metric]:
     yield _family("aborts", "counter", "Aborted transactions.", aborts)
     budgets = [(at, interval.budget_ns / 1e9) for at, interval in intervals]
     yield _family("budget_seconds", "gauge", "The budget that was set.", budgets)
+    budgets = [(at, interval.budget_now_ns / 1e9) for at, interval in intervals]
+    yield _family("budget_now_seconds", "gauge", "The budget in force.", budgets)
     bits = [(at, interval.late_call_bits) for at, interval in intervals]
     yield _family("late_call_bits", "gauge", "The most that late calls have shown.", bits)
     credits = [(at, interval.stalls == "credit") for at, interval in intervals]

@@ -21,11 +21,6 @@ MAPPING = re.compile(
 )
 PAGE_SIZE = ctypes.sizeof(pages.StatusPage)
 
-LOST_CREDIT = {
-    "blocked": "has blocked, so it absorbs stalls until that stops",
-    "blind": "cannot call clock_gettime or getrusage, so it absorbs stalls",
-}
-
 
 @dataclass
 class Hook:
@@ -176,10 +171,10 @@ def read(pid: int) -> Process | None:
 
     warnings = list(_stale_profiles(page)) if page.policy else []
     warnings += [
-        f"[{interval.name}] {LOST_CREDIT[interval.absorbs_because]}; its budget must hold them, "
-        'so set stalls = absorb and run "fixedtime profile"'
+        f"[{interval.name}] cannot call clock_gettime or getrusage, so it absorbs stalls; allow "
+        'those calls, or set stalls = absorb and run "fixedtime profile"'
         for interval in intervals
-        if interval.absorbs_because in LOST_CREDIT
+        if interval.absorbs_because == "blind"
     ]
     warnings += [
         f"[{interval.name}] may not have held {interval.unheld:,} of its replies; hook a function "

@@ -39,6 +39,16 @@ def _lateness(interval: Interval) -> str:
     return f"{causes}its late calls have shown at most {interval.late_call_bits:,.1f} bits"
 
 
+def _rises(interval: Interval) -> str:
+    times = "once" if interval.raises == 1 else f"{interval.raises:,} times"
+    if interval.budget_now_ns <= interval.budget_ns:
+        return f"its budget has risen {times}, and has fallen back"
+    return (
+        f"its budget has risen {times}, from {format_time(interval.budget_ns)} to "
+        f"{format_time(interval.budget_now_ns)} now; if that lasts, profile again"
+    )
+
+
 def _notes(process: Process) -> Iterator[str]:
     yield from process.warnings
     if process.level == "exclusive":
@@ -47,6 +57,13 @@ def _notes(process: Process) -> Iterator[str]:
         for hook in interval.hooks:
             if not hook.live_in_tree:
                 yield f"[{interval.name}] {hook.target} is pending: its code is not loaded"
+        if interval.absorbs_because == "blocked":
+            yield (
+                f"[{interval.name}] has blocked, so it absorbs stalls until that stops; if it "
+                'goes on, set stalls = absorb and run "fixedtime profile"'
+            )
+        if interval.raises:
+            yield f"[{interval.name}] {_rises(interval)}"
         if interval.overtimes:
             yield f"[{interval.name}] {_lateness(interval)}"
         if aborts := [f"{count} {reason}" for reason, count in interval.aborts.items() if count]:
@@ -69,7 +86,7 @@ def table(module: Module, processes: Sequence[Process]) -> Iterator[str]:
             names = [process.pid, process.command, interval.stalls or "-", interval.name]
             names.append(level or process.level or "-")
             counts = [getattr(interval, name) for name in COUNTERS]
-            rows.append([*names, format_time(interval.budget_ns), *counts])
+            rows.append([*names, format_time(interval.budget_now_ns), *counts])
     yield from _columns(rows, 5)
     for process in processes:
         yield from (printable(f"{process.pid}: {note}") for note in _notes(process))
