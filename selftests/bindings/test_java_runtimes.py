@@ -194,6 +194,7 @@ def test_the_newest_java_pads_on_virtual_threads_and_says_nothing(tmp_path, newe
     assert "WARNING" not in result.stderr
 
 
+@pytest.mark.slow
 def test_waiting_virtual_threads_leave_their_carrier_to_others(tmp_path, newest):
     """On one carrier, 300 pads in a row would take five minutes."""
     policy = "[slow]\nhook = java:Threads#verify\nbudget = 1s\n"
