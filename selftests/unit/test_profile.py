@@ -108,6 +108,13 @@ def test_a_folder_that_cannot_be_written_is_refused_before_the_command_runs(tmp_
     assert "cannot write in" in result.stderr and not result.stdout
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root has capabilities to drop")
+def test_a_server_that_drops_its_capabilities_is_profiled(tmp_path):
+    path = write_policy(tmp_path, "[a]\n")
+    profile(path, "--", "setpriv", "--bounding-set=-sys_ptrace", CALLER, input="a 5 1000 0\n")
+    assert policy.load(path)["a"].get("budget")
+
+
 def test_a_command_that_never_ends_is_stopped_after_the_duration(tmp_path):
     path = write_policy(tmp_path, "[a]\n")
     profile(path, "--duration", "2s", "--", CALLER, input="a 999999999 100000 0\n")

@@ -4,10 +4,10 @@
 import contextlib
 import ctypes
 import mmap
-import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -89,15 +89,14 @@ def record(
     """With `load_on_blocking`, every CPU is made busy as soon as calls are seen to block."""
     offset = ctypes.sizeof(pages.ProfileHeader)
     size = offset + MAX_SAMPLES * np.dtype(pages.SAMPLE).itemsize
-    # Sparse, in memory, and gone with this process however it ends.
-    with open(os.memfd_create("fixedtime-profile"), "r+b") as file:
+    # Sparse. It has a name, since a server that drops capabilities cannot open our descriptors.
+    with tempfile.NamedTemporaryFile(prefix="fixedtime-profile-") as file:
         file.truncate(size)
         memory = mmap.mmap(file.fileno(), size)
         header = pages.ProfileHeader.from_buffer(memory)
         header.magic = pages.PROFILE_MAGIC
-        path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
         with stress.running(["cpu"] * load_on_blocking, lambda: bool(header.blocked > 1)):
-            child = subprocess.Popen(command, env={**environment, "FIXEDTIME_PROFILE": path})
+            child = subprocess.Popen(command, env={**environment, "FIXEDTIME_PROFILE": file.name})
             ended = _follow(child, header, is_over)
         if ended and (status := child.returncode):
             how = (
