@@ -204,6 +204,15 @@ def test_time_that_a_preempted_call_spent_blocked_is_its_own():
     assert fit(table, rate=None, absorbs=True).budget_ns == 20_000_000
 
 
+@pytest.mark.parametrize(
+    ("away_ns", "expected"), [(8_000_000, 8_000_000), (60_000_000, 63_000_000)]
+)
+def test_calls_that_only_blocked_tell_load_from_work_in_the_others(away_ns, expected):
+    away = np.array([0, away_ns, away_ns] * 100)
+    table = samples(3_000_000 + away, away_ns=away, preemptions=2 * (away > 0), blocked=1)
+    assert fit(table, rate=None, absorbs=True).budget_ns == expected
+
+
 def test_a_warm_up_neither_sizes_a_default_budget_nor_ends_the_credit():
     table = samples([90_000_000] * 25 + [7_000_000] * 275, blocked=[1] * 25 + [0] * 275)
     assert not budgets.blocks(table)

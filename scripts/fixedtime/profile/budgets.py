@@ -29,6 +29,7 @@ MOST_HEADROOM = 1.5
 # By the wall clock, waits for a lock or a wake-up lengthen the tail. And however short the work,
 # its budget may hold a few of the scheduler's slices.
 ABSORBED_RATE, ABSORBED_NS = 0.02, 8_000_000
+TURN_NS = 6_000_000  # the longest that the added load is taken to keep a CPU at a time
 # A call past the no-miss time is only slower. A loose one would let a single miss through.
 WARM_QUANTILE = 0.95
 # Neither noise nor the margin may stretch it past this multiple of the fastest calls.
@@ -112,10 +113,15 @@ def _covering(ordered: NDArray[np.float64], rate: float) -> float:
 
 def _lost_to_load(samples: NDArray[np.void]) -> NDArray[np.float64]:
     """The time for which each call waited for a CPU, as far as that can be told."""
-    lost = np.where(samples["preemptions"], samples["away_ns"], 0).astype(float)
-    # A call that also blocked was partly away for its work. Only the excess over its like counts.
-    if (both := (samples["preemptions"] > 0) & (samples["blocked"] > 0)).any():
-        lost[both] = np.maximum(lost[both] - np.median(lost[both]), 0)
+    away, blocked = samples["away_ns"].astype(float), samples["blocked"] > 0
+    preempted = samples["preemptions"] > 0
+    lost = np.where(preempted, away, 0)
+    # A call that also blocked was partly away for its work. Calls that only blocked tell for how
+    # long, if there are enough of them, and each preemption can explain only so much.
+    if (both := preempted & blocked).any():
+        like = blocked & ~preempted
+        own = np.median(away[like if like.sum() > few(len(away)) else both])
+        lost[both] = np.clip(away[both] - own, 0, samples["preemptions"][both] * float(TURN_NS))
     return lost
 
 
