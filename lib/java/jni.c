@@ -58,7 +58,7 @@ static void check(JNIEnv *env, int error)
 NATIVE(jlong, open, jbyteArray name, jlongArray values)
 {
 	struct fixed_time_interval *interval = NULL;
-	jlong value[8] = { 0 };
+	jlong value[9] = { 0 };
 	jbyte *text;
 	int error;
 
@@ -76,7 +76,9 @@ NATIVE(jlong, open, jbyteArray name, jlongArray values)
 						      .max_overtimes = value[4],
 						      .wait = value[5],
 						      .require = value[6],
-						      .stalls = value[7] };
+						      .stalls = value[7],
+						      .flags = value[8] ? FIXED_TIME_KEEP_BUDGET
+									: 0 };
 
 		error = fixed_time_create((const char *)text, &options, &interval);
 	} else {

@@ -24,7 +24,8 @@ public final class Binding {
     }
 
     public static void main(String[] arguments) {
-        Interval test = Interval.create("test", Options.budget(MILLISECOND).perUnit(MILLISECOND).sleep());
+        Interval test =
+                Interval.create("test", Options.budget(MILLISECOND).perUnit(MILLISECOND).sleep().rise(false));
         long start = System.nanoTime();
         try (Interval.Scope scope = Interval.lookup("test").begin(49)) {
             throw new ArithmeticException();

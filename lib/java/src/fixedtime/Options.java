@@ -12,6 +12,7 @@ public final class Options {
     private long refillNanos;
     private long maxOvertimes;
     private boolean sleeps;
+    private boolean rises = true;
     private Level require = Level.ANY;
     private Stalls stalls = Stalls.DEFAULT;
 
@@ -69,10 +70,16 @@ public final class Options {
         return this;
     }
 
+    /** Chooses whether the budget rises after overruns, as it does by default. */
+    public Options rise(boolean choice) {
+        rises = choice;
+        return this;
+    }
+
     long[] values() {
         return new long[] {
             budgetNanos, perUnitNanos, penaltyNanos, refillNanos, maxOvertimes, sleeps ? 1 : 0, require.ordinal(),
-            stalls.ordinal(),
+            stalls.ordinal(), rises ? 0 : 1,
         };
     }
 }
