@@ -33,8 +33,5 @@ class NativeDistribution(Distribution):  # type: ignore[misc]
 setup(
     cmdclass={"build_py": BuildWithLibraries},
     distclass=NativeDistribution,
-    options={
-        "build": {"build_base": BUILD},
-        "bdist_wheel": {"py_limited_api": "cp311"},
-    },
+    options={"build": {"build_base": BUILD}},
 )

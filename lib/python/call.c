@@ -38,8 +38,8 @@ static bool absorbs(const struct fixed_time_interval *interval)
 
 static bool keeps_gil(const struct fixed_time_interval *interval)
 {
-	return ft_gil_is_known() && interval->shared->releases < CONVINCED &&
-	       !interval->shared->switches && !absorbs(interval);
+	return interval->shared->releases < CONVINCED && !interval->shared->switches &&
+	       !absorbs(interval);
 }
 
 static void reserve(const struct fixed_time_interval *interval, uint64_t length)
@@ -95,9 +95,34 @@ static int resume_own(void)
 	return ft_greenlets_watch() ? FT_RAISED : 0;
 }
 
-int ft_call_init(void)
+/* The library sets aside, in a child, only the call that it finds open on the thread. */
+static PyObject *before_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(arguments))
 {
-	return ft_gil_init() || ft_greenlets_init(park_for_switch);
+	return resume_own() ? NULL : Py_BuildValue("");
+}
+
+static PyObject *after_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(arguments))
+{
+	return ft_greenlets_exist() && ft_greenlets_unwatch() ? NULL : Py_BuildValue("");
+}
+
+int ft_call_init(PyObject *module)
+{
+	static PyMethodDef functions[] = {
+		{ "before_fork", before_fork, METH_NOARGS, NULL },
+		{ "after_fork", after_fork, METH_NOARGS, NULL },
+		{ 0 },
+	};
+
+	return ft_gil_init() || ft_greenlets_init(park_for_switch) ||
+	       PyModule_AddFunctions(module, functions);
+}
+
+/* The child may never end the call that forked it, and lacks the threads of the others. */
+void ft_call_fork(void)
+{
+	reserved_until_ns = 0;
+	ft_gil_fork();
 }
 
 const struct fixed_time_interval *ft_call_outermost(void)

@@ -7,8 +7,11 @@
 
 #include <fixedtime.h>
 
-/* Nonzero, with an exception set, on failure. */
-int ft_call_init(void);
+/* Adds the functions for os.register_at_fork(). Nonzero, with an exception set, on failure. */
+int ft_call_init(PyObject *module);
+
+/* In the child of a fork, before CPython is ready for it. */
+void ft_call_fork(void);
 
 /*
  * Both return 0; or a negative errno, which fixed_time_error() explains; or

@@ -2,8 +2,10 @@
 /* What an interval needs of greenlets, which take turns on one thread. */
 #include "greenlets.h"
 
+#define TRACER "fixedtime.tracer"
+#define KEY "_fixedtime_call"
+
 static PyObject *(*save_call)(void);
-static PyObject *module_name, *settrace, *key, *tracer;
 
 /* The program's own tracer, or None, while ours stands in its place. */
 static __thread PyObject *displaced;
@@ -11,11 +13,11 @@ static __thread PyObject *displaced;
 /* NULL until the module has been imported whole. Leaves any exception as it is. */
 static PyObject *greenlet(void)
 {
-	PyObject *module = PyDict_GetItem(PyImport_GetModuleDict(), module_name);
+	PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), "greenlet");
 
 	if (!module || !PyModule_Check(module))
 		return NULL;
-	return PyDict_GetItem(PyModule_GetDict(module), settrace) ? module : NULL;
+	return PyDict_GetItemString(PyModule_GetDict(module), "settrace") ? module : NULL;
 }
 
 bool ft_greenlets_exist(void)
@@ -44,7 +46,8 @@ static int discard(PyObject *result)
 int ft_greenlets_watch(void)
 {
 	if (!displaced)
-		displaced = PyObject_CallMethod(greenlet(), "settrace", "(O)", tracer);
+		displaced = PyObject_CallMethod(greenlet(), "settrace", "(O)",
+						ft_interpreter_get(TRACER));
 	return displaced ? 0 : -1;
 }
 
@@ -60,7 +63,7 @@ static int keep_with(PyObject *origin)
 {
 	PyObject *saved = save_call();
 	PyObject *attributes = saved ? PyObject_GetAttrString(origin, "__dict__") : NULL;
-	int error = attributes ? PyDict_SetItem(attributes, key, saved) : -1;
+	int error = attributes ? PyDict_SetItemString(attributes, KEY, saved) : -1;
 
 	Py_XDECREF(attributes);
 	Py_XDECREF(saved);
@@ -89,10 +92,10 @@ int ft_greenlets_take(PyObject **out)
 	PyObject *attributes = running ? PyObject_GetAttrString(running, "__dict__") : NULL;
 	int error = attributes ? 0 : -1;
 
-	*out = attributes ? PyDict_GetItem(attributes, key) : NULL;
+	*out = attributes ? PyDict_GetItemString(attributes, KEY) : NULL;
 	Py_XINCREF(*out);
 	if (*out)
-		error = PyDict_DelItem(attributes, key);
+		error = PyDict_DelItemString(attributes, KEY);
 	Py_XDECREF(attributes);
 	Py_XDECREF(running);
 	return error;
@@ -126,9 +129,5 @@ int ft_greenlets_init(PyObject *(*save)(void))
 	static PyMethodDef definition = { "fixedtime_tracer", on_switch, METH_VARARGS, NULL };
 
 	save_call = save;
-	module_name = PyUnicode_InternFromString("greenlet");
-	settrace = PyUnicode_InternFromString("settrace");
-	key = PyUnicode_InternFromString("_fixedtime_call");
-	tracer = PyCFunction_New(&definition, NULL);
-	return module_name && settrace && key && tracer ? 0 : -1;
+	return ft_interpreter_keep(TRACER, PyCFunction_New(&definition, NULL));
 }

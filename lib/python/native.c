@@ -6,8 +6,11 @@
  * between any two bytecodes, and that must not skip the pad.
  */
 #include "call.h"
+#include "recursion.h"
 #include "reply.h"
 #include "ticket.h"
+
+#include <pthread.h>
 
 #include "core/private.h"
 
@@ -24,7 +27,9 @@ struct span {
 	"is a generator or coroutine whose work runs after the call has returned; " \
 	"protect the plain function or the async def that does the work"
 
-static PyObject *error_type;
+#define ERROR_TYPE "fixedtime.Error"
+
+/* These are static types, and so the same in every interpreter. */
 static PyObject *lazy_types[3];
 
 /* The frame of the coroutine whose "with" opened this thread's outermost interval. */
@@ -38,7 +43,7 @@ PyObject *ft_raise_error(int error)
 	text = PyUnicode_DecodeFSDefault(fixed_time_error());
 	arguments = text ? Py_BuildValue("iN", -error, text) : NULL;
 	if (arguments)
-		PyErr_SetObject(error_type, arguments);
+		PyErr_SetObject(ft_interpreter_get(ERROR_TYPE), arguments);
 	Py_XDECREF(arguments);
 	return NULL;
 }
@@ -158,7 +163,7 @@ static bool is_lazy(PyObject *result)
 
 static PyObject *do_work(PyObject *work, PyObject *positional, PyObject *keywords)
 {
-	PyObject *result = PyObject_Call(work, positional, keywords);
+	PyObject *result = ft_recursion_call(work, positional, keywords);
 
 	if (result && is_lazy(result)) {
 		Py_CLEAR(result);
@@ -251,10 +256,11 @@ static PyObject *span_create(PyObject *self, PyObject *arguments)
 	const char *name;
 	int error;
 
-	if (!PyArg_ParseTuple(arguments, "sO&O&O&O&O&IIO&", &name, to_unsigned, &options.budget_ns,
+	if (!PyArg_ParseTuple(arguments, "sO&O&O&O&O&IIO&I", &name, to_unsigned, &options.budget_ns,
 			      to_unsigned, &options.per_unit_ns, to_unsigned, &options.penalty_ns,
 			      to_unsigned, &options.refill_ns, to_unsigned, &options.max_overtimes,
-			      &options.wait, &options.require, to_unsigned, &options.stalls))
+			      &options.wait, &options.require, to_unsigned, &options.stalls,
+			      &options.flags))
 		return NULL;
 	error = fixed_time_create(name, &options, &((struct span *)self)->interval);
 	if (error)
@@ -371,16 +377,12 @@ static PyMethodDef functions[] = {
 	{ 0 },
 };
 
-static PyModuleDef definition = {
-	.m_base = PyModuleDef_HEAD_INIT,
-	.m_name = "fixedtime._native",
-	.m_size = -1,
-	.m_methods = functions,
-};
-
 static int add(PyObject *module, const char *name, PyObject *value)
 {
-	return !value || PyObject_SetAttrString(module, name, value);
+	int error = !value || PyObject_SetAttrString(module, name, value);
+
+	Py_XDECREF(value);
+	return error;
 }
 
 static int find_lazy_types(void)
@@ -396,18 +398,51 @@ static int find_lazy_types(void)
 	return 0;
 }
 
-PyMODINIT_FUNC PyInit__native(void)
+static void on_fork(void)
 {
-	PyObject *module = PyModule_Create(&definition);
+	opener = NULL;
+	ft_call_fork();
+}
 
-	if (!module)
-		return NULL;
-	error_type = PyErr_NewExceptionWithDoc(
+static void follow_forks(void)
+{
+	if (pthread_atfork(NULL, NULL, on_fork))
+		ft_die("cannot follow the forks of Python: out of memory");
+}
+
+static PyObject *new_error_type(void)
+{
+	return PyErr_NewExceptionWithDoc(
 		"fixedtime.Error", "A failure of libfixedtime: errno, and the cause in strerror.",
 		PyExc_OSError, NULL);
-	if (add(module, "Error", error_type) || add(module, "Span", PyType_FromSpec(&span_spec)) ||
-	    PyModule_AddStringConstant(module, "LAZY", LAZY) || find_lazy_types() ||
-	    ft_call_init() || ft_ticket_init(module))
-		Py_CLEAR(module);
-	return module;
+}
+
+/* Once in each interpreter. */
+static int fill(PyObject *module)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, follow_forks);
+	return -(ft_interpreter_keep(ERROR_TYPE, new_error_type()) ||
+		 PyObject_SetAttrString(module, "Error", ft_interpreter_get(ERROR_TYPE)) ||
+		 add(module, "Span", PyType_FromSpec(&span_spec)) ||
+		 add(module, "IN_MAIN_INTERPRETER", PyBool_FromLong(ft_interpreter_is_main())) ||
+		 PyModule_AddStringConstant(module, "LAZY", LAZY) ||
+		 PyModule_AddIntConstant(module, "KEEP_BUDGET", FIXED_TIME_KEEP_BUDGET) ||
+		 find_lazy_types() || ft_call_init(module) || ft_ticket_init(module) ||
+		 ft_recursion_init(module));
+}
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+	/* The first is Py_mod_multiple_interpreters with Py_MOD_PER_INTERPRETER_GIL_SUPPORTED. */
+	static PyModuleDef_Slot slots[] = { { 3, (void *)2 }, { Py_mod_exec, fill }, { 0 } };
+	static PyModuleDef definition = {
+		.m_base = PyModuleDef_HEAD_INIT,
+		.m_name = "fixedtime._native",
+		.m_methods = functions,
+	};
+
+	definition.m_slots = ft_python_isolates() ? slots : slots + 1;
+	return PyModuleDef_Init(&definition);
 }

@@ -10,13 +10,14 @@
 /* From a timer's expiry to the coroutine that waited for it, on a CPU that was idle. */
 #define SPIN_NS 300000
 
+#define TYPE "fixedtime.Ticket"
+
 struct ticket {
 	PyObject base;
 	struct fixed_time_ticket core;
 	bool is_open;
+	bool is_watched; /* its work goes on, and a miss would raise the level */
 };
-
-static PyObject *ticket_type;
 
 static struct timespec timespec_of(uint64_t ns)
 {
@@ -40,7 +41,7 @@ PyObject *ft_ticket_allow(const struct fixed_time_interval *interval, bool is_ho
 
 PyObject *ft_ticket_new(struct fixed_time_interval *interval, uint64_t length, bool is_hook)
 {
-	struct ticket *ticket = (void *)PyType_GenericAlloc((PyTypeObject *)ticket_type, 0);
+	struct ticket *ticket = (void *)PyType_GenericAlloc((void *)ft_interpreter_get(TYPE), 0);
 	int error = ticket ? fixed_time_ticket_take(interval, length, &ticket->core) : 0;
 
 	if (error && is_hook)
@@ -49,9 +50,23 @@ PyObject *ft_ticket_new(struct fixed_time_interval *interval, uint64_t length, b
 		Py_DECREF(ticket);
 		return ft_raise_error(error);
 	}
-	if (ticket)
+	if (ticket) {
 		ticket->is_open = true;
+		ticket->is_watched = interval->plan->rises && !interval->plan->profiles;
+	}
 	return (PyObject *)ticket;
+}
+
+static PyObject *ticket_watch(PyObject *self, PyObject *Py_UNUSED(arguments))
+{
+	struct ticket *ticket = (struct ticket *)self;
+	uint64_t wake_ns;
+	int error;
+
+	if (!ticket->is_watched)
+		Py_RETURN_NONE;
+	error = ft_ticket_watch(&ticket->core, &wake_ns);
+	return error ? ft_raise_error(error) : PyLong_FromUnsignedLongLong(wake_ns);
 }
 
 static PyObject *ticket_due(PyObject *self, PyObject *Py_UNUSED(arguments))
@@ -59,6 +74,7 @@ static PyObject *ticket_due(PyObject *self, PyObject *Py_UNUSED(arguments))
 	uint64_t due_ns = 0;
 	int error = fixed_time_ticket_due(&((struct ticket *)self)->core, &due_ns);
 
+	((struct ticket *)self)->is_watched = false;
 	return error ? ft_raise_error(error) : PyLong_FromUnsignedLongLong(due_ns);
 }
 
@@ -68,6 +84,7 @@ static int poll_once(struct ticket *ticket, uint64_t spin_ns, uint64_t *wake_ns)
 	int error = fixed_time_ticket_wait(&ticket->core, spin_ns, wake_ns);
 
 	ticket->is_open = error == -EAGAIN;
+	ticket->is_watched = false;
 	return error;
 }
 
@@ -141,6 +158,7 @@ static PyMethodDef methods[] = {
 	{ "due", ticket_due, METH_NOARGS, NULL },
 	{ "poll", ticket_poll, METH_VARARGS, NULL },
 	{ "wait", ticket_wait, METH_NOARGS, NULL },
+	{ "watch", ticket_watch, METH_NOARGS, NULL },
 	{ 0 },
 };
 
@@ -159,7 +177,7 @@ static PyMethodDef functions[] = {
 
 int ft_ticket_init(PyObject *module)
 {
-	ticket_type = PyType_FromSpec(&spec);
-	return !ticket_type || PyObject_SetAttrString(module, "Ticket", ticket_type) ||
+	return ft_interpreter_keep(TYPE, PyType_FromSpec(&spec)) ||
+	       PyObject_SetAttrString(module, "Ticket", ft_interpreter_get(TYPE)) ||
 	       PyModule_AddIntMacro(module, SPIN_NS) || PyModule_AddFunctions(module, functions);
 }

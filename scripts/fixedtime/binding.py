@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The Python binding: intervals as decorators and context managers. Runs on Python 3.9 and up."""
+"""The Python binding: intervals as decorators and context managers. Runs on Python 3.9 to 3.14."""
 
 from __future__ import annotations
 
@@ -87,13 +87,14 @@ class Interval(_native.Span):
         wait: Literal["spin", "sleep"] = "spin",
         require: Level | None = None,
         stalls: Literal["credit", "absorb"] | None = None,
+        rise: bool = True,
     ) -> None:
         """Finds the policy's section `name`; or, given `budget_ns`, creates an interval."""
         self.name = name
         self._entered: dict[object, list[Ticket]] = {}  # by task, for `async with`
         options = [per_unit_ns, penalty_ns, refill_ns, max_overtimes]
         options += [_position("wait", wait, WAITS), _position("require", require, LEVELS)]
-        options += [_position("stalls", stalls, STALLS)]
+        options += [_position("stalls", stalls, STALLS), 0 if rise else _native.KEEP_BUDGET]
         if budget_ns is not None:
             self._create(name, budget_ns, *options)
         elif any(options):
@@ -135,8 +136,9 @@ class Interval(_native.Span):
     async def __aenter__(self) -> None:
         from fixedtime.inprocess import deferred
 
-        deferred.running_alarm()
+        alarm = deferred.running_alarm()
         ticket = self.ticket()
+        alarm.watch(ticket._ticket)
         self._entered.setdefault(deferred.current_task(), []).append(ticket)
 
     async def __aexit__(self, kind: object, *exception: object) -> None:
@@ -150,7 +152,9 @@ class Interval(_native.Span):
         ticket = tickets.pop()
         if not tickets:
             del self._entered[task]
-        if kind is not GeneratorExit:
+        if kind is GeneratorExit:
+            ticket.due()
+        else:
             await ticket
 
     def ticket(self) -> Ticket:

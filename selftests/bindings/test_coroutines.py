@@ -2,6 +2,7 @@
 """The deferred pad in Python: tickets, and coroutines under the decorator or a hook."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -75,7 +76,7 @@ ENDINGS = """
 def python(folder, source):
     write_files(folder, main=OPENING + WITH_INTERVAL + source)
     errors = run(PYTHON, "-W", "error", folder / "main.py", env=WITH_BINDING).stderr
-    assert all("missed its deadline" in line for line in errors.splitlines())
+    assert all(re.search("missed its deadline|has risen", line) for line in errors.splitlines())
 
 
 def hooked(folder, source, hook="python:main:login", interpreter=PYTHON, **options):
@@ -116,6 +117,72 @@ def test_the_loop_serves_others_during_the_pad(tmp_path):
         done = []
         asyncio.run(main())
         sys.exit(1)
+        """,
+    )
+
+
+@pytest.mark.parametrize("canceller", ["in_the_work", "in_the_pad", "by_a_group"])
+def test_anyio_cannot_make_the_loop_spin_through_a_pad(tmp_path, canceller):
+    """Its scopes cancel a task again at every turn of the loop, so the turns are counted."""
+    python(
+        tmp_path,
+        f"""
+        import anyio, selectors
+        @fixedtime.Interval("long", budget_ns=200_000_000)
+        async def login(delay): await asyncio.sleep(delay)
+
+        async def in_the_work(delay=60):
+            with anyio.move_on_after(0.005):
+                await login(delay)
+                sys.exit("the cancellation was lost")
+        async def in_the_pad(): await in_the_work(0)
+        async def by_a_group():
+            async with anyio.create_task_group() as group:
+                for delay in 0, 60:
+                    group.start_soon(login, delay)
+                await asyncio.sleep(0.005)
+                group.cancel_scope.cancel()
+
+        class Counting(selectors.DefaultSelector):
+            def select(self, timeout):
+                turns.append(timeout)
+                return super().select(timeout)
+
+        turns, start = [], time.monotonic()
+        loop = asyncio.SelectorEventLoop(Counting())
+        loop.run_until_complete({canceller}())
+        loop.close()
+        assert time.monotonic() - start >= 0.2 and len(turns) < 50, len(turns)
+        """,
+    )
+
+
+def test_a_miss_takes_in_the_calls_that_are_open_unless_the_budget_is_kept(tmp_path):
+    """The slow calls end after the deadline of the quick ones, so only a watch tells in time."""
+    python(
+        tmp_path,
+        """
+        async def decorated(interval, delay): await interval(asyncio.sleep)(delay)
+        async def in_block(interval, delay):
+            async with interval:
+                await asyncio.sleep(delay)
+
+        async def timed(call):
+            start = time.monotonic()
+            await call
+            return time.monotonic() - start
+
+        async def shortest(login, rise):
+            each = fixedtime.Interval(f"{login.__name__}{rise}", budget_ns=250_000_000, rise=rise)
+            delays = [0.35] * 10 + [0] * 40
+            return min(await asyncio.gather(*(timed(login(each, delay)) for delay in delays)))
+
+        async def main():
+            cases = (decorated, True), (in_block, True), (decorated, False)
+            *risen, kept = await asyncio.gather(*(shortest(*case) for case in cases))
+            assert min(risen) >= 0.5 > kept >= 0.25, (risen, kept)
+
+        asyncio.run(main())
         """,
     )
 

@@ -48,6 +48,8 @@ class Guard(_native.Span):
 
         try:
             deferred.running_alarm()
+        except RecursionError:  # the function's own call would have raised it
+            raise
         except (RuntimeError, OSError) as error:
             # To the caller, an exception would look like the function's own.
             _native.die(f"{self.text}: {error}")

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 PREFIX = "python:"
-MAIN = ("__main__", "__mp_main__")  # multiprocessing's children run the script as the second
+# The script runs again under the others, in multiprocessing's children and in sub-interpreters.
+MAIN = ("__main__", "__mp_main__", "<fake __main__>")
 EXIT_REFUSED = 2
 
 
@@ -67,7 +68,8 @@ class Hook:
 
     def show(self, is_live: bool) -> None:
         self.is_live = is_live
-        if "check" not in self.modes:
+        # A new sub-interpreter must not show as pending what is live in another.
+        if "check" not in self.modes and (is_live or _native.IN_MAIN_INTERPRETER):
             _native.show_hook(self.section, self.text, is_live)
 
     def is_file(self, path: str) -> bool:
@@ -115,6 +117,8 @@ hooks: list[Hook] = []
 
 
 def load(modes: Sequence[str]) -> None:
+    # Only the main interpreter runs the command's program; any other may be unrelated to it.
+    modes = [mode for mode in modes if mode != "main" or _native.IN_MAIN_INTERPRETER]
     for *texts, line in _native.list_hooks():
         section, text, path = map(os.fsdecode, texts)
         if text.startswith(PREFIX):

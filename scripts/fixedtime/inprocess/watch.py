@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Places python: hooks as their modules run. Runs on Python 3.9 and up.
+"""Places python: hooks as their modules run. Runs on Python 3.9 to 3.14.
 
 An import hook would miss a script, a plug-in loaded by path, and calls that a
 module makes while it loads. But all of those start with the audit event
