@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What "fixedtime status" and "fixedtime doctor" say without the module."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -46,6 +47,15 @@ def test_each_form_shows_the_counters_and_keeps_a_name_as_text(tmp_path):
     assert calls.samples[0][:3] == ("fixedtime_calls_total", labels, 3)
 
 
+@contextlib.contextmanager
+def listening():
+    command = [FIXEDTIME, "events", "--json", "--seconds", "60"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as events:
+        assert b"listening" in events.stderr.readline()
+        yield events
+        events.terminate()
+
+
 def intervals_of(caller):
     (process,) = json.loads(status(caller, "--json"))["processes"]
     return {interval["name"]: interval for interval in process["intervals"]}
@@ -68,17 +78,11 @@ def test_each_interval_shows_its_rule_for_stalls_and_why(tmp_path):
 
 def test_status_and_events_count_long_and_blocked_work_as_overruns_and_bound_the_leak(tmp_path):
     policy = write_policy(tmp_path, "[a]\nbudget = 5us\n[b]\nbudget = 2ms\nstalls = absorb\n")
-    command = [FIXEDTIME, "events", "--json", "--seconds", "60"]
-    with (
-        Caller(policy) as caller,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as events,
-    ):
-        assert b"listening" in events.stderr.readline()
+    with Caller(policy) as caller, listening() as events:
         caller.call("a", work_ns=100_000)
         caller.call("b", work_ns=-3_000_000)
         ours = (e for line in events.stdout if (e := json.loads(line))["pid"] == caller.process.pid)
         heard = {event["interval"]: event for event in itertools.islice(ours, 2)}
-        events.terminate()
         shown, table = intervals_of(caller), status(caller)
     for name, overruns in ("a", 1), ("b", 1):
         assert (heard[name]["count"], heard[name]["overruns"]) == (1, overruns)
@@ -89,16 +93,10 @@ def test_status_and_events_count_long_and_blocked_work_as_overruns_and_bound_the
 
 def test_a_rise_shows_in_each_form_and_is_one_event(tmp_path):
     policy = write_policy(tmp_path, "[rising]\nbudget = 100ms\nwait = sleep\n")
-    command = [FIXEDTIME, "events", "--json", "--seconds", "60"]
-    with (
-        Caller(policy) as caller,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as listener,
-    ):
-        assert b"listening" in listener.stderr.readline()
+    with Caller(policy) as caller, listening() as events:
         caller.call("rising", 2, work_ns=-120_000_000)
-        heard = (json.loads(line) for line in listener.stdout)
+        heard = (json.loads(line) for line in events.stdout)
         event = next(e for e in heard if e["kind"] == "rise" and e["interval"] == "rising")
-        listener.terminate()
         shown, table = intervals_of(caller)["rising"], status(caller)
         metrics = status(caller, "--prometheus")
     now_ns = shown["budget_now_ns"]
