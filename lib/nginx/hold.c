@@ -12,6 +12,7 @@
 #include "hold.h"
 
 #include "core/private.h"
+#include "refusal.h"
 #include "reply.h"
 #include "request.h"
 
@@ -19,10 +20,6 @@
 #define SPIN_NS 250000
 
 #define STAY_MS 60000
-
-/* A flood that is refused at once asks again at once, and would keep the worker from all others. */
-#define PROMPT_REFUSALS 100 /* in a second */
-#define REFUSAL_PAUSE_NS (250 * FT_NS_PER_MS)
 
 struct hold {
 	ngx_http_request_t *r; /* the main request */
@@ -292,53 +289,10 @@ static void note_termination(void *data)
 	hold->r->connection->write->handler = ngx_http_empty_handler;
 }
 
-/* With no hold open, an error page could pass the request to the upstream. */
-static void send_refusal(ngx_http_request_t *r)
-{
-	r->error_page = 1;
-	ngx_http_finalize_request(r, NGX_HTTP_SERVICE_UNAVAILABLE);
-}
-
-static void turn_away(struct hold *hold)
-{
-	close_hold(hold);
-	if (hold->work == hold->r) {
-		send_refusal(hold->r);
-		return;
-	}
-	hold->r->write_event_handler = send_refusal;
-	ngx_http_finalize_request(hold->work, NGX_OK);
-}
-
-static void end_pause(void *data)
-{
-	struct hold *hold = data;
-	ngx_connection_t *c = hold->r->connection;
-
-	ngx_http_set_log_request(c->log, hold->work);
-	turn_away(hold);
-	ngx_http_run_posted_requests(c);
-}
-
 static void refuse(struct hold *hold, const char *cause)
 {
-	struct ft_section_conf *section = hold->conf->section;
-
-	ft_gate_leave(&hold->entrant, 0);
-	section->refusals++;
-	if (section->logged_at != ngx_time()) {
-		section->logged_at = ngx_time();
-		section->logged_refusals = section->refusals;
-		ngx_log_error(NGX_LOG_ERR, hold->r->connection->log, 0,
-			      "fixedtime: refused a request of [%V], %ui so far: %s",
-			      &section->name, section->refusals, cause);
-	}
-	if (section->refusals - section->logged_refusals < PROMPT_REFUSALS) {
-		turn_away(hold);
-		return;
-	}
-	hold->alarm.ring = end_pause;
-	ft_alarm_set(&hold->alarm, ft_alarm_now() + REFUSAL_PAUSE_NS);
+	free_hold(hold);
+	ft_refuse(hold->conf->section, hold->work, cause);
 }
 
 static bool add_part(struct hold *hold, ngx_http_request_t *r)

@@ -107,7 +107,7 @@ def test_a_flood_of_refusals_is_slowed(make_front, upstream):
         for client in clients[-4:]:
             client.close()
         assert {receive(client).status for client in clients[:-4]} == {503}
-        assert time.monotonic() - start >= 0.25
+        assert time.monotonic() - start > 0.24  # nginx counts whole milliseconds
         gate.set()
         assert receive(first).status == 200
 

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from fixedtime.units import parse_time
-from harness.support import FIXEDTIME, PROGRAMS, fixedtime, run, write_policy
+from harness.support import FIXEDTIME, PROGRAMS, ROOT, fixedtime, run, write_policy
 from nginx.front import Front, eventually, fetch
 
 POLICY = "[login]\nbudget = 50ms\n"
@@ -160,3 +160,21 @@ def test_the_helper_and_the_module_share_one_policy(tmp_path):
     other = write_policy(tmp_path, policy, "other.ini")
     refusal = fixedtime("run", "--policy", other, "--", *front.command, "-t", status=1)
     assert "use one file for both" in refusal.stderr
+
+
+def test_another_source_tree_is_taken_up_however_old_it_is(tmp_path):
+    headers = tmp_path / "build/obj/nginx"
+    for name in "stable", "mainline":
+        source = tmp_path / name
+        for part in "core", "event", "http", "os/unix":
+            (source / "src" / part).mkdir(parents=True)
+        (source / "src/core/nginx.h").write_text(name)
+        os.utime(source / "src/core/nginx.h", (1, 1))
+        script = (
+            '#!/bin/sh\nfor last; do :; done\nd=${last#*=}; mkdir "$d"; >"$d/ngx_auto_config.h"\n'
+        )
+        (source / "configure").write_text(script)
+        (source / "configure").chmod(0o755)
+        settings = f"BUILD={tmp_path}/build", f"NGINX_SOURCE={source}"
+        run("make", "-C", ROOT, *settings, headers / "ngx_auto_config.h")
+        assert (headers / "nginx.h").read_text() == name
