@@ -50,7 +50,7 @@ static int resolve(struct fixed_time_interval *interval, const uint64_t *value,
 		.rises = value[FT_KEY_RISE],
 		.spares_kernel = value[FT_KEY_MODE] == FIXED_TIME_MODE_WARM,
 		.profiles = profiles,
-		.level = &interval->shared->level,
+		.rise = &interval->shared->rise,
 		.report = profiles ? ft_profile_report : ft_status_report,
 		.interval = interval,
 		.value = value,
@@ -69,7 +69,7 @@ static int resolve(struct fixed_time_interval *interval, const uint64_t *value,
 
 	/* Whoever has written a new budget has answered the misses of the old one. */
 	if (atomic_exchange(&interval->shared->budget_ns, plan.budget_ns) != plan.budget_ns)
-		plan.level->rungs = 0;
+		plan.rise->rungs = 0;
 	interval->plan = kept;
 	return 0;
 }

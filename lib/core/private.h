@@ -41,7 +41,7 @@ int ft_ticket_check(const char *name, const uint64_t *value);
 
 /*
  * For a ticket whose work has not ended: call it again at *@wake_ns. A miss then raises the
- * level as it happens, and so takes in every ticket that is open.
+ * budget as it happens, and so takes in every ticket that is open.
  */
 int ft_ticket_watch(struct fixed_time_ticket *ticket, uint64_t *wake_ns);
 

@@ -195,7 +195,7 @@ static int adopt(struct ft_policy *loaded, const char *path, struct ft_tree *tre
 	if (*path != '/' && getcwd(policy_path, sizeof(policy_path)))
 		used = strlen(policy_path);
 	snprintf(policy_path + used, sizeof(policy_path) - used, "%s%s", used ? "/" : "", path);
-	/* A profile must leave the level of a running service alone. */
+	/* A profile must leave the rungs of a running service alone. */
 	tree = ft_profile ? own_tree : tree ?: ft_tree_join(policy_path);
 	if (!tree)
 		return -ENOMEM;

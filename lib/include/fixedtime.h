@@ -15,8 +15,9 @@ extern "C" {
 /*
  * Hidden: how long the work between begin and end took, as long as it fits
  * the budget. Public: the interval, its budget, the length passed to
- * fixed_time_begin_length(), interrupts and waits for a CPU, the overtime
- * rung, and whatever the work itself sends, writes or returns.
+ * fixed_time_begin_length(), interrupts and waits for a CPU, the rung on
+ * which the call ends, and whatever the work itself sends, writes or returns.
+ * Work that keeps overrunning raises the budget of later calls for a while.
  *
  * Calls return 0 or a negative errno value, leave errno alone, and are safe
  * in threads and after fork(). fixed_time_error() explains a failure. When
@@ -158,7 +159,7 @@ int fixed_time_ticket_due(struct fixed_time_ticket *ticket, uint64_t *due_ns);
 /*
  * Ends the work. If the deadline is within @spin_ns, spins and returns 0 at it: send
  * the reply. Otherwise returns -EAGAIN, with no message: call again at *@wake_ns. That
- * happens twice for most tickets, and again if the ladder has moved the deadline.
+ * happens once for most tickets, and again if the budget has risen meanwhile.
  * -EINVAL: the ticket was never taken, or a wait has returned 0 already.
  */
 int fixed_time_ticket_wait(struct fixed_time_ticket *ticket, uint64_t spin_ns, uint64_t *wake_ns);

@@ -45,7 +45,7 @@ static bool keeps_gil(const struct fixed_time_interval *interval)
 static void reserve(const struct fixed_time_interval *interval, uint64_t length)
 {
 	const struct ft_plan *plan = interval->plan;
-	union ft_rungs rungs = { plan->level->rungs };
+	union ft_rungs rungs = { plan->rise->rungs };
 	struct ft_deadline deadline = { .budget_ns = ft_plan_budget(plan, length),
 					.rung = rungs.of_size[ft_size_class(length)] };
 

@@ -63,6 +63,27 @@ TEST(service_is_refused_after_the_allowed_overtimes)
 	EXPECT(stats(interval).overtimes == 1 && stats(interval).refusals == 1);
 }
 
+static void *overrun_once(void *interval)
+{
+	timed_call(interval, 35 * MS);
+	return NULL;
+}
+
+TEST(threads_and_forked_workers_share_a_rise)
+{
+	struct fixed_time_interval *interval = CREATE("rising", .budget_ns = 10 * MS);
+	pthread_t thread;
+	pid_t child = fork();
+
+	if (!child) {
+		overrun_once(interval);
+		_exit(pthread_create(&thread, NULL, overrun_once, interval) ||
+		      pthread_join(thread, NULL));
+	}
+	expect_success_of(child);
+	EXPECT(timed_call(interval, 0) >= 40 * MS);
+}
+
 TEST(the_outermost_interval_owns_the_deadline)
 {
 	struct fixed_time_interval *outer = CREATE("outer", .budget_ns = 20 * MS);

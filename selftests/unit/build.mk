@@ -2,7 +2,7 @@
 # The library's unit tests. Some link its inner parts, which it does not export.
 
 $(BUILD)/selftests/unit-deadline: $(call objects,lib/core/pad/deadline.c)
-$(BUILD)/selftests/unit-rise: $(call objects,lib/core/pad/level.c)
+$(BUILD)/selftests/unit-rise: $(call objects,lib/core/pad/rise.c)
 $(BUILD)/selftests/unit-link: $(call objects,lib/core/kernel/link.c lib/core/base/os.c lib/core/base/error.c)
 $(BUILD)/selftests/unit-leap: $(call objects,$(CORE_SOURCES))
 $(BUILD)/selftests/unit-transaction: $(call objects,$(filter-out lib/core/modes/rtm.c,$(CORE_SOURCES)))

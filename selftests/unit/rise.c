@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* The level's arithmetic on a fake clock, and what observers get out of it in a day. */
+/* A rising budget's arithmetic on a fake clock, and what observers get out of it in a day. */
 #include <inttypes.h>
 #include <sys/param.h>
 
 #include "core/base/ticks.h"
-#include "core/pad/level.h"
+#include "core/pad/rise.h"
 #include "expect.h"
 
 #define US 1000ULL
@@ -14,7 +14,7 @@
 #define DAY (24 * HOUR)
 
 struct service {
-	struct ft_level level;
+	struct ft_rise rise;
 	uint64_t budget_ns, now_ns;
 	bool is_fixed;
 };
@@ -28,8 +28,8 @@ static uint64_t below(uint64_t limit)
 
 static uint64_t in_force(struct service *service, unsigned int size)
 {
-	return service->budget_ns << ft_level_rung(&service->level, service->budget_ns, size,
-						   service->now_ns);
+	return service->budget_ns << ft_rise_rung(&service->rise, service->budget_ns, size,
+						  service->now_ns);
 }
 
 /* One call, judged as span.c judges it. Returns whether it was late. */
@@ -41,14 +41,14 @@ static bool call(struct service *service, unsigned int size, uint64_t work_ns)
 
 	for (; exit_ns < work_ns; exit_ns *= 2)
 		miss.rung = MIN(miss.rung + 1, first + FT_MOST_RUNGS_FOR_A_CALL);
-	ft_level_repay(&service->level, work_ns, allowed_ns);
+	ft_rise_repay(&service->rise, work_ns, allowed_ns);
 	if (work_ns > allowed_ns && !service->is_fixed)
-		ft_level_miss(&service->level, service->budget_ns, miss, service->now_ns + work_ns);
+		ft_rise_miss(&service->rise, service->budget_ns, miss, service->now_ns + work_ns);
 	service->now_ns += exit_ns;
 	return work_ns > allowed_ns;
 }
 
-/* Spends the lone pardon and the allowance for noise, and then raises the level to @ns. */
+/* Spends the lone pardon and the allowance for noise, and then raises the budget to @ns. */
 static int slow_spell(struct service *service, unsigned int size, uint64_t ns)
 {
 	int late = 0;
@@ -64,10 +64,10 @@ TEST(a_lone_miss_is_pardoned_and_the_next_raises_by_two_rungs_at_most)
 
 	EXPECT(call(&service, 0, 5 * S) && in_force(&service, 0) == 10 * MS);
 	EXPECT(call(&service, 0, 5 * S) && in_force(&service, 0) == 40 * MS);
-	EXPECT(service.level.raises == 1);
+	EXPECT(service.rise.raises == 1);
 }
 
-TEST(large_requests_raise_only_their_own_level)
+TEST(large_requests_raise_only_their_own_budget)
 {
 	struct service service = { .budget_ns = 10 * MS, .now_ns = S };
 
@@ -146,7 +146,7 @@ TEST(cheap_calls_buy_no_pardon)
 }
 
 /*
- * This observer knows the level, and chooses inputs that put the slow class just over it, so
+ * This observer knows the budget in force, and chooses inputs that put the slow class just over it, so
  * each probe that is late is an answer. It can make a call cost up to a minute.
  */
 struct plan_of_attack {

@@ -118,6 +118,21 @@ TEST(a_watched_miss_takes_in_the_tickets_that_are_open_unless_it_is_a_lone_one)
 	EXPECT(due(&quick) > first_due_ns + 40 * MS);
 }
 
+TEST(two_requests_that_hang_raise_the_budget_by_two_rungs_and_no_more)
+{
+	struct fixed_time_interval *interval = CREATE("hung", .budget_ns = 10 * MS);
+	uint64_t end_ns = ft_clock_monotonic() + 400 * MS, wake_ns;
+	struct fixed_time_ticket tickets[3];
+
+	for (int i = 0; i < 2; i++)
+		EXPECT(!fixed_time_ticket_take(interval, 0, &tickets[i]));
+	for (int i = 0; ft_clock_monotonic() < end_ns; i++)
+		EXPECT(!usleep(200) && !ft_ticket_watch(&tickets[i % 2], &wake_ns));
+	EXPECT(!fixed_time_ticket_take(interval, 0, &tickets[2]));
+	wake_ns = ft_clock_monotonic();
+	EXPECT(due(&tickets[2]) <= wake_ns + 41 * MS || stats(interval).overtimes > 2);
+}
+
 TEST(a_ticket_can_be_moved_to_another_thread)
 {
 	struct fixed_time_interval *interval = CREATE("moved", .budget_ns = 20 * MS);

@@ -130,6 +130,8 @@ int ft_clock_init(void)
 	if (!choice && kernel_trusts_tsc())
 		rate = tsc_rate();
 
+	/* The file exists only under CONFIG_IRQ_TIME_ACCOUNTING. */
+	ft_clock.omits_softirqs = ft_os_read_line("/proc/pressure/irq", (char[2]){ 0 }, 2);
 	ft_clock.tsc = rate;
 	ft_clock.rate = rate ? rate : 1ULL << FT_RATE_SHIFT;
 	ft_clock.read_cost = ft_clock_cost(read_once);

@@ -12,6 +12,7 @@
 /* Written once, by ft_clock_init(). */
 extern struct ft_clock {
 	bool tsc;
+	bool omits_softirqs; /* the CPU clock does, even those that a system call runs itself */
 	uint64_t rate; /* see FT_RATE_SHIFT */
 	uint64_t read_cost; /* in ticks */
 	uint64_t step; /* the most that a reading can be stale, in ticks */

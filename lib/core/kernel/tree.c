@@ -41,7 +41,7 @@ static struct ft_tree *attach_if_for(long id, uint64_t policy_hash, int flags)
 	return NULL;
 }
 
-/* Another user's segment would let that user reset the level, and watch it. */
+/* Another user's segment would let that user reset the rungs, and watch them. */
 static struct ft_tree *find(uint64_t policy_hash)
 {
 	struct shm_info all;

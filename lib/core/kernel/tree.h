@@ -3,14 +3,14 @@
 #ifndef FT_TREE_H
 #define FT_TREE_H
 
-#include "core/pad/level.h"
+#include "core/pad/rise.h"
 
 #define FT_TREE_SLOTS 1024
 
 struct ft_shared {
-	_Alignas(64) struct ft_level level;
+	_Alignas(64) struct ft_rise rise;
 	_Atomic uint64_t name_hash; /* 0 while the slot is free */
-	_Atomic uint64_t budget_ns; /* the one that the level has been counted from */
+	_Atomic uint64_t budget_ns; /* the one that the rungs are counted from */
 	_Atomic uint64_t overtimes;
 
 	/* Python: the work has let go of the GIL this often, and has let other greenlets run. */

@@ -20,7 +20,7 @@
 /* A cold system call takes this many times as long as its fastest. */
 #define COLD_FACTOR 3
 
-/* The level's @blocks holds the end of the hold, and in these low bits the count of spells. */
+/* The shared @blocks holds the end of the hold, and in these low bits the count of spells. */
 #define SPELLS 0x1fULL
 #define MOST_SPELLS 16
 #define CALM_NS (6 * 3600 * FT_NS_PER_S)
@@ -83,12 +83,13 @@ uint64_t ft_usage_cost(void)
 		if (ft_clock_ns(CLOCK_THREAD_CPUTIME_ID) == earlier_ns)
 			return 0;
 	}
-	return ticks = COLD_FACTOR * ft_clock_cost(read_once);
+	ticks = COLD_FACTOR * ft_clock_cost(read_once);
+	return ticks;
 }
 
 enum ft_stall_rule ft_credit_rule(const struct ft_plan *plan, bool clocked, bool has_module)
 {
-	uint64_t blocks = plan->level->blocks;
+	uint64_t blocks = plan->rise->blocks;
 
 	if (plan->absorbs)
 		return FT_ABSORBS_BY_POLICY;
@@ -125,31 +126,35 @@ static bool can_compare(const struct ft_credit *credit)
 	       (credit->clocked || credit->page->counters);
 }
 
-static void look_for_blocks(struct ft_credit *credit)
+/* Returns whether the thread has been preempted. */
+static bool look_for_blocks(struct ft_credit *credit)
 {
-	if (can_compare(credit) && read_counts(credit->page, true).blocks != credit->base.blocks)
-		credit->blocked = true;
+	struct ft_usage now = read_counts(credit->page, true);
+
+	credit->blocked |= now.blocks != credit->base.blocks;
+	return now.events.preemptions != credit->base.events.preemptions;
 }
 
 /* Calls that overlap, as all do that one stop has caught, belong to one spell. */
-static bool note_block(struct ft_level *level, uint64_t start_ns)
+static bool note_block(struct ft_rise *rise, uint64_t start_ns)
 {
-	uint64_t last = level->blocks, spells = last & SPELLS, now_ns = ft_clock_monotonic();
+	uint64_t last = rise->blocks, spells = last & SPELLS, now_ns = ft_clock_monotonic();
 
 	if (!last || start_ns > last + CALM_NS)
 		spells = 0;
 	else if (start_ns > last)
 		spells = MIN(spells + 1, MOST_SPELLS);
-	level->blocks = ((now_ns + (spells ? FT_NS_PER_S << spells : 0)) & ~SPELLS) | spells;
+	rise->blocks = ((now_ns + (spells ? FT_NS_PER_S << spells : 0)) & ~SPELLS) | spells;
 	return spells;
 }
 
 bool ft_credit_end_work(struct ft_credit *credit, const struct ft_plan *plan, uint64_t start_ns)
 {
-	look_for_blocks(credit);
+	if (can_compare(credit))
+		look_for_blocks(credit);
 	return credit->blocked &&
 	       (credit->rule == FT_CREDITS || credit->rule == FT_ABSORBS_BLOCKED) &&
-	       note_block(plan->level, start_ns);
+	       note_block(plan->rise, start_ns);
 }
 
 void ft_credit_measure(struct ft_credit *credit, uint64_t elapsed_ns)
@@ -178,10 +183,11 @@ struct ft_events ft_credit_earned(struct ft_credit *credit, uint64_t elapsed_ns,
 	ft_credit_measure(credit, elapsed_ns);
 	/* The budget's headroom takes what is less, so a quiet machine's calls all end alike. */
 	credit->due |= credit->away_ns > events.preempted_ns + (budget_ns >> FT_HEADROOM_SHIFT);
-	if (credit->due) {
-		/* A stop in the wait counts too, or its cost would tell whether the work had ended. */
-		look_for_blocks(credit);
+	/*
+	 * A stop in the wait is a block too, or its cost would tell whether the work had ended.
+	 * With no preemption the time is the hypervisor's, unless it may be the work's own softirqs.
+	 */
+	if (credit->due && (look_for_blocks(credit) || !ft_clock.omits_softirqs))
 		events.preempted_ns = credit->away_ns;
-	}
 	return credit->blocked ? (struct ft_events){ 0 } : events;
 }

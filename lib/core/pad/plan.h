@@ -7,7 +7,7 @@
 #define FT_PLAN_H
 
 #include "core/base/ticks.h"
-#include "level.h"
+#include "rise.h"
 
 #define FT_MAX_MODES 8
 
@@ -18,7 +18,7 @@ enum ft_news {
 	FT_TIMED, /* the work of a profiled span has ended */
 	FT_BLOCKS, /* the interval has blocked often enough to lose its credit for a while */
 	FT_LATE, /* once in a span, which has missed its deadline */
-	FT_ROSE, /* that miss has raised the level */
+	FT_ROSE, /* that miss has raised the budget */
 };
 
 struct ft_plan {
@@ -26,7 +26,7 @@ struct ft_plan {
 	bool sleeps, absorbs, rises;
 	bool spares_kernel; /* it makes no system call, however long its budget is */
 	bool profiles; /* its spans are timed, and NOT padded */
-	struct ft_level *level;
+	struct ft_rise *rise;
 	void (*report)(const struct ft_span *span, enum ft_news news);
 
 	/* The pad reads none of the rest. */

@@ -83,22 +83,21 @@ static void prepare_tlb_sweep(struct ft_span *span, struct ft_link_page *page)
 	span->deadline.extra_ns += page->tlb_sweep_ns - MIN(page->tlb_sweep_ns, headroom_ns);
 }
 
-/* Takes the level's rung, if that is higher than the span's own. */
-static void follow_level(struct ft_span *span)
+/* Takes the shared rung, if that is higher than the span's own. */
+static void follow_rise(struct ft_span *span)
 {
 	const struct ft_plan *plan = span->plan;
-	uint64_t rungs = plan->level->rungs;
+	uint64_t rungs = plan->rise->rungs;
 	unsigned int rung;
 
 	if (rungs == span->rungs_seen || !plan->rises)
 		return;
 	span->rungs_seen = rungs;
-	rung = ft_level_rung(plan->level, plan->budget_ns, ft_size_class(span->length),
-			     ft_clock_monotonic());
+	rung = ft_rise_rung(plan->rise, plan->budget_ns, ft_size_class(span->length),
+			    ft_clock_monotonic());
 	if (rung <= span->deadline.rung)
 		return;
-	span->deadline.rung = MIN(rung, FT_TOP_RUNG);
-	span->top_rung = span->deadline.rung + FT_MOST_RUNGS_FOR_A_CALL;
+	span->deadline.rung = span->shared_rung = MIN(rung, FT_TOP_RUNG);
 	span->is_evened = false;
 	size_window(span);
 }
@@ -110,8 +109,8 @@ void ft_span_begin(struct ft_span *span, struct ft_link_page *page, uint64_t ent
 	struct ft_credit *credit = &span->credit;
 	bool is_long;
 
-	span->top_rung = FT_MOST_RUNGS_FOR_A_CALL;
-	follow_level(span);
+	span->spare_rungs = FT_MOST_RUNGS_FOR_A_CALL;
+	follow_rise(span);
 	/* A short budget that has risen earns credit too, or mere stalls would go on raising it. */
 	is_long = ft_deadline_allowed_ns(deadline) > FT_SHORT_BUDGET_NS && !plan->spares_kernel;
 	/* At the exclusive level, the sweep's addresses would count as locked memory. */
@@ -164,8 +163,8 @@ void ft_span_end_work(struct ft_span *span)
 	}
 	if (ft_credit_end_work(&span->credit, plan, span->deadline.start_ns))
 		plan->report(span, FT_BLOCKS);
-	ft_level_repay(plan->level, span->work_end - span->deadline.start,
-		       span->deadline.target - span->deadline.start);
+	ft_rise_repay(plan->rise, span->work_end - span->deadline.start,
+		      span->deadline.target - span->deadline.start);
 }
 
 /* Time for which the work was kept from a CPU is a stall's, but time that it blocked is its own. */
@@ -179,7 +178,7 @@ static bool overran(struct ft_span *span, uint64_t allowed_ns, uint64_t now_ns)
 
 /*
  * The span has climbed from a rung that gave it @allowed_ns. If its work was over by then,
- * a stall in the wait has done that to a call of any secret, and the level stays.
+ * a stall in the wait has done that to a call of any secret, and the budget stays.
  */
 static void note_climb(struct ft_span *span, uint64_t allowed_ns, uint64_t now_ns)
 {
@@ -187,21 +186,26 @@ static void note_climb(struct ft_span *span, uint64_t allowed_ns, uint64_t now_n
 	bool missed = !span->work_end ||
 		      span->work_end + ticks(span->even_out_ns) > span->deadline.missed;
 	struct ft_miss miss = { ft_size_class(span->length),
-				MIN(span->deadline.rung, span->top_rung), allowed_ns };
+				MIN(span->deadline.rung, span->shared_rung + span->spare_rungs),
+				allowed_ns };
 	enum ft_verdict verdict = FT_COVERED;
 
 	span->is_evened = false;
 	size_window(span);
-	if (missed && plan->rises)
-		verdict = ft_level_miss(plan->level, plan->budget_ns, miss, now_ns);
+	if (missed && plan->rises && span->spare_rungs)
+		verdict = ft_rise_miss(plan->rise, plan->budget_ns, miss, now_ns);
 	if (verdict == FT_PARDONED)
-		span->top_rung = 0;
+		span->spare_rungs = 0;
+	if (verdict == FT_RISEN) {
+		span->spare_rungs -= miss.rung - span->shared_rung;
+		span->shared_rung = miss.rung;
+	}
 	if (!span->is_late) {
 		span->is_late = true;
 		span->overran = missed && overran(span, allowed_ns, now_ns);
 		plan->report(span, FT_LATE);
 	}
-	if (verdict == FT_RAISED_LEVEL)
+	if (verdict == FT_RISEN)
 		plan->report(span, FT_ROSE);
 }
 
@@ -214,7 +218,7 @@ static bool settle(struct ft_span *span, uint64_t now, uint64_t now_ns)
 	uint8_t climbs = deadline->climbs;
 	bool is_due;
 
-	follow_level(span);
+	follow_rise(span);
 	allowed_ns = ft_deadline_allowed_ns(deadline);
 	events = ft_credit_earned(&span->credit, now_ns - deadline->start_ns, allowed_ns);
 	is_due = ft_deadline_settle(deadline, now, now_ns, &events);
@@ -249,7 +253,7 @@ static void poll_deferred(struct ft_span *span, uint64_t now)
 {
 	struct ft_deadline *deadline = &span->deadline;
 
-	follow_level(span);
+	follow_rise(span);
 	ft_deadline_arm(deadline);
 	deadline->lead = way_out_length(span);
 	deadline->window = FT_FOREVER;

@@ -20,7 +20,7 @@ struct ft_span {
 	struct ft_credit credit;
 	uint64_t length;
 	uint64_t work_end; /* in ticks; 0 until then */
-	uint64_t rungs_seen; /* the level's, when the span last followed it */
+	uint64_t rungs_seen; /* the shared ones, when the span last followed them */
 	uintptr_t caller; /* where the call will return to, if that is known */
 
 	/* The owner's part of the way out, if it has one, and the time that is kept for each part. */
@@ -28,7 +28,7 @@ struct ft_span {
 	uint32_t even_out_ns, tlb_sweep_ns;
 	uint32_t rehearsal_ns; /* for a first run of the owner's part, if the work leaves time */
 
-	uint8_t top_rung; /* the highest to which this span may raise the level */
+	uint8_t shared_rung, spare_rungs; /* it may raise the first by the second, in all */
 	bool is_deferred; /* an event loop waits for it, and not a thread */
 	bool is_late, overran; /* the second, if its own work was too long */
 	bool is_evened;
@@ -50,7 +50,7 @@ void ft_span_begin(struct ft_span *span, struct ft_link_page *page, uint64_t ent
 void ft_span_extend(struct ft_span *span, uint64_t ns);
 
 /*
- * During the work, for an owner that can look meanwhile: a miss raises the level as it
+ * During the work, for an owner that can look meanwhile: a miss raises the budget as it
  * happens, and so takes in every span that is open. Returns the tick for the next look.
  */
 uint64_t ft_span_watch(struct ft_span *span);

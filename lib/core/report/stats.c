@@ -37,15 +37,15 @@ int fixed_time_get_stats(const struct fixed_time_interval *interval, struct fixe
 	return 0;
 }
 
-static void copy_level(const struct fixed_time_interval *interval)
+static void copy_rise(const struct fixed_time_interval *interval)
 {
 	struct ft_status_interval *counters = ft_counters_of(interval);
-	const struct ft_level *level = &interval->shared->level;
+	const struct ft_rise *rise = &interval->shared->rise;
 
-	if (counters->rungs != level->rungs)
-		counters->rungs = level->rungs;
-	if (counters->raises != level->raises)
-		counters->raises = level->raises;
+	if (counters->rungs != rise->rungs)
+		counters->rungs = rise->rungs;
+	if (counters->raises != rise->raises)
+		counters->raises = rise->raises;
 }
 
 void ft_status_count_call(const struct fixed_time_interval *interval, unsigned int shard,
@@ -57,7 +57,7 @@ void ft_status_count_call(const struct fixed_time_interval *interval, unsigned i
 	while ((!known || level < known) && !atomic_compare_exchange_weak(lowest, &known, level))
 		;
 	ft_status->calls[shard][interval->index]++;
-	copy_level(interval);
+	copy_rise(interval);
 }
 
 static void count_late(const struct ft_span *span)
@@ -91,11 +91,11 @@ static void count_late(const struct ft_span *span)
 static void log_rise(const struct ft_span *span)
 {
 	const struct ft_plan *plan = span->plan;
-	union ft_rungs rungs = { plan->level->rungs };
+	union ft_rungs rungs = { plan->rise->rungs };
 	unsigned int size = ft_size_class(span->length);
 	char written[32], now[32];
 
-	copy_level(plan->interval);
+	copy_rise(plan->interval);
 	ft_value_format(FT_KEY_BUDGET, plan->budget_ns, written, sizeof(written));
 	ft_value_format(FT_KEY_BUDGET, plan->budget_ns << rungs.of_size[size], now, sizeof(now));
 	ft_warn("[%s] overran, so its budget%s has risen to %s for %" PRIu64

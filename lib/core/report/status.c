@@ -109,8 +109,8 @@ void ft_status_refresh(struct ft_status *copy)
 		unsigned int highest = 0;
 
 		if (tree && each->slot < FT_TREE_SLOTS) {
-			each->rungs = tree->slots[each->slot].level.rungs;
-			each->raises = tree->slots[each->slot].level.raises;
+			each->rungs = tree->slots[each->slot].rise.rungs;
+			each->raises = tree->slots[each->slot].rise.raises;
 		}
 		rungs = ft_rungs_at((union ft_rungs){ each->rungs }, each->budget_ns,
 				    ft_clock_monotonic());

@@ -32,7 +32,7 @@ struct ft_status_interval {
 	_Atomic uint64_t highest_rung; /* that a late call has reached */
 	_Atomic uint64_t unheld; /* replies that may have left before the pad */
 
-	/* The level as of this process's latest call, until ft_status_refresh() has seen a copy. */
+	/* The rise as of this process's latest call, until ft_status_refresh() has seen a copy. */
 	_Atomic uint64_t rungs, raises;
 	uint64_t budget_now_ns; /* of the size class that stands highest; set in the copy only */
 	uint64_t slot; /* in the tree's table */
@@ -84,7 +84,7 @@ void ft_status_fork(void);
 
 void ft_status_add(const struct fixed_time_interval *interval, const struct ft_tree *tree);
 
-/* For "fixedtime status": brings the levels in a copy of any process's page up to date. */
+/* For "fixedtime status": brings the rises in a copy of any process's page up to date. */
 void ft_status_refresh(struct ft_status *copy);
 
 uint64_t ft_status_calls(size_t index);

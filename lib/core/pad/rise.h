@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The level: the rung of the ladder on which an interval's calls start.
+ * The rise: the rung of the ladder on which an interval's calls start.
  *
  * A miss raises it for every later call, so that what leaks is the number of changes
  * and not the number of calls. This is predictive mitigation (Askarov, Zhang and
  * Myers, CCS 2010 and 2011). docs/threat-model.md derives the bound from the constants
- * in level.c. Nothing here reads a clock, so a test can live through a day.
+ * in rise.c. Nothing here reads a clock, so a test can live through a day.
  */
-#ifndef FT_LEVEL_H
-#define FT_LEVEL_H
+#ifndef FT_RISE_H
+#define FT_RISE_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -16,7 +16,7 @@
 
 #define FT_SIZE_CLASSES 3
 
-/* One call raises the level by no more, so that one long stop cannot make every call that long. */
+/* One call raises the budget by no more, so that one long stop cannot make every call that long. */
 #define FT_MOST_RUNGS_FOR_A_CALL 2
 
 /* All that falls or rises together, so that one compare-and-swap changes it. */
@@ -30,7 +30,7 @@ union ft_rungs {
 };
 
 /* Every process that serves the interval writes this. All zero at first. */
-struct ft_level {
+struct ft_rise {
 	_Atomic uint64_t rungs;
 	_Atomic uint64_t raises;
 	_Atomic uint64_t next_pardon_ns;
@@ -44,7 +44,7 @@ struct ft_miss {
 	uint64_t missed_ns; /* the budget that was too short */
 };
 
-enum ft_verdict { FT_COVERED, FT_PARDONED, FT_RAISED_LEVEL };
+enum ft_verdict { FT_COVERED, FT_PARDONED, FT_RISEN };
 
 static inline unsigned int ft_size_class(uint64_t length)
 {
@@ -59,13 +59,13 @@ union ft_rungs ft_rungs_at(union ft_rungs rungs, uint64_t budget_ns, uint64_t no
 uint64_t ft_rungs_hold_s(union ft_rungs rungs, uint64_t budget_ns);
 
 /* The rung for a call that begins now. */
-unsigned int ft_level_rung(struct ft_level *level, uint64_t budget_ns, unsigned int size_class,
-			   uint64_t now_ns);
+unsigned int ft_rise_rung(struct ft_rise *rise, uint64_t budget_ns, unsigned int size_class,
+			  uint64_t now_ns);
 
-enum ft_verdict ft_level_miss(struct ft_level *level, uint64_t budget_ns, struct ft_miss miss,
-			      uint64_t now_ns);
+enum ft_verdict ft_rise_miss(struct ft_rise *rise, uint64_t budget_ns, struct ft_miss miss,
+			     uint64_t now_ns);
 
 /* Counts work that has taken @work of the @allowed, in any one unit. A miss counts for nothing. */
-void ft_level_repay(struct ft_level *level, uint64_t work, uint64_t allowed);
+void ft_rise_repay(struct ft_rise *rise, uint64_t work, uint64_t allowed);
 
 #endif

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* When the level rises, and when it falls. */
+/* When a budget rises, and when it falls. */
 #include <sys/param.h>
 
 #include "core/base/ticks.h"
-#include "level.h"
+#include "rise.h"
 
 /* A host seldom stalls for long enough to matter to a budget of this length. */
 #define LONG_BUDGET_NS 10000000
@@ -71,54 +71,54 @@ union ft_rungs ft_rungs_at(union ft_rungs rungs, uint64_t budget_ns, uint64_t no
 	return rungs;
 }
 
-unsigned int ft_level_rung(struct ft_level *level, uint64_t budget_ns, unsigned int size_class,
-			   uint64_t now_ns)
+unsigned int ft_rise_rung(struct ft_rise *rise, uint64_t budget_ns, unsigned int size_class,
+			  uint64_t now_ns)
 {
-	union ft_rungs stored = { level->rungs }, rungs;
+	union ft_rungs stored = { rise->rungs }, rungs;
 
 	if (!is_raised(stored))
 		return 0;
 	rungs = ft_rungs_at(stored, budget_ns, now_ns);
 	/* If this fails, the winner has taken the same falls. */
 	if (rungs.word != stored.word)
-		atomic_compare_exchange_strong(&level->rungs, &stored.word, rungs.word);
+		atomic_compare_exchange_strong(&rise->rungs, &stored.word, rungs.word);
 	return rungs.of_size[size_class];
 }
 
-static bool pardon(struct ft_level *level, uint64_t missed_ns, uint64_t now_ns)
+static bool pardon(struct ft_rise *rise, uint64_t missed_ns, uint64_t now_ns)
 {
-	uint64_t owed = level->owed, next_ns = level->next_pardon_ns;
+	uint64_t owed = rise->owed, next_ns = rise->next_pardon_ns;
 
 	while (missed_ns < LONG_BUDGET_NS && owed <= (NOISE_BURST - 1) * NOISE_PRICE)
-		if (atomic_compare_exchange_weak(&level->owed, &owed, owed + NOISE_PRICE))
+		if (atomic_compare_exchange_weak(&rise->owed, &owed, owed + NOISE_PRICE))
 			return true;
-	return now_ns >= next_ns && atomic_compare_exchange_strong(&level->next_pardon_ns, &next_ns,
+	return now_ns >= next_ns && atomic_compare_exchange_strong(&rise->next_pardon_ns, &next_ns,
 								   now_ns + CALM_S * FT_NS_PER_S);
 }
 
-enum ft_verdict ft_level_miss(struct ft_level *level, uint64_t budget_ns, struct ft_miss miss,
-			      uint64_t now_ns)
+enum ft_verdict ft_rise_miss(struct ft_rise *rise, uint64_t budget_ns, struct ft_miss miss,
+			     uint64_t now_ns)
 {
-	union ft_rungs stored = { level->rungs }, rungs;
+	union ft_rungs stored = { rise->rungs }, rungs;
 
 	do {
 		rungs = ft_rungs_at(stored, budget_ns, now_ns);
 		if (rungs.of_size[miss.size_class] >= miss.rung)
 			return FT_COVERED;
-		if (pardon(level, miss.missed_ns, now_ns))
+		if (pardon(rise, miss.missed_ns, now_ns))
 			return FT_PARDONED;
 		rungs.of_size[miss.size_class] = (uint8_t)miss.rung;
 		rungs.since_s = (uint32_t)(now_ns / FT_NS_PER_S + 1);
-	} while (!atomic_compare_exchange_strong(&level->rungs, &stored.word, rungs.word));
-	level->raises++;
-	return FT_RAISED_LEVEL;
+	} while (!atomic_compare_exchange_strong(&rise->rungs, &stored.word, rungs.word));
+	rise->raises++;
+	return FT_RISEN;
 }
 
-void ft_level_repay(struct ft_level *level, uint64_t work, uint64_t allowed)
+void ft_rise_repay(struct ft_rise *rise, uint64_t work, uint64_t allowed)
 {
-	uint64_t owed = level->owed;
+	uint64_t owed = rise->owed;
 
 	if (owed && work < allowed)
-		atomic_compare_exchange_strong(&level->owed, &owed,
+		atomic_compare_exchange_strong(&rise->owed, &owed,
 					       owed - MIN(owed, work * WHOLE_BUDGET / allowed));
 }
