@@ -19,6 +19,15 @@ class Mutation(NamedTuple):
 
 
 MODEL = "selftests/cache/test_model.py::"
+SPAN = "lib/core/pad/span.c"
+EXIT_STEPS = [
+    ("translations", SPAN, "ft_tlb_sweep(before_target(span, lead));"),
+    ("stack", SPAN, "ft_x86_prefetch((uintptr_t)__builtin_frame_address(0), REFRESH_STACK);"),
+    ("code", SPAN, "ft_x86_prefetch(span->caller - FT_CACHE_LINE, REFRESH_CODE);"),
+    ("returns", SPAN, "ft_x86_forget_returns();"),
+    ("l1", "lib/core/modes/cleanse.c", "ft_sweep_l1();"),
+    ("next-begin", SPAN, "ft_clock_spin(entry + ft_usage_cost());"),
+]
 MUTATIONS = {
     "stages": Mutation(
         "lib/core/pad/stages.h",
@@ -28,6 +37,23 @@ MUTATIONS = {
         "::test_no_test_tells_two_loops_apart_as_they_do_under_a_plain_spin[40]",
         "fixedtime: expected no leak",
     ),
+    "rise": Mutation(
+        "lib/core/pad/span.c",
+        "if (missed && plan->rises &&",
+        "if (missed && !plan &&",
+        "selftests/rise/test_ways.py::test_few_probes_tell_a_class_that_overruns[api]",
+        "assert count <= TELLING",
+    ),
+    **{
+        probe: Mutation(
+            file,
+            step,
+            f"if (0) {step}",
+            f"selftests/leakage/test_exits.py::test_the_pad_evens_out[{probe}]",
+            "< shown_ns / 2",
+        )
+        for probe, file, step in EXIT_STEPS
+    },
     "cleanse": Mutation(
         "module/cleanse.c",
         "\tft_cleanse_unpadded();\n\tsteps =",
