@@ -45,9 +45,11 @@ ROWS = {
     "warm": modes.warm,
     "trace": modes.trace,
     "stages": stages.stages,
+    "rise": latency.rise,
 }
+USUAL_ROWS = [name for name in ROWS if name != "rise"]
 DESCRIPTION = """Installs what it needs, builds, and runs the benchmarks beside their baselines.
-All the rows take about 10 minutes, and need an idle machine. A figure is the median of
+The usual rows take about 10 minutes, and need an idle machine. A figure is the median of
 several fresh processes, with their range. A missed target is reported, but is no failure."""
 
 
@@ -59,7 +61,7 @@ def parse() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("rows", nargs="*", metavar="ROW", help="default: all")
+    add("rows", nargs="*", metavar="ROW", help="default: all but rise")
     add("--smoke", action="store_true", help="a moment of each row; its figures mean nothing")
     add("--rate", type=float, help="the profiler's overrun rate (default: its own)")
     add("--load", choices=LOADS, help="time the rows under this neighbour only (default: both)")
@@ -89,7 +91,7 @@ def open_record(path: Path, add: bool) -> dict[str, Any]:
 
 
 def run(args: argparse.Namespace) -> int:
-    names, path = list(dict.fromkeys(args.rows or ROWS)), args.output / "record.json"
+    names, path = list(dict.fromkeys(args.rows or USUAL_ROWS)), args.output / "record.json"
     record, failed = open_record(path, args.add), []
     summary: list[Line] = []
     console.print("Building")

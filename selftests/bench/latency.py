@@ -21,6 +21,7 @@ EMPTY_BUDGET_NS = 200
 PROCESSES = 5
 JAVA_PROCESSES = 3
 JAVA_WARM_UP_S = 2.5
+RISE_S = 600
 LOOSE_RATE = 0.01
 PAPER_RATE = 1e-5
 FLOOR_QUANTILE = 0.99
@@ -252,6 +253,19 @@ def rsa(setting: Setting) -> Result:
 
     subject = _signing(setting, "rsa", 5, "sleep")
     return _profiled(setting, subject, ("OpenSSL RSA-2048", 1.35), others, 4)
+
+
+def rise(setting: Setting) -> Result:
+    """Ten minutes of RSA signing, with and without a budget that rises; runs only when named"""
+    subject = replace(_signing(setting, "rsa", RISE_S), processes=1)
+    training = [*subject.program, setting.seconds(4), 0, "none"]
+    work = sampling.profile_work(training, setting.policy({"fixedtime": subject.preset}))
+    written = sampling.spelled(sampling.plan(work, setting.asked_rate))
+    keys = {"fixedtime": written, "fixed": written + "rise = no\n"}
+    (comparison,), result = _compare(replace(setting, loads=["idle"]), subject, keys, 0)
+    cost = comparison.ratio("fixedtime", "fixed")
+    result.targets.append(comparison.target("RSA-2048, over rise = no", cost, 1.1))
+    return result
 
 
 def rsa_unblinded(setting: Setting) -> Result:

@@ -152,12 +152,12 @@ class Relay(socketserver.StreamRequestHandler):
 
 
 @contextlib.contextmanager
-def django_with_relay(folder):
+def django_with_relay(folder, prefix=()):
     with socketserver.TCPServer(("127.0.0.1", 0), Relay) as relay:
         relay.delay, port = 0, free_port()
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         command = [sys.executable, SOURCES / "reset.py", folder, port, relay.server_address[1]]
-        with running(command, port):
+        with running([*prefix, *command], port):
             yield relay, f"127.0.0.1:{port}"
         relay.shutdown()
 
