@@ -10,7 +10,7 @@ import pytest
 
 from bindings.programs import HERE, PYTHON
 from fixedtime.system import machine
-from harness.leakcheck import assert_bounded, assert_detected, examine, known_failure
+from harness.leakcheck import assert_bounded, assert_detected, examine
 from harness.support import FIXEDTIME, write_policy
 from hooks.replying import ask, connect, joined, listener, sample, started
 
@@ -18,7 +18,6 @@ pytestmark = pytest.mark.timing
 
 BUDGET_NS = 12_000_000
 USERS = ("alice", "bobby")
-CROWDED = "with a client on the same two CPUs, the scheduler queues the loop behind the hash"
 
 
 @contextlib.contextmanager
@@ -41,24 +40,31 @@ def time_logins(folder, is_protected, count):
 
 
 @contextlib.contextmanager
-def placed(is_remote):
-    """Gives the server's prefix. A remote client takes none of the server's CPU."""
-    allowed = os.sched_getaffinity(0)
-    with machine.on_cpus({min(allowed)} if is_remote else allowed):
-        yield ["taskset", "-c", str(max(allowed))] * is_remote
+def placed(placement):
+    """Gives the server's prefix. Unless it is "crowded", the client takes none of the server's CPU.
+
+    A "queued" loop never preempts the hash, which some schedulers would otherwise let it do.
+    """
+    allowed, is_apart = os.sched_getaffinity(0), placement != "crowded"
+    prefix = ["chrt", "--batch", "0"] * (placement == "queued")
+    with machine.on_cpus({min(allowed)} if is_apart else allowed):
+        yield prefix + ["taskset", "-c", str(max(allowed))] * is_apart
 
 
-def time_bystander(folder, is_protected, hashes_in, delay_ns, is_remote):
+def time_bystander(folder, is_protected, hashes_in, delay_ns, placement):
     with (
-        placed(is_remote) as prefix,
+        placed(placement) as prefix,
         clients(folder, is_protected, hashes_in, prefix) as (client, bystander),
     ):
 
         def take(which):
+            end_ns = time.monotonic_ns() + BUDGET_NS
             client.send(USERS[which].encode())
             time.sleep(delay_ns / 1e9)
             ns = ask(bystander, "ping")
             client.recv(1)
+            # Whether the loop queues behind the hash follows the pace, which a client can choose.
+            time.sleep(max(0, end_ns - time.monotonic_ns()) / 1e9)
             return ns
 
         return sample(take, 300)
@@ -77,22 +83,25 @@ def test_known_and_unknown_users_differ_by_under_100_us(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("hashes_in", "delay_ns", "is_remote"),
+    ("hashes_in", "delay_ns", "placement"),
     [
-        ("loop", 1_000_000, True),
-        ("executor", 1_000_000, True),
-        ("executor", BUDGET_NS - 600_000, True),
-        ("executor", 1_000_000, False),
+        ("loop", 1_000_000, "apart"),
+        ("executor", 1_000_000, "apart"),
+        ("executor", BUDGET_NS - 600_000, "apart"),
+        ("executor", 1_000_000, "crowded"),
+        ("executor", 1_000_000, "queued"),
     ],
 )
-def test_a_bystander_sees_no_more_than_before(tmp_path, hashes_in, delay_ns, is_remote):
-    """The control is a hash in the loop. The third case arrives just before the final spin."""
+def test_a_bystander_sees_no_more_than_before(tmp_path, hashes_in, delay_ns, placement):
+    """Both runs have the same pace. The control is a hash in the loop.
+
+    The third case arrives just before the final spin.
+    """
     before, after = (
-        time_bystander(tmp_path, on, hashes_in, delay_ns, is_remote) for on in (False, True)
+        time_bystander(tmp_path, on, hashes_in, delay_ns, placement) for on in (False, True)
     )
     (assert_detected if hashes_in == "loop" else examine)("unprotected", *before)
     examine("hooked", *after)
     print(f"the medians differ by {gap_ns(*before):,.0f} ns before, {gap_ns(*after):,.0f} after")
     # The hash's own time drifts between two runs.
-    with known_failure(CROWDED, not is_remote):
-        assert gap_ns(*after) < 1.5 * gap_ns(*before) + 100_000
+    assert gap_ns(*after) < 1.5 * gap_ns(*before) + 100_000
