@@ -1,12 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Cleanses a core's caches, predictors, TLB and buffers, in a padded time. */
+#include <linux/cpuhotplug.h>
 #include <linux/gfp.h>
 #include <linux/mm.h>
-#include <linux/sizes.h>
+#include <linux/nodemask.h>
+#include <linux/percpu.h>
+#include <linux/slab.h>
 #include <linux/sort.h>
+#include <linux/string.h>
+#include <linux/topology.h>
 
 #include <asm/cacheflush.h>
 #include <asm/invpcid.h>
+
+#include <sweep/sweep.h>
 
 #include "cleanse.h"
 #include "fixedtime.h"
@@ -14,7 +21,8 @@
 #include "hook.h"
 #include "x86.h"
 
-#define FT_MAX_CHUNKS 256
+#define FT_CHUNK_ORDER get_order(FT_SWEEP_CHUNK)
+#define FT_LEAF_HYPERVISOR 0x40000000
 #define FT_MAX_PAD_US 20000
 #define FT_CALIBRATION_RUNS 7
 
@@ -23,34 +31,32 @@ FT_SETTING(cleanse_pad_us, 0, FT_MAX_PAD_US, "Length of a cleanse; 0 uses the ca
 
 static struct ft_cache ft_caches[FT_CACHE_COUNT] __read_mostly;
 
-/*
- * The L2 is indexed by physical address. Each chunk is contiguous and spans
- * whole ways of it, so that reading one fills every set alike.
- */
-static void *ft_chunks[FT_MAX_CHUNKS] __read_mostly;
-static unsigned int ft_chunk_count __read_mostly, ft_chunk_order __read_mostly;
+static struct ft_sweep_size ft_size __read_mostly;
 
+/* The chunks of each node. A node that had no CPU at load has none, and uses the spare node's. */
+static char *(*ft_chunks)[FT_SWEEP_MAX_CHUNKS] __read_mostly;
+static int ft_spare_node __read_mostly;
+
+static DEFINE_PER_CPU(bool, ft_calibrated);
 static unsigned int ft_calibrated_us __read_mostly;
+static int ft_cleanse_cpuhp;
 static atomic64_t ft_overruns;
 
+static char *const *ft_cleanse_chunks(void)
+{
+	int node = numa_node_id();
+
+	return ft_chunks[ft_chunks[node][0] ? node : ft_spare_node];
+}
+
+/* The sweep is the library's too, and is measured there. The steps after it are the kernel's. */
 static void ft_cleanse_unpadded(void)
 {
-	/* Twice the size, here and below, since replacement is only roughly LRU. */
-	ft_x86_nop_slide(DIV_ROUND_UP(2 * ft_caches[FT_L1I].size, FT_NOP_BLOCK_SIZE));
+	ft_sweep_core(ft_size, ft_cleanse_chunks());
 
-	/* IBPB need not touch the direction predictor, so the slide runs as well. */
-	ft_x86_branch_slide(false);
-	ft_x86_branch_slide(true);
 	if (boot_cpu_has(X86_FEATURE_IBPB))
 		native_wrmsr(MSR_IA32_PRED_CMD, PRED_CMD_IBPB, 0);
 	ft_x86_fill_return_buffer();
-
-	/*
-	 * An L2 may let a stream pass and keep the lines that were reused. A
-	 * second read of each chunk misses the L1D, and makes ours the reused ones.
-	 */
-	for (unsigned int i = 0; i < 2 * ft_chunk_count; i++)
-		ft_x86_read(ft_chunks[i / 2], PAGE_SIZE << ft_chunk_order, ft_caches[FT_L1D].line);
 	if (boot_cpu_has(X86_FEATURE_FLUSH_L1D))
 		native_wrmsr(MSR_IA32_FLUSH_CMD, L1D_FLUSH, 0);
 
@@ -63,7 +69,7 @@ static void ft_cleanse_unpadded(void)
 
 u64 ft_cleanse_pad_ns(void)
 {
-	return (u64)(READ_ONCE(cleanse_pad_us) ?: ft_calibrated_us) * NSEC_PER_USEC;
+	return (u64)(READ_ONCE(cleanse_pad_us) ?: READ_ONCE(ft_calibrated_us)) * NSEC_PER_USEC;
 }
 
 /* How long the eviction takes tells how much there was to evict, and the next user can time it. */
@@ -78,13 +84,14 @@ void ft_cleanse(void)
 	ft_x86_spin(start, steps * pad);
 }
 
-/* The worst case: every chunk comes from memory. */
+/* The worst case: the sweep's data and code come from memory. */
 static u64 ft_cleanse_time_cold(void)
 {
 	u64 start, ticks;
 
-	for (unsigned int i = 0; i < ft_chunk_count; i++)
-		clflush_cache_range(ft_chunks[i], PAGE_SIZE << ft_chunk_order);
+	for (unsigned int i = 0; i < ft_size.chunks; i++)
+		clflush_cache_range(ft_cleanse_chunks()[i], FT_SWEEP_CHUNK);
+	clflush_cache_range(ft_x86_near_jumps, ft_sweep_code_size());
 	local_irq_disable();
 	start = ft_x86_ticks();
 	ft_cleanse_unpadded();
@@ -98,46 +105,83 @@ static int ft_cleanse_compare(const void *a, const void *b)
 	return (*(const u64 *)a > *(const u64 *)b) - (*(const u64 *)a < *(const u64 *)b);
 }
 
-/* The median ignores a stall. Half as much again covers write-backs and a slower clock. */
-static void ft_cleanse_calibrate(void)
+/*
+ * Runs on each CPU when it is first online, one CPU at a time. Cores differ in
+ * type and in their distance from memory, and the pad must hold the slowest.
+ * The median ignores a stall. Half as much again covers write-backs and a slower clock.
+ */
+static int ft_cleanse_calibrate(unsigned int cpu)
 {
 	u64 ns[FT_CALIBRATION_RUNS], pad_us;
 
+	if (per_cpu(ft_calibrated, cpu))
+		return 0;
 	for (int i = 0; i < FT_CALIBRATION_RUNS; i++)
 		ns[i] = ft_cleanse_time_cold();
 	sort(ns, FT_CALIBRATION_RUNS, sizeof(*ns), ft_cleanse_compare, NULL);
 	pad_us = DIV_ROUND_UP(ns[FT_CALIBRATION_RUNS / 2] * 3 / 2, NSEC_PER_USEC);
-	ft_calibrated_us = clamp_t(u64, pad_us, 1, FT_MAX_PAD_US);
+	pad_us = clamp_t(u64, pad_us, 1, FT_MAX_PAD_US);
+	if (pad_us > ft_calibrated_us)
+		WRITE_ONCE(ft_calibrated_us, pad_us);
+	per_cpu(ft_calibrated, cpu) = true;
+	return 0;
 }
 
 static void ft_cleanse_exit(void)
 {
-	while (ft_chunk_count)
-		free_pages((unsigned long)ft_chunks[--ft_chunk_count], ft_chunk_order);
+	if (ft_cleanse_cpuhp > 0)
+		cpuhp_remove_state_nocalls(ft_cleanse_cpuhp);
+	for (unsigned int node = 0; ft_chunks && node < nr_node_ids; node++)
+		for (unsigned int i = 0; i < ft_size.chunks; i++)
+			free_pages((unsigned long)ft_chunks[node][i], FT_CHUNK_ORDER);
+	kvfree(ft_chunks);
 }
 
-static int ft_cleanse_allocate(unsigned int count)
+/* The L2 is indexed by physical address, so contiguous chunks fill its sets alike. */
+static int ft_cleanse_allocate(int node)
 {
-	while (ft_chunk_count < count) {
-		u64 *chunk = (u64 *)__get_free_pages(GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_ZERO,
-						     ft_chunk_order);
+	const gfp_t flags = GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_ZERO;
 
-		if (!chunk) {
-			ft_cleanse_exit();
+	for (unsigned int i = 0; i < ft_size.chunks; i++) {
+		struct page *page = alloc_pages_node(node, flags, FT_CHUNK_ORDER);
+
+		if (!page)
 			return -ENOMEM;
-		}
-		/* A hypervisor would merge equal pages, and they would then evict nothing. */
-		for (size_t page = 0; page < 1U << ft_chunk_order; page++)
-			chunk[page * PAGE_SIZE / sizeof(*chunk)] = ft_x86_ticks() + page;
-		ft_chunks[ft_chunk_count++] = chunk;
+		ft_chunks[node][i] = page_address(page);
+		ft_sweep_mark_pages(ft_chunks[node][i], FT_SWEEP_CHUNK);
 	}
 	return 0;
 }
 
+static int ft_cleanse_start(void)
+{
+	int node, error;
+
+	ft_chunks = kvcalloc(nr_node_ids, sizeof(*ft_chunks), GFP_KERNEL);
+	if (!ft_chunks)
+		return -ENOMEM;
+	for_each_node_state(node, N_CPU) {
+		error = ft_cleanse_allocate(node);
+		if (error)
+			return error;
+		ft_spare_node = node;
+	}
+	ft_cleanse_cpuhp = cpuhp_setup_state(CPUHP_AP_ONLINE_DYN, "fixedtime:cleanse",
+					     ft_cleanse_calibrate, NULL);
+	return min(ft_cleanse_cpuhp, 0);
+}
+
+/* QEMU's emulator names itself. Under KVM, the CPU is real and the name is another. */
+static bool ft_cleanse_is_emulated(void)
+{
+	u32 leaves, name[3];
+
+	cpuid(FT_LEAF_HYPERVISOR, &leaves, &name[0], &name[1], &name[2]);
+	return boot_cpu_has(X86_FEATURE_HYPERVISOR) && !memcmp(name, "TCGTCGTCGTCG", sizeof(name));
+}
+
 static int ft_cleanse_init(void)
 {
-	const struct ft_cache *l2 = &ft_caches[FT_L2];
-	unsigned int count = 0;
 	int error;
 
 	if (!tsc_khz || boot_cpu_has(X86_FEATURE_XENPV)) {
@@ -146,23 +190,25 @@ static int ft_cleanse_init(void)
 	}
 
 	ft_geometry_read(ft_caches);
-	if (ft_caches[FT_L1D].size && ft_caches[FT_L1I].size && l2->size) {
-		ft_chunk_order = get_order(max(l2->size / l2->ways, 2 * ft_caches[FT_L1D].size));
-		/* An L2 need not include the L1D. */
-		count = DIV_ROUND_UP(2 * (l2->size + ft_caches[FT_L1D].size),
-				     PAGE_SIZE << ft_chunk_order);
-	}
-	if (!count || count > FT_MAX_CHUNKS || !ft_hook_allowed("cache_geometry")) {
+	ft_size = ft_sweep_size_for(ft_caches[FT_L1D].size, ft_caches[FT_L2].size);
+	if (!ft_caches[FT_L1D].size || !ft_caches[FT_L2].size ||
+	    ft_size.chunks > FT_SWEEP_MAX_CHUNKS || !ft_hook_allowed("cache_geometry")) {
 		ft_hook_missing("cache_geometry");
 		return 0;
 	}
 
-	error = ft_cleanse_allocate(count);
+	/* An emulator has no predictors, and would spend ten milliseconds on the jumps. */
+	if (ft_cleanse_is_emulated()) {
+		ft_size.jump_blocks = 1;
+		ft_size.branch_blocks = 1;
+	}
+
+	error = ft_cleanse_start();
 	if (error)
-		return error;
-	ft_cleanse_calibrate();
-	ft_features |= FIXEDTIME_FEATURE_CLEANSE;
-	return 0;
+		ft_cleanse_exit();
+	else
+		ft_features |= FIXEDTIME_FEATURE_CLEANSE;
+	return error;
 }
 
 static void ft_cleanse_status(struct ft_report *report)
@@ -172,8 +218,7 @@ static void ft_cleanse_status(struct ft_report *report)
 	ft_report_value(report, "cleanse.l1d_bytes", ft_caches[FT_L1D].size);
 	ft_report_value(report, "cleanse.l1i_bytes", ft_caches[FT_L1I].size);
 	ft_report_value(report, "cleanse.l2_bytes", ft_caches[FT_L2].size);
-	ft_report_value(report, "cleanse.sweep_bytes",
-			ft_chunk_count * (PAGE_SIZE << ft_chunk_order));
+	ft_report_value(report, "cleanse.sweep_bytes", ft_size.chunks * FT_SWEEP_CHUNK);
 	ft_report_text(report, "cleanse.l1d",
 		       boot_cpu_has(X86_FEATURE_FLUSH_L1D) ? "sweep, flush MSR" : "sweep");
 	ft_report_text(report, "cleanse.branches",

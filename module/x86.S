@@ -6,47 +6,11 @@
 #include <asm/processor-flags.h>
 #include <asm/segment.h>
 
-#include "x86.h"
-
-#define BRANCHES 8192
 #define RETURN_SLOTS 64
 
 	.text
 
-/* Loads a byte from each %rdx of the %rsi at %rdi. In C, a sanitizer would add loads of its own. */
-SYM_FUNC_START(ft_x86_read)
-	add	%rdi, %rsi
-1:	movzbl	(%rdi), %eax
-	add	%rdx, %rdi
-	cmp	%rsi, %rdi
-	jb	1b
-	lfence
-	RET
-SYM_FUNC_END(ft_x86_read)
-
-/* Runs %edi blocks of eight-byte NOPs through the instruction and micro-op caches. */
-SYM_FUNC_START(ft_x86_nop_slide)
-	.rept	FT_NOP_BLOCKS
-	.rept	FT_NOP_BLOCK_SIZE / 8
-	.byte	0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00
-	.endr
-	dec	%edi
-	jz	.Lslid
-	.endr
-.Lslid:
-	RET
-SYM_FUNC_END(ft_x86_nop_slide)
-
-/* Runs conditional branches at distinct addresses: all taken if %edi is nonzero, else none. */
-SYM_FUNC_START(ft_x86_branch_slide)
-	test	%edi, %edi
-	.rept	BRANCHES
-	jnz	1f
-	xchg	%ax, %ax
-1:
-	.endr
-	RET
-SYM_FUNC_END(ft_x86_branch_slide)
+#include "../uapi/sweep/x86.S"
 
 SYM_FUNC_START(ft_x86_fill_return_buffer)
 	__FILL_RETURN_BUFFER(%rax, RETURN_SLOTS)

@@ -1,12 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The TSC, and the routines of x86.S. */
+/* The TSC, and the privileged routines of x86.S. */
 #ifndef FT_X86_H
 #define FT_X86_H
-
-#define FT_NOP_BLOCK_SIZE 8192
-#define FT_NOP_BLOCKS 16
-
-#ifndef __ASSEMBLY__
 
 #include <linux/math64.h>
 #include <linux/minmax.h>
@@ -15,9 +10,6 @@
 #include <asm/msr.h>
 #include <asm/tsc.h>
 
-void ft_x86_read(const void *start, size_t size, size_t stride);
-void ft_x86_nop_slide(unsigned int blocks);
-void ft_x86_branch_slide(unsigned int taken);
 void ft_x86_fill_return_buffer(void);
 void ft_x86_toggle_global_pages(void);
 void ft_x86_clear_buffers(void);
@@ -46,5 +38,4 @@ static inline void ft_x86_spin(u64 start, u64 ticks)
 		;
 }
 
-#endif
 #endif

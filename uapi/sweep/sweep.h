@@ -22,7 +22,7 @@
 #define FT_SWEEP_LARGE_L2 (1UL << 20)
 
 struct ft_sweep_size {
-	unsigned int chunks, jump_blocks;
+	unsigned int chunks, jump_blocks, branch_blocks;
 };
 
 /* In x86.S. Each count of blocks is at least 1, and @size is a multiple of 128. */
@@ -44,7 +44,8 @@ static inline struct ft_sweep_size ft_sweep_size_for(unsigned long l1d, unsigned
 
 	return (struct ft_sweep_size){
 		.chunks = (bytes + FT_SWEEP_CHUNK - 1) / FT_SWEEP_CHUNK,
-		.jump_blocks = FT_SWEEP_JUMP_BLOCKS / (l2 < FT_SWEEP_LARGE_L2 ? 2 : 1),
+		.jump_blocks = FT_SWEEP_JUMP_BLOCKS / (l2 < FT_SWEEP_LARGE_L2 ? 3 : 1),
+		.branch_blocks = FT_SWEEP_BRANCH_BLOCKS,
 	};
 }
 
@@ -58,8 +59,8 @@ static inline void ft_sweep_mark_pages(char *pages, unsigned long size)
 /* The data comes last, so that it also pushes the code out of the L2. */
 static inline void ft_sweep_core(struct ft_sweep_size size, char *const *chunks)
 {
-	ft_x86_branches(FT_SWEEP_BRANCH_BLOCKS, 0);
-	ft_x86_branches(FT_SWEEP_BRANCH_BLOCKS, ~0UL);
+	ft_x86_branches(size.branch_blocks, 0);
+	ft_x86_branches(size.branch_blocks, ~0UL);
 	ft_x86_far_jumps(size.jump_blocks);
 	ft_x86_near_jumps(size.jump_blocks);
 

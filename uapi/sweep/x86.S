@@ -8,39 +8,37 @@
 
 #define JUMPS_IN_BLOCK 4096
 #define BRANCHES_IN_BLOCK 1024
-
-/* Odd, so that the jumps reach every slot of a block, and three pages long. */
-#define FAR_STRIDE 1537
-#define FAR_SLOT 8
+/* Spelt out, so that the assembler shortens none. */
+#define JMP_REL32 0xe9
 
 /*
- * 64 KiB. NOPs would displace the instruction cache too, but a Zen 3 keeps its
- * micro-op cache against any amount of code that takes no branch.
+ * A block of slots, each a NOP and a jump to the slot @stride further round. An odd
+ * stride reaches them all. Any byte that is skipped would cost the module unwind entries.
  */
-.macro near_block
+.macro jumps stride, slot, nop:vararg
+	.set	.Lthis, 0
 	.rept	JUMPS_IN_BLOCK
-	jmp	1f
-	.p2align 4
-1:
-	.endr
-.endm
-
-/* A Zen 3 stores the targets of far jumps apart, and no number of near ones displaces them. */
-.macro far_block
-	.p2align 3
-2:
-	.set	.Lslot, 0
-	.rept	JUMPS_IN_BLOCK
-	.set	.Lslot, .Lslot + 1
-	.set	.Lnext, (.Lslot - 1 + FAR_STRIDE) % JUMPS_IN_BLOCK
+	.set	.Lnext, (.Lthis + \stride) % JUMPS_IN_BLOCK
 	.ifeq	.Lnext
 	.set	.Lnext, JUMPS_IN_BLOCK
 	.endif
-	/* A jmp, spelt out so that every slot has one length. */
-	.byte	0xe9
-	.long	(.Lnext - .Lslot + 1) * FAR_SLOT - 5
-	.byte	0x0f, 0x1f, 0x00
+	.set	.Lthis, .Lthis + 1
+	.byte	\nop, JMP_REL32
+	.long	(.Lnext - .Lthis) * \slot
 	.endr
+.endm
+
+/*
+ * 64 KiB. NOPs alone would displace the instruction cache too, but a Zen 3 keeps
+ * its micro-op cache against a long run of code that takes no branch.
+ */
+.macro near_block
+	jumps	1, 16, 0x66, 0x66, 0x66, 0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00
+.endm
+
+/* Three pages at a jump. On a Zen 3, near jumps do not displace the targets of far ones. */
+.macro far_block
+	jumps	1537, 8, 0x0f, 0x1f, 0x00
 .endm
 
 /* Runs %edi blocks. Each is a function, since objtool recurses for every jump within one. */
