@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The sweeps that a call may carry: "cleanse = eager", and the short one for an interpreter. */
 #include <pthread.h>
-#include <sys/param.h>
 
 #include "core/base/clock.h"
+#include "core/pad/tlb.h"
 #include "core/report/status.h"
 #include "mode.h"
 #include "sweep.h"
@@ -26,7 +26,28 @@ static int check(struct ft_thread *thread, const struct ft_plan *plan)
 	return ft_sweep_init();
 }
 
-/* The sweep gets time of its own, so that the budget stays the work's. */
+static void sweep(void)
+{
+	ft_sweep(&ft_self.link);
+}
+
+/*
+ * The library's sweep starts at a fixed time. The wait that follows a sweep lets its
+ * effect fade, and right after the work that wait would follow the work's length.
+ */
+static void plan_sweep(struct ft_span *span, struct ft_link_page *page)
+{
+	if (!page->tlb_prepared)
+		page->tlb_sweep_ns = ft_tlb_prepare();
+	page->tlb_prepared = true;
+	span->even_out = sweep;
+	span->even_out_ns = (uint32_t)ft_sweep_ns();
+	span->rehearsal_ns = 0;
+	if (span->plan->sleeps)
+		span->deadline.extra_ns += ft_sweep_ns();
+}
+
+/* The cleanse gets time of its own, so that the budget stays the work's. */
 static int enter(struct ft_thread *thread, const struct ft_plan *plan,
 		 const struct ft_request *request)
 {
@@ -37,7 +58,10 @@ static int enter(struct ft_thread *thread, const struct ft_plan *plan,
 		return is_eager(span->plan)
 			       ? 0
 			       : ft_mode_refuse_nested(thread, plan, "cleanse = eager");
-	span->deadline.extra_ns += MAX(ft_sweep_ns(), thread->link.page->cleanse_ns);
+	if (thread->link.page->counters)
+		span->deadline.extra_ns += thread->link.page->cleanse_ns;
+	else
+		plan_sweep(span, thread->link.page);
 	return 0;
 }
 
@@ -57,10 +81,15 @@ static void report_weak_cleanse(struct ft_nest *nest)
 		ft_warn("%s", fixed_time_error());
 }
 
+/* A sleeper sweeps here as well, since others run on its core during the wait. */
 static void cleanse(struct ft_thread *thread)
 {
+	const struct ft_span *span = &thread->nest.span;
+
+	if (span->even_out == sweep && !span->plan->sleeps)
+		return;
 	/* A profile leaves the sweep out, but its next call must start as cold as a padded one. */
-	if (thread->nest.span.plan->profiles)
+	if (span->plan->profiles)
 		ft_span_end_work(&thread->nest.span);
 	if (!ft_sweep(&thread->link) && !thread->nest.work_error)
 		report_weak_cleanse(&thread->nest);
