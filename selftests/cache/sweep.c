@@ -9,7 +9,7 @@
 
 #include "../leakage/rows.h"
 
-#define USAGE "usage: leakage-sweep INTERVAL probe|probe-many|reload|flush SAMPLES"
+#define USAGE "usage: leakage-sweep INTERVAL probe|reload|flush SAMPLES"
 #define PAGE 4096
 #define PAGES 64
 #define TABLE_LINES 16
@@ -81,7 +81,6 @@ static const struct observer {
 	int lines_read; /* by the work */
 } observers[] = {
 	{ "probe", fill_first_set, &first_set, 1 },
-	{ "probe-many", fill_first_set, &first_set, TABLE_LINES },
 	{ "reload", push_to_l3, &tables[0], TABLE_LINES },
 	{ "flush", push_to_memory, &tables[0], TABLE_LINES },
 	{ NULL, NULL, NULL, 0 },

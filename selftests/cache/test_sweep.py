@@ -2,12 +2,16 @@
 """The library's eager sweep, on this machine's own caches and without the module."""
 
 import os
+from functools import partial
 
+import numpy as np
 import pytest
 
-from harness.leakcheck import assert_bounded, assert_detected, assert_quiet, examine
+from fixedtime.selftest import core, sampling
+from harness.leakcheck import assert_bounded, assert_detected, assert_exceeds, assert_quiet, examine
 from harness.support import PROGRAMS, fixedtime, write_policy
 from leakage.sampling import sample
+from leakage.sizing import PROCESSES, sample_enough
 
 pytestmark = pytest.mark.timing
 
@@ -29,11 +33,24 @@ def observe(tmp_path_factory):
     return lambda interval, observer, samples: sample("sweep", interval, observer, samples, env=env)
 
 
-def test_the_sweep_hides_which_set_of_the_l1d_the_work_filled(observe):
-    """The bound is fixed, since the control's gap shrinks when an SMT sibling is busy."""
-    assert_detected("no sweep", *observe("plain", "probe-many", 4 * SAMPLES))
-    swept = observe("eager", "probe-many", 4 * SAMPLES)
-    assert_bounded("sweep", *swept, 3 * ONE_MISS_NS, processes=3)
+def probe_l1d(eager, count):
+    """The channel of `fixedtime selftest`, in which the work displaces over a hundred lines."""
+    cpu = max(os.sched_getaffinity(0))
+    subject = sampling.Subject("l1d", core.cache_bytes(cpu, core.CACHES["l1d"]), cpu)
+    if not subject.cache_bytes:
+        pytest.skip("the kernel reports no L1 data cache")
+    arm = core.with_budget(subject, sampling.Arm(sampling.Protection(core.level(), eager)))
+    parts = [sampling.sample(subject, arm, count) for _ in range(PROCESSES)]
+    return np.hstack([p.classes for p in parts]), np.hstack([p.seen_ns for p in parts])
+
+
+def test_the_sweep_hides_which_sets_of_the_l1d_the_work_filled():
+    """The bound follows the gap, which depends on the CPU and on a busy SMT sibling."""
+    unswept = probe_l1d(False, SAMPLES)
+    bound_ns = abs(assert_detected("no sweep", *unswept).shift.ns) / 2
+    assert_exceeds("no sweep", *unswept, bound_ns, processes=PROCESSES)
+    swept = sample_enough(partial(probe_l1d, True), bound_ns, pilot=300)
+    assert_bounded("sweep", *swept, bound_ns, processes=PROCESSES)
 
 
 @pytest.mark.slow

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 from fixedtime.judge import judge
-from fixedtime.selftest.results import Finding, Result, decide, verdict
+from fixedtime.selftest.results import Finding, Result, decide, decide_among, verdict
 from harness.support import ROOT, fixedtime, run
 
 CHANNELS = ["time", "l1d", "l1i", "l2", "branches", "tlb", "l3"]
+# Between what a sweep may leave, and how far two runs of a control may differ.
+MOST_LEFT = 0.4
 
 
 def judged(shift_ns, noise_ns=10, count=4000):
@@ -46,6 +48,22 @@ def test_closed_needs_a_control_that_saw_and_a_bound_far_below_it(control, prote
     assert decide(judged(*control), judged(*protected))[0] == result
 
 
+@pytest.mark.parametrize(
+    ("thread", "process", "unpadded", "result"),
+    [
+        ((100, 0), (0, 0), 100, "closed"),
+        ((100, 0), (100, 4), 100, "open"),
+        ((100, 4), (100, 0), 100, "open"),
+        ((5, 0), (0, 0), 100, "closed"),
+        ((5, 0), (0, 0), 5, "inconclusive"),
+        ((0, 0), (0, 0), 100, "inconclusive"),
+    ],
+)
+def test_closed_needs_every_observer_blind_and_more_than_a_wait(thread, process, unpadded, result):
+    observers = {"": tuple(map(judged, thread)), " there": tuple(map(judged, process))}
+    assert decide_among(observers, judged(unpadded))[0] == result
+
+
 def test_the_exit_status_is_that_of_the_worst_channel():
     assert status_of("closed", "not available") == 0
     assert status_of("closed", "inconclusive", "open") == 1
@@ -58,10 +76,13 @@ def test_every_channel_is_sampled_and_recorded(tmp_path):
     assert status == status_of(*(channel["result"] for channel in record["channels"]))
     for channel in record["channels"][:-1]:
         if channel["result"] != "not available":
-            for arm in ("control", "protected"):
-                assert [each["samples"] for each in channel["evidence"][arm]["classes"]] == [
-                    150
-                ] * 2
+            arms = ["control", "protected"]
+            if channel["name"] != "time":
+                arms += ["unpadded", "process_control", "process_protected"]
+            for arm in arms:
+                classes = channel["evidence"][arm]["classes"]
+                assert [each["samples"] for each in classes] == [150, 150]
+                assert min(each["median_ns"] for each in classes) > 0
     saved = (tmp_path / "record.json").read_text()
     assert json.loads(saved) == record
     assert f'"{socket.gethostname()}"' not in saved and str(ROOT) not in saved
@@ -80,20 +101,30 @@ def test_bad_usage_is_refused_before_any_test(options, message):
     assert message in result.stderr and not result.stdout
 
 
+def share_left(folder, name, *options):
+    """Of the control's shift, and the channel's result."""
+    record, _ = selftest(folder, "--channel", name, "--duration", "1s", *options, status=None)
+    (channel,) = record["channels"]
+    control, protected = (channel["evidence"][arm] for arm in ("control", "protected"))
+    assert control["verdict"] == "leak"
+    return abs(protected["shift"]["ns"] / control["shift"]["ns"]), channel["result"]
+
+
 @pytest.mark.timing
 @pytest.mark.parametrize(("name", "protection"), [("time", "pad"), ("l2", "cleanse")])
-def test_a_channel_is_open_without_its_protection(tmp_path, name, protection):
-    options = ["--channel", name, "--duration", "700ms", "--without", protection]
-    record, _ = selftest(tmp_path, *options, status=1)
-    assert record["channels"][0]["result"] == "open"
+def test_a_channel_keeps_most_of_its_signal_only_without_its_protection(tmp_path, name, protection):
+    """Whether anything at all is left depends on the CPU and its neighbours."""
+    protected, _ = share_left(tmp_path, name)
+    unprotected, result = share_left(tmp_path, name, "--without", protection)
+    assert protected < MOST_LEFT < unprotected and result == "open"
 
 
 @pytest.mark.timing
-def test_with_the_pad_little_is_left_of_the_time_channel(tmp_path):
-    """What the sweeps leave of the other channels depends on the CPU and its neighbours."""
-    record, _ = selftest(tmp_path, "--channel", "time", "--duration", "700ms", status=None)
-    evidence = record["channels"][0]["evidence"]
-    assert abs(evidence["protected"]["shift"]["ns"]) < abs(evidence["control"]["shift"]["ns"]) / 2
+@pytest.mark.slow
+def test_without_the_module_most_channels_of_a_core_close(tmp_path):
+    options = [word for name in CHANNELS[1:-1] for word in ("--channel", name)]
+    record, _ = selftest(tmp_path, *options, status=None)
+    assert [channel["result"] for channel in record["channels"]].count("closed") >= 3
 
 
 @pytest.mark.guest

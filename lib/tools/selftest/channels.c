@@ -6,6 +6,7 @@
 #include "channels.h"
 
 #include <string.h>
+#include <sweep/sweep.h>
 #include <sys/mman.h>
 
 #include "core/base/x86.h"
@@ -14,9 +15,9 @@
 #define PAGE 4096
 
 /* Offsets in a page select a set of the L1D. These are far apart. */
-#define QUIET_OFFSET 0x200
-#define WATCHED_OFFSET 0xa00
-#define WATCHED_LINES 16
+#define QUIET_OFFSET 0x100
+#define WATCHED_OFFSET 0x900
+#define WATCHED_LINES 24
 
 /* As large as any L1D, so that both classes displace that, and smaller than any L2. */
 #define BLOCK (64 << 10)
@@ -34,7 +35,7 @@ struct line {
 	struct line *volatile next;
 };
 
-static struct line *watched, *worked[2];
+static struct line *watched;
 static const volatile char *zeros;
 static char *blocks;
 static size_t block_count;
@@ -81,13 +82,14 @@ static struct line *link_lines(char *first, size_t pages)
 /* Both classes use the same pages, so that the TLB cannot tell them apart. */
 static bool lay_out_lines(size_t bytes)
 {
-	size_t watched_pages = bytes / PAGE / 2, work_pages = 2 * bytes / PAGE;
+	size_t watched_pages = bytes / PAGE * 3 / 4, work_pages = 2 * bytes / PAGE;
 	char *pages = map_pages(watched_pages + work_pages, PROT_READ | PROT_WRITE);
 
 	if (!pages || !watched_pages)
 		return false;
-	worked[0] = link_lines(pages + QUIET_OFFSET, work_pages);
-	worked[1] = link_lines(pages + WATCHED_OFFSET, work_pages);
+	blocks = pages;
+	block_count = work_pages;
+	ft_sweep_mark_pages(blocks, work_pages * PAGE);
 	watched = link_lines(pages + work_pages * PAGE + WATCHED_OFFSET, watched_pages);
 	return true;
 }
@@ -103,11 +105,17 @@ static void observe_lines(void)
 	walk(watched);
 }
 
-/* Twice, since some caches keep reused lines against a single pass. */
+/*
+ * Twice, since some caches keep reused lines against a single pass. The loads
+ * overlap, since a busy SMT sibling wears the L1D away in a few microseconds.
+ */
 static void work_on_lines(size_t class)
 {
-	walk(worked[class]);
-	walk(worked[class]);
+	const char *first = blocks + QUIET_OFFSET + class * (WATCHED_OFFSET - QUIET_OFFSET);
+
+	for (int pass = 0; pass < 2; pass++)
+		for (size_t page = 0; page < block_count; page++)
+			ft_x86_load(first + page * PAGE, (size_t)WATCHED_LINES * FT_CACHE_LINE);
 }
 
 /* Some L2s hash the offset in a page, so here the classes differ in how much they read. */
@@ -122,9 +130,7 @@ static bool lay_out_blocks(size_t bytes)
 		return false;
 	watched = link_lines(pages + WATCHED_OFFSET, watched_pages);
 	blocks = pages + watched_pages * PAGE;
-	/* Pages that were never written, or that are equal, could all be one page. */
-	for (size_t offset = 0; offset < block_count * BLOCK; offset += PAGE)
-		*(size_t *)(blocks + offset) = offset + 1;
+	ft_sweep_mark_pages(blocks, block_count * BLOCK);
 	return true;
 }
 

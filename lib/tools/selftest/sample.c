@@ -1,16 +1,26 @@
 // SPDX-License-Identifier: MIT
-/* The sampling loop of "fixedtime selftest". selftest/sampling.py calls it once in each process. */
-#include <time.h>
+/*
+ * The sampling loops of "fixedtime selftest". The observer is the worker's own
+ * thread, or another process. Processes take turns on one CPU by passing a byte
+ * round a ring of pipes, which selftest/sampling.py lays.
+ */
+#include <errno.h>
+#include <fixedtime.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include "channels.h"
-#include "core/nest.h"
 #include "core/base/x86.h"
 
 #define PRIMING_RUNS 3
 
+/* One call, in ticks of the TSC. */
+struct row {
+	uint64_t work, call, seen;
+};
+
 static const struct ft_channel *channel;
 static struct fixed_time_interval *interval;
-static struct ft_request request;
 
 /* False if the channel is unknown, or does not fit a cache of @bytes or the memory. */
 bool ft_selftest_choose(const char *name, size_t bytes)
@@ -19,11 +29,8 @@ bool ft_selftest_choose(const char *name, size_t bytes)
 	return channel && (!channel->lay_out || channel->lay_out(bytes));
 }
 
-/*
- * Pads the work from now on. @level is required, so that a cleanse which cannot
- * reach the module is an error. @swept adds the sweep that interpreters get.
- */
-int ft_selftest_protect(uint64_t budget_ns, unsigned int level, bool eager, bool swept)
+/* Pads the work from now on. @level is required, so that a cleanse cannot miss the module. */
+int ft_selftest_protect(uint64_t budget_ns, unsigned int level, bool eager)
 {
 	struct fixed_time_options options = {
 		.size = sizeof(options),
@@ -32,59 +39,106 @@ int ft_selftest_protect(uint64_t budget_ns, unsigned int level, bool eager, bool
 		.require = level,
 	};
 
-	request.is_interpreted = swept;
 	return fixed_time_create("fixedtime-selftest", &options, &interval);
 }
 
-static int call(size_t class)
+uint64_t ft_selftest_ticks(void)
 {
-	int error = interval ? ft_nest_open(interval, &request) : 0;
+	return ft_x86_tsc();
+}
+
+static int call(size_t class, struct row *row)
+{
+	uint64_t called = ft_x86_tsc(), began;
+	int error = interval ? fixed_time_begin(interval) : 0;
 
 	if (error)
 		return error;
+	began = ft_x86_tsc();
 	channel->work(class);
-	return interval ? fixed_time_end(interval) : 0;
+	row->work = ft_x86_tsc() - began;
+	error = interval ? fixed_time_end(interval) : 0;
+	row->call = ft_x86_tsc() - called;
+	return error;
 }
 
-static double now_ns(void)
+static void prime(void)
 {
-	struct timespec now;
+	for (int run = 0; channel->observe && run < PRIMING_RUNS; run++)
+		channel->observe();
+	ft_x86_drain();
+}
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+static uint64_t probe(void)
+{
+	uint64_t start = ft_x86_tsc();
+
+	channel->observe();
+	return ft_x86_tsc() - start;
+}
+
+/* Makes one call for each of @classes, and observes each from the same thread. */
+int ft_selftest_sample(const uint8_t *classes, struct row *rows, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		int error;
+
+		prime();
+		error = call(classes[i], &rows[i]);
+		if (error)
+			return error;
+		rows[i].seen = channel->observe ? probe() : rows[i].call;
+	}
+	return 0;
+}
+
+/* Both are false once the neighbour in the ring has ended. */
+static bool await_turn(int in)
+{
+	char byte;
+
+	return TEMP_FAILURE_RETRY(read(in, &byte, 1)) == 1;
+}
+
+static bool pass_turn(int out)
+{
+	return write(out, "", 1) == 1;
+}
+
+/* The worker's place in a ring. */
+int ft_selftest_work(const uint8_t *classes, struct row *rows, size_t count, int in, int out)
+{
+	for (size_t i = 0; i < count && await_turn(in); i++) {
+		int error = call(classes[i], &rows[i]);
+
+		if (error || !pass_turn(out))
+			return error;
+	}
+	return 0;
+}
+
+/* The observer's place, where the ring starts. */
+int ft_selftest_observe(struct row *rows, size_t count, int in, int out)
+{
+	for (size_t i = 0; i < count; i++) {
+		prime();
+		if (!pass_turn(out) || !await_turn(in))
+			return -EPIPE;
+		rows[i].seen = probe();
+	}
+	return 0;
 }
 
 /*
- * Makes one call for each of @classes. In nanoseconds, @calls receives the
- * length of each call, and @seen what the channel's observer has timed.
+ * A place between the worker and the observer. The kernel issues an IBPB when it
+ * switches to or from a process that has asked for this. If the worker asked,
+ * the barrier would come before the work too, and wipe what the observer primed.
  */
-int ft_selftest_sample(const uint8_t *classes, size_t count, double *calls, double *seen)
+int ft_selftest_barrier(int in, int out)
 {
-	double first_ns = now_ns(), tick_ns;
-	uint64_t first_tick = ft_x86_tsc();
-
-	for (size_t i = 0; i < count; i++) {
-		uint64_t called, returned, observed;
-		int error;
-
-		for (int run = 0; channel->observe && run < PRIMING_RUNS; run++)
-			channel->observe();
-		ft_x86_drain();
-		called = ft_x86_tsc();
-		error = call(classes[i]);
-		returned = ft_x86_tsc();
-		if (channel->observe)
-			channel->observe();
-		observed = ft_x86_tsc();
-		if (error)
-			return error;
-		calls[i] = (double)(returned - called);
-		seen[i] = channel->observe ? (double)(observed - returned) : calls[i];
-	}
-	tick_ns = (now_ns() - first_ns) / (double)(ft_x86_tsc() - first_tick);
-	for (size_t i = 0; i < count; i++) {
-		calls[i] *= tick_ns;
-		seen[i] *= tick_ns;
-	}
+	if (prctl(PR_SET_SPECULATION_CTRL, PR_SPEC_INDIRECT_BRANCH, PR_SPEC_DISABLE, 0, 0))
+		return -errno;
+	while (await_turn(in) && pass_turn(out))
+		;
 	return 0;
 }

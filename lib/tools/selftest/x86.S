@@ -5,6 +5,7 @@
 #define LINE 64
 #define HOPS 256
 #define FEW_BRANCHES 512
+#define MANY_BRANCHES 16384
 
 	.macro begin name
 	.globl \name
@@ -26,8 +27,10 @@
 	sub %rdi, %rax
 1:	jmp *%rax
 	.p2align 6
-	.rept FT_SLIDE_BYTES / 8
-	.byte 0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00
+	.rept FT_SLIDE_BYTES / LINE
+	jmp 3f
+	.p2align 6, 0xcc
+3:
 	.endr
 2:	dec %rsi
 	jnz 1b
@@ -55,24 +58,43 @@
 	.endr
 	end ft_x86_hop
 
-	begin ft_x86_many_branches
-	test %rdi, %rdi
-	.p2align 3
-	.rept FT_SLIDE_BYTES / 8
+/* Each branch leads to the next. */
+	.macro near count, align
+	.p2align \align
+	.rept \count
 	jnz 1f
-	.p2align 3
+	.p2align \align
 1:
 	.endr
+	.endm
+
+/* Each leads three eighths of the way round, and the last of the round leads out. */
+	.macro far count, align
+	.p2align \align
+2:
+	.set slot, 0
+	.rept \count
+	.set next, (slot + \count * 3 / 8 + 1) % \count
+	.ifeq next
+	.set next, \count
+	.endif
+	{disp32} jnz 2b + (next << \align)
+	.p2align \align
+	.set slot, slot + 1
+	.endr
+	.endm
+
+	begin ft_x86_many_branches
+	test %rdi, %rdi
+	near MANY_BRANCHES, 3
+	far MANY_BRANCHES, 3
 	ret
 	end ft_x86_many_branches
 
 	begin ft_x86_few_branches
-	xor %eax, %eax
-	.rept FEW_BRANCHES
-	jz 1f
-	.p2align 4
-1:
-	.endr
+	or $1, %eax
+	near FEW_BRANCHES, 4
+	far FEW_BRANCHES, 5
 	ret
 	end ft_x86_few_branches
 

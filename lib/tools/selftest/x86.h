@@ -11,16 +11,16 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Runs the last @bytes of a slide of NOPs, @times over. @bytes is a multiple of 8. */
+/* Runs the last @bytes of a slide with a jump in each line, @times over. */
 void ft_x86_slide(size_t bytes, size_t times);
 
 /* Runs 16 KiB of code a line at a time, in an order that no predictor can follow. */
 void ft_x86_hop(void);
 
-/* Runs FT_SLIDE_BYTES of code with a conditional branch in each 8, all taken or none. */
+/* Runs more conditional branches than a predictor holds, near and far, all taken or none. */
 void ft_x86_many_branches(size_t taken);
 
-/* Runs a few hundred taken conditional branches. */
+/* Runs a few hundred taken branches of each kind. */
 void ft_x86_few_branches(void);
 
 #pragma GCC visibility pop

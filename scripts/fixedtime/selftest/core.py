@@ -1,21 +1,24 @@
 # SPDX-License-Identifier: MIT
 """The channels of one core: which protection each gets, and how its test is run."""
 
+import re
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fixedtime import native, report
 from fixedtime.errors import UserError
 from fixedtime.judge import Judgement, judge
-from fixedtime.selftest.results import Finding, Result, decide
-from fixedtime.selftest.sampling import Protection, Samples, Subject, sample
+from fixedtime.selftest.results import Finding, Result, decide_among, remainder
+from fixedtime.selftest.sampling import Arm, Observer, Protection, Subject, sample
 from fixedtime.system import machine, pages
+from fixedtime.units import format_time
 
 # The level and the type, as sysfs names them, of the cache whose size a channel needs.
 CACHES = {"l1d": ("1", "Data"), "l2": ("2", "Unified")}
-FRONT_END = ("l1i", "branches")
+SPECTRE_V2 = "/sys/devices/system/cpu/vulnerabilities/spectre_v2"
 
 PROCESSES = 3
 PILOT_CALLS = 40
@@ -24,8 +27,16 @@ MOST_CALLS = 20_000
 # Where the exit time is judged, the budget holds an interrupt too, as a profiled one would.
 STALL_NS = 100_000
 HEADROOM = 1.3
-# Rungs double, so between them these ladders have one in every fifth of any time.
-LADDERS_NS = (1000, 1190, 1410, 1680)
+# For the pad's own steps between the end of the work and the wait.
+SLACK_NS = 2000
+PILOT_BUDGET_NS = 100_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    judgement: Judgement
+    budget_ns: int | None
+    call_ns: float  # the median
 
 
 def cache_bytes(cpu: int, kind: tuple[str, str]) -> int:
@@ -51,26 +62,53 @@ def best_protection(channel: str, without: Collection[str]) -> tuple[Protection 
         return padded, "none"
     if pages.LEVELS[padded.level] != "padding":
         return replace(padded, eager=True), "the module's cleanse"
-    if channel in FRONT_END:
-        return replace(padded, swept=True), "the sweep that only Python's calls get"
     return replace(padded, eager=True), "cleanse = eager"
 
 
-def budget_ns(subject: Subject, protection: Protection) -> int:
-    """Tight, since traces fade during the wait, and a control that sees little proves little.
+def arms_of(channel: str, protection: Protection | None) -> dict[str, Arm]:
+    """By the name under which the record holds each."""
+    if channel == "time" or not protection:
+        return {"control": Arm(None), "protected": Arm(protection)}
+    control = replace(protection, eager=False)
+    arms = {
+        "unpadded": Arm(None),
+        "control": Arm(control),
+        "protected": Arm(protection),
+        "process_control": Arm(control, Observer.PROCESS),
+        "process_protected": Arm(protection, Observer.PROCESS),
+    }
+    if channel == "branches" and re.search("IBPB:? conditional", machine.read(SPECTRE_V2)):
+        arms["ibpb"] = Arm(control, Observer.PROCESS_AFTER_IBPB)
+    return arms
 
-    Under a budget that nothing meets, a call ends on the first rung that holds it.
-    """
-    pilots = (sample(subject, replace(protection, budget_ns=b), PILOT_CALLS) for b in LADDERS_NS)
-    needed = int(HEADROOM * min(np.quantile(pilot.call_ns, 0.9) for pilot in pilots))
-    return needed + STALL_NS * (subject.channel == "time")
+
+def with_budget(subject: Subject, arm: Arm) -> Arm:
+    """Tight, since traces fade during the wait, and a control that sees little proves little."""
+    if not arm.protection:
+        return arm
+    pilot = replace(arm, protection=replace(arm.protection, budget_ns=PILOT_BUDGET_NS))
+    work_ns = np.quantile(sample(subject, pilot, PILOT_CALLS).work_ns, 0.9)
+    budget_ns = int(HEADROOM * work_ns) + (STALL_NS if subject.channel == "time" else SLACK_NS)
+    return replace(arm, protection=replace(arm.protection, budget_ns=budget_ns))
 
 
-def judge_all(parts: tuple[Samples, ...]) -> Judgement:
-    classes = np.concatenate([part.classes for part in parts])
-    # Any bound lets the judge accept a short run; results.decide() applies the real one.
-    seen_ns = np.concatenate([part.seen_ns for part in parts])
-    return judge(classes, seen_ns, bound_ns=1e12, processes=len(parts))
+def run_arms(subject: Subject, arms: dict[str, Arm], seconds: float) -> dict[str, Outcome]:
+    arms = {name: with_budget(subject, arm) for name, arm in arms.items()}
+    # The count is fixed here, before any class is compared with the other.
+    cost = sum(sample(subject, arm, PILOT_CALLS).seconds_each for arm in arms.values())
+    count = min(max(int(seconds / PROCESSES / cost), LEAST_CALLS), MOST_CALLS)
+    rounds = [[sample(subject, arm, count) for arm in arms.values()] for _ in range(PROCESSES)]
+    outcomes = {}
+    for (name, arm), parts in zip(arms.items(), zip(*rounds, strict=True), strict=True):
+        classes = np.concatenate([part.classes for part in parts])
+        seen_ns = np.concatenate([part.seen_ns for part in parts])
+        outcomes[name] = Outcome(
+            # Any bound lets the judge accept a short run; results.decide() applies the real one.
+            judge(classes, seen_ns, bound_ns=1e12, processes=PROCESSES),
+            arm.protection.budget_ns if arm.protection else None,
+            float(np.median([part.call_ns for part in parts])),
+        )
+    return outcomes
 
 
 def test(channel: str, cpu: int, seconds: float, without: Collection[str]) -> Finding:
@@ -80,26 +118,22 @@ def test(channel: str, cpu: int, seconds: float, without: Collection[str]) -> Fi
     if kind and not subject.cache_bytes:
         return Finding(channel, Result.NOT_AVAILABLE, label, "the kernel reports no such cache")
     try:
-        if protection:
-            protection = replace(protection, budget_ns=budget_ns(subject, protection))
-        # The control waits as long as the test, or time alone might have worn the traces away.
-        control = None
-        if protection and channel != "time":
-            control = replace(protection, eager=False, swept=False)
-        arms = (control, protection)
-
-        # The count is fixed here, before any class is compared with the other.
-        cost = sum(sample(subject, arm, PILOT_CALLS).seconds_each for arm in arms)
-        count = min(max(int(seconds / PROCESSES / cost), LEAST_CALLS), MOST_CALLS)
-        rounds = [[sample(subject, arm, count) for arm in arms] for _ in range(PROCESSES)]
+        outcomes = run_arms(subject, arms_of(channel, protection), seconds)
     except UserError as error:
         return Finding(channel, Result.INCONCLUSIVE, label, str(error))
-    before, after = map(judge_all, zip(*rounds, strict=True))
-    result, detail = decide(before, after)
-    evidence = {
-        "budget_ns": protection.budget_ns if protection else None,
+    judged = {name: outcome.judgement for name, outcome in outcomes.items()}
+    observers = {"": (judged["control"], judged["protected"])}
+    if "process_control" in judged:
+        observers[" for another process"] = judged["process_control"], judged["process_protected"]
+    result, detail = decide_among(observers, judged.get("unpadded"))
+    evidence: dict[str, Any] = {
+        "budget_ns": outcomes["protected"].budget_ns,
         "cache_bytes": subject.cache_bytes or None,
-        "control": report.as_record(before),
-        "protected": report.as_record(after),
+        **{name: report.as_record(judgement) for name, judgement in judged.items()},
     }
+    if protection and protection.eager:
+        evidence["cost_ns"] = outcomes["protected"].call_ns - outcomes["control"].call_ns
+        detail += f"; the cleanse adds {format_time(evidence['cost_ns'])}"
+    if "ibpb" in judged:
+        detail += f"; after an IBPB alone, {remainder(judged['ibpb'])}"
     return Finding(channel, result, label, detail, evidence)
