@@ -143,9 +143,8 @@ static void work_on_blocks(size_t class)
 static void work_on_slide(size_t class)
 {
 	static const size_t bytes[] = { SHORT_SLIDE, FT_SLIDE_BYTES };
-	static const size_t times[] = { 2 * FT_SLIDE_BYTES / SHORT_SLIDE, 2 };
 
-	ft_x86_slide(bytes[class], times[class]);
+	ft_x86_slide(bytes[class], 2);
 }
 
 /* Pages that are only read are all the kernel's page of zeros, and take one line of the caches. */

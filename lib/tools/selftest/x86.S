@@ -3,7 +3,7 @@
 #include "x86.h"
 
 #define LINE 64
-#define HOPS 256
+#define HOPS 128
 #define FEW_BRANCHES 512
 #define MANY_BRANCHES 16384
 
@@ -28,6 +28,9 @@
 1:	jmp *%rax
 	.p2align 6
 	.rept FT_SLIDE_BYTES / LINE
+	.rept LINE / 8 - 1
+	.byte 0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00
+	.endr
 	jmp 3f
 	.p2align 6, 0xcc
 3:

@@ -11,10 +11,10 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Runs the last @bytes of a slide with a jump in each line, @times over. */
+/* Runs the last @bytes of a slide of NOPs with a jump in each line, @times over. */
 void ft_x86_slide(size_t bytes, size_t times);
 
-/* Runs 16 KiB of code a line at a time, in an order that no predictor can follow. */
+/* Runs 8 KiB of code a line at a time, in an order that no predictor can follow. */
 void ft_x86_hop(void);
 
 /* Runs more conditional branches than a predictor holds, near and far, all taken or none. */
