@@ -9,7 +9,6 @@ import pytest
 from fixedtime.doctor import colour as checks_colour
 from fixedtime.doctor import partition
 from fixedtime.doctor.partition import PAGE, Timings
-from fixedtime.system import machine
 
 COLOURS, OWN = 32, 4
 
@@ -29,13 +28,6 @@ def test_isolation_is_claimed_only_on_a_pass(timings, outcome):
     verdict = partition.judge(timings)
     assert verdict.outcome == outcome
     assert checks_colour.isolation(verdict).ok == (outcome == "partitioned")
-
-
-@pytest.mark.parametrize("flags", ["fpu cat_l3 cdp_l3", "fpu cat_l2"])
-def test_doctor_points_to_resctrl_only_where_the_cpu_has_it(flags, monkeypatch):
-    monkeypatch.setattr(machine, "read", lambda path: f"flags : {flags}")
-    mends = [check.mend[0] for check in checks_colour.cache_allocation()]
-    assert ["resctrl" in mend for mend in mends] == ([True] if "cat_l3" in flags else [])
 
 
 def measure_natively(is_coloured):

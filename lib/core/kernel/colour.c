@@ -28,6 +28,14 @@ static const char *problem(int code)
 	}
 }
 
+bool ft_colour_offered(struct ft_link *link)
+{
+	struct fixedtime_colour_query query = { .size = sizeof(query) };
+
+	return !ioctl(link->fd.number, FIXEDTIME_IOC_COLOUR_QUERY, &query) ||
+	       (errno != ENODEV && errno != ENOTTY && errno != EOPNOTSUPP);
+}
+
 int ft_colour_check(struct ft_link *link)
 {
 	struct fixedtime_colour_query query = { .size = sizeof(query) };

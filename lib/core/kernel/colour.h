@@ -7,6 +7,9 @@
 
 #include "link.h"
 
+/* False if colouring is off, or no colour is reserved for anybody. */
+bool ft_colour_offered(struct ft_link *link);
+
 /* Whether this user could have colours now. Takes none. */
 int ft_colour_check(struct ft_link *link);
 
@@ -19,9 +22,10 @@ int ft_colour_map(struct ft_link *link, size_t size, void **out);
 /*
  * For "fixedtime doctor". Caches the @kept pages, reads the @swept ones, and
  * returns the nanoseconds that loading each kept line again then takes in all.
- * With @flush, the kept lines are flushed first. Overwrites the kept pages.
+ * With @flush, the kept lines are flushed first. @meanwhile, unless it is NULL, runs
+ * after the sweep. Overwrites the kept pages.
  */
 uint64_t ft_probe_reload(char *const *kept, size_t kept_count, char *const *swept,
-			 size_t swept_count, bool flush);
+			 size_t swept_count, bool flush, void (*meanwhile)(void));
 
 #endif

@@ -40,7 +40,7 @@ static uint64_t follow_lines(void *first, size_t lines)
 }
 
 uint64_t ft_probe_reload(char *const *kept, size_t kept_count, char *const *swept,
-			 size_t swept_count, bool flush)
+			 size_t swept_count, bool flush, void (*meanwhile)(void))
 {
 	size_t lines = kept_count * LINES_PER_PAGE;
 
@@ -50,6 +50,8 @@ uint64_t ft_probe_reload(char *const *kept, size_t kept_count, char *const *swep
 	follow_lines(kept[0], 2 * lines);
 	for (size_t page = 0; page < SWEEPS * swept_count; page++)
 		ft_x86_load(swept[page % swept_count], FIXEDTIME_PAGE_SIZE);
+	if (meanwhile)
+		meanwhile();
 	for (size_t page = 0; flush && page < kept_count; page++)
 		ft_x86_evict(kept[page], FIXEDTIME_PAGE_SIZE);
 	ft_x86_drain();

@@ -11,6 +11,7 @@
 #include "colour.h"
 #include "core/base/error.h"
 #include "exclusive.h"
+#include "resctrl.h"
 
 #define PERF_PARANOID "/proc/sys/kernel/perf_event_paranoid"
 
@@ -40,11 +41,24 @@ static int check_memory_lock(void)
 	return 0;
 }
 
+/* Ways of its own keep others out of the L3. Colours also unshare libraries, so use any on offer. */
+static bool needs_colours(struct ft_link *link)
+{
+	return !ft_resctrl_exists() || ft_colour_offered(link);
+}
+
+static int check_l3(struct ft_link *link)
+{
+	int error = ft_resctrl_exists() ? ft_resctrl_check() : 0;
+
+	return error || !needs_colours(link) ? error : ft_colour_check(link);
+}
+
 int ft_exclusive_check(struct ft_link *link)
 {
 	if (!(link->page->features & FIXEDTIME_FEATURE_EXCLUSIVE))
 		return ft_fail(ENOTSUP, "this module does not offer it; upgrade the module");
-	return check_counters() ?: check_memory_lock() ?: ft_pin_check() ?: ft_colour_check(link);
+	return check_counters() ?: check_memory_lock() ?: ft_pin_check() ?: check_l3(link);
 }
 
 /* For real, since a cgroup can refuse what the limit grants. */
@@ -68,6 +82,10 @@ int ft_probe_exclusive(const char *condition)
 		return ft_pin_check_alone();
 	if (!strcmp(condition, "performance counters"))
 		return check_counters();
+	if (!strcmp(condition, "ways"))
+		return ft_resctrl_check();
+	if (!strcmp(condition, "joining the ways"))
+		return ft_resctrl_join();
 	return ft_fail(EINVAL, "\"%s\" is no condition of exclusive", condition);
 }
 
@@ -77,9 +95,12 @@ int ft_probe_exclusive(const char *condition)
  */
 static int secure_memory(struct ft_link *link)
 {
+	bool coloured = needs_colours(link);
 	int error = ft_exclusive_check(link);
 
-	if (!error)
+	if (!error && (!coloured || ft_resctrl_exists()))
+		error = ft_resctrl_join();
+	if (!error && coloured)
 		error = ft_colour_remap(link);
 	if (error)
 		return error;

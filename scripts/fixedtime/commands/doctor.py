@@ -9,20 +9,29 @@ import argparse
 import json
 from dataclasses import asdict
 
-from fixedtime.doctor import checks, colour, exclusive
+from fixedtime.doctor import checks, colour, exclusive, resctrl
 
 PROMISES = {
     "padding": "completion time does not depend on the secret",
     "isolation": "padded, with interrupts accounted for and the core cleansed between users",
-    "exclusive": "isolated, and also pinned, real-time, locked in memory and coloured",
+    "exclusive": "isolated, and also pinned, real-time, locked in memory and partitioned in the L3",
 }
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument(
+        "--partition",
+        metavar="USER",
+        help="as root, give USER its own ways of the L3 until the next boot, and check nothing",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.partition is not None:
+        done = resctrl.set_up(args.partition)
+        print(json.dumps({"partition": done}) if args.json else done)
+        return 0
     results = [*checks.run_all(), *exclusive.run_all(), *colour.run_all()]
     level = checks.level(results)
     if args.json:

@@ -2,14 +2,14 @@
 """Whether this user can have cache colours, and, apart from that, whether they isolate."""
 
 import errno
-import re
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fixedtime.doctor import partition
+from fixedtime.doctor import partition, resctrl
 from fixedtime.doctor.checks import Check
 from fixedtime.errors import UserError
-from fixedtime.system import device, layouts, machine
+from fixedtime.system import device, layouts
 
 RESERVE = "fixedtime colours reserve 4"
 OBSTACLES: dict[int | None, tuple[str, str]] = {
@@ -22,12 +22,15 @@ OBSTACLES: dict[int | None, tuple[str, str]] = {
     errno.EOPNOTSUPP: ("colouring is off on this kernel", "dmesg | grep fixedtime"),
     errno.ENOTTY: ("colouring is off on this kernel", "dmesg | grep fixedtime"),
 }
+# With these, ways of its own are enough for a user, as in ft_colour_offered().
+NOT_OFFERED = (errno.ENODEV, errno.EOPNOTSUPP, errno.ENOTTY)
 
 
 class NoColours(UserError):
-    def __init__(self, detail: str, mend: str) -> None:
+    def __init__(self, detail: str, mend: str, code: int | None) -> None:
         super().__init__(detail)
         self.mend = mend
+        self.code = code
 
 
 class Allotment(NamedTuple):
@@ -45,40 +48,42 @@ def allotment() -> Allotment:
     try:
         device.ask(layouts.FIXEDTIME_IOC_COLOUR_QUERY, query)
     except OSError as error:
-        raise NoColours(*OBSTACLES.get(error.errno, ("they need the module", RESERVE))) from None
+        detail, mend = OBSTACLES.get(error.errno, ("they need the module", RESERVE))
+        raise NoColours(detail, mend, error.errno) from None
     return Allotment(query.total, query.colours, query.free_pages)
 
 
-def colours() -> Iterator[Check]:
+def colours(has_ways: bool) -> Iterator[Check]:
     try:
         got = allotment()
     except NoColours as error:
-        yield Check("cache colours", "exclusive", False, str(error), (error.mend,))
-        yield Check("L3 isolation", None, False, "not claimed: there are no colours to test")
+        if has_ways and error.code in NOT_OFFERED:
+            detail = f"{error}, so the pages of libraries stay shared with other users"
+            yield Check("cache colours", None, False, detail, (error.mend,))
+        else:
+            yield Check("cache colours", "exclusive", False, str(error), (error.mend,))
+        if not has_ways:
+            yield Check("L3 isolation", None, False, "not claimed: there are no colours to test")
         return
     free_mib = got.free_pages * partition.PAGE >> 20
     detail = f"this user gets {got.own} of {got.total}, with {free_mib} MiB free"
     yield Check("cache colours", "exclusive", True, detail)
-    yield isolation(partition.self_test(got.share))
+    if not has_ways:
+        yield isolation(partition.self_test(got.share))
 
 
 def isolation(verdict: partition.Verdict) -> Check:
     opening = {
         "partitioned": "the timing self-test passed",
-        "shared": "not claimed: colours do not partition this cache",
+        "shared": "not claimed: this cache is not partitioned",
         "inconclusive": "not claimed: the timing self-test was inconclusive",
     }[verdict.outcome]
     ok = verdict.outcome == "partitioned"
     return Check("L3 isolation", None, ok, f"{opening}; {verdict.detail}")
 
 
-def cache_allocation() -> Iterator[Check]:
-    if re.search(r"\bcat_l3\b", machine.read("/proc/cpuinfo")):
-        mounted = " resctrl " in machine.read("/proc/mounts")
-        detail = "resctrl can give a service its own ways of the L3, at no cost in memory"
-        mend = ("mount -t resctrl resctrl /sys/fs/resctrl",)
-        yield Check("cache allocation", None, mounted, detail, mend)
-
-
 def run_all() -> Iterator[Check]:
-    yield from (*colours(), *cache_allocation())
+    ways = resctrl.share(os.geteuid())
+    yield from (*colours(bool(ways)), *resctrl.run_all())
+    if ways:
+        yield isolation(partition.test_ways(ways))

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 """The shared cache's channel, by the partition test that doctor also runs."""
 
+import os
 from collections.abc import Collection
 
-from fixedtime.doctor import colour, partition
+from fixedtime.doctor import colour, partition, resctrl
 from fixedtime.selftest.results import Finding, Result
 
 NAME = "l3"
@@ -22,6 +23,10 @@ def test(without: Collection[str]) -> Finding:
     if "colours" in without:
         verdict = partition.self_test(PLAIN_SHARE, coloured=False)
         return Finding(NAME, RESULTS[verdict.outcome], "none", verdict.detail)
+    if share := resctrl.share(os.geteuid()):
+        verdict = partition.test_ways(share)
+        result = RESULTS[verdict.outcome]
+        return Finding(NAME, result, "cache allocation", verdict.detail, {"share": share})
     try:
         share = colour.allotment().share
     except colour.NoColours as error:
