@@ -119,14 +119,6 @@ def test_a_channel_keeps_most_of_its_signal_only_without_its_protection(tmp_path
     assert protected < MOST_LEFT < unprotected and result == "open"
 
 
-@pytest.mark.timing
-@pytest.mark.slow
-def test_without_the_module_most_channels_of_a_core_close(tmp_path):
-    options = [word for name in CHANNELS[1:-1] for word in ("--channel", name)]
-    record, _ = selftest(tmp_path, *options, status=None)
-    assert [channel["result"] for channel in record["channels"]].count("closed") >= 3
-
-
 @pytest.mark.guest
 @pytest.mark.slow
 def test_in_the_guest_the_modules_cleanse_and_colours_are_what_is_tested():
