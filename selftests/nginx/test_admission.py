@@ -47,6 +47,17 @@ def make_front(tmp_path, upstream, sanitized):
     return make
 
 
+@pytest.fixture
+def full(make_front, upstream):
+    with make_front("admit=1 queue=0").serving() as front:
+        gate = upstream.gate("first")
+        first = send(front.port, "/login?gate=first")
+        eventually(lambda: upstream.arrivals[None])
+        yield front
+        gate.set()
+        assert receive(first).status == 200
+
+
 def first_to_answer(clients):
     client = select.select(clients, [], [], 120)[0][0]
     clients.remove(client)
@@ -84,32 +95,20 @@ def test_a_full_queue_refuses_without_waiting(make_front, upstream):
     assert "its queue is full" in front.log
 
 
-def test_a_refusal_runs_no_error_page_and_is_logged_once_a_second(make_front, upstream):
-    with make_front("admit=1 queue=0").serving() as front:
-        gate = upstream.gate("first")
-        first = send(front.port, "/login?gate=first")
-        eventually(lambda: upstream.arrivals[None])
-        start = time.monotonic()
-        assert {fetch(front.port, path)[0].status for path in ("/login", "/guarded") * 25} == {503}
-        assert 1 <= front.log.count("[error]") <= time.monotonic() - start + 2
-        assert len(upstream.arrivals[None]) == 1
-        gate.set()
-        assert receive(first).status == 200
+def test_a_refusal_runs_no_error_page_and_is_logged_once_a_second(full, upstream):
+    start = time.monotonic()
+    assert {fetch(full.port, path)[0].status for path in ("/login", "/guarded") * 25} == {503}
+    assert 1 <= full.log.count("[error]") <= time.monotonic() - start + 2
+    assert len(upstream.arrivals[None]) == 1
 
 
-def test_a_flood_of_refusals_is_slowed(make_front, upstream):
-    with make_front("admit=1 queue=0").serving() as front:
-        gate = upstream.gate("first")
-        first = send(front.port, "/login?gate=first")
-        eventually(lambda: upstream.arrivals[None])
-        start = time.monotonic()
-        clients = [send(front.port, path) for path in ("/login", "/guarded") * 125]
-        for client in clients[-4:]:
-            client.close()
-        assert {receive(client).status for client in clients[:-4]} == {503}
-        assert time.monotonic() - start > 0.24  # nginx counts whole milliseconds
-        gate.set()
-        assert receive(first).status == 200
+def test_a_flood_of_refusals_is_slowed(full):
+    start = time.monotonic()
+    clients = [send(full.port, path) for path in ("/login", "/guarded") * 125]
+    for client in clients[-4:]:
+        client.close()
+    assert {receive(client).status for client in clients[:-4]} == {503}
+    assert time.monotonic() - start > 0.24  # nginx counts whole milliseconds
 
 
 def test_by_default_a_flood_takes_only_its_own_places(make_front, upstream):
