@@ -9,6 +9,7 @@
 #include "core/report/status.h"
 #include "nest.h"
 #include "registry.h"
+#include "reply.h"
 
 static void abandon(void);
 
@@ -131,6 +132,8 @@ int ft_nest_open(struct fixed_time_interval *interval, const struct ft_request *
 		return ft_fail(EINVAL, "fixed_time_begin: the interval is NULL");
 	if (ft_self.nest.busy)
 		return ft_refuse_reentry(interval);
+	if (ft_self.nest.depth && ft_reply_holder)
+		ft_reply_holder->expire();
 	ft_self.nest.busy++;
 	error = open_interval(&ft_self, interval, request);
 	if (error)
@@ -198,7 +201,7 @@ static int finish(struct ft_thread *thread)
 	return nest->work_error;
 }
 
-int ft_nest_close(struct fixed_time_interval *interval, const void *caller)
+static int close_interval(struct fixed_time_interval *interval, const void *caller)
 {
 	struct ft_nest *nest = &ft_self.nest;
 
@@ -217,6 +220,18 @@ int ft_nest_close(struct fixed_time_interval *interval, const void *caller)
 	return 0;
 }
 
+int ft_nest_close(struct fixed_time_interval *interval, const void *caller)
+{
+	int error;
+
+	if (ft_self.nest.depth || !ft_thread_unshelve(&ft_self))
+		return close_interval(interval, caller);
+	error = close_interval(interval, caller);
+	if (ft_self.nest.depth)
+		ft_thread_shelve(&ft_self);
+	return error;
+}
+
 int fixed_time_end(struct fixed_time_interval *interval)
 {
 	return ft_stages_return(ft_nest_close(interval, __builtin_return_address(0)));
@@ -229,6 +244,8 @@ int ft_nest_cut(struct fixed_time_interval *interval, bool has_begun)
 
 	ft_registry_let_go();
 	nest->busy = 0;
+	if (!depth && has_begun && ft_self.inherited)
+		return fixed_time_end(interval);
 	while (depth && depth <= FT_CHECKED_DEPTH && nest->open[depth - 1] != interval->index)
 		depth--;
 	if (depth && has_begun) {
@@ -242,20 +259,27 @@ int ft_nest_cut(struct fixed_time_interval *interval, bool has_begun)
 	return 0;
 }
 
-int ft_nest_restart(unsigned int ended)
+int ft_nest_restart(unsigned int ended, bool pads)
 {
 	struct ft_nest *nest = &ft_self.nest;
-	struct fixed_time_interval *outermost = ft_outermost(nest);
-	uint32_t depth = nest->depth - ended;
+	struct ft_request request = { .runs_work = true };
 	uint16_t open[FT_CHECKED_DEPTH] = { 0 };
-	int error;
+	uint32_t depth;
+	int error = 0;
 
+	ft_thread_unshelve(&ft_self);
+	depth = nest->depth - ended;
+	request.length = ended ? 0 : nest->span.length;
 	memcpy(open, nest->open + ended, sizeof(open) - ended * sizeof(*open));
-	nest->depth = 1;
-	error = fixed_time_end(outermost);
-	if (!error)
-		error = ft_nest_open(ft_registry_interval(open[0]),
-				     &(struct ft_request){ .runs_work = true });
+	nest->depth = pads;
+	if (pads)
+		error = finish(&ft_self);
+	else
+		release(&ft_self, nest->span.plan);
+	if (error || !depth)
+		return error;
+	ft_stages_run();
+	error = ft_nest_open(ft_registry_interval(open[0]), &request);
 	if (error)
 		return error;
 	ft_status->calls[ft_self.shard][open[0]]--;

@@ -40,10 +40,11 @@ uint64_t ft_nest_poll(const struct fixed_time_interval *interval, bool waits);
 int ft_nest_cut(struct fixed_time_interval *interval, bool has_begun);
 
 /*
- * Pads now, at any depth, and ends the outer @ended intervals, which must leave one open.
- * The rest get a new span, since their own end must be padded too.
+ * Ends the span at any depth, and the outer @ended intervals with it. Any others get a new
+ * span, since their own end must be padded too; if there are none, ft_stages_run() must follow.
+ * A span that has held nothing but a wait needs no pad. A forked child takes its inherited nest.
  */
-int ft_nest_restart(unsigned int ended);
+int ft_nest_restart(unsigned int ended, bool pads);
 
 /*
  * Exchanges the thread's nest with *@other, which is all zero or was given to this call before

@@ -14,6 +14,8 @@ struct ft_reply_holder {
 	bool (*owes_pad)(void);
 	/* Whether the second would have to pad this one. */
 	bool (*pads_at_return)(void);
+	/* Before any other begin: ends the span of a call that the thread has left behind. */
+	void (*expire)(void);
 };
 
 /* NULL unless the helper watches this process's sockets. */

@@ -2,13 +2,15 @@
 /* A thread's life: its first call, a fork, and its exit. */
 #include <errno.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/base/clock.h"
 #include "core/modes/transaction.h"
 #include "core/modes/watchdog.h"
 #include "core/report/status.h"
+#include "nest.h"
 #include "reply.h"
-#include "thread.h"
 
 FT_THREAD_LOCAL struct ft_thread ft_self;
 const struct ft_reply_holder *ft_reply_holder;
@@ -62,10 +64,51 @@ static int connect_thread(struct ft_thread *thread)
 	return error;
 }
 
+void ft_thread_shelve(struct ft_thread *thread)
+{
+	struct ft_inherited *shelved = ft_os_map(sizeof(*shelved), MAP_PRIVATE);
+
+	if (!shelved)
+		ft_die("a child of [%s] is out of memory", ft_outermost(&thread->nest)->name);
+	*shelved = (struct ft_inherited){ thread->nest, thread->inherited };
+	thread->inherited = shelved;
+	thread->nest.depth = 0;
+	thread->nest.pinned_for_call = false;
+}
+
+bool ft_thread_unshelve(struct ft_thread *thread)
+{
+	struct ft_inherited *shelved = thread->inherited;
+	struct ft_span *span = &thread->nest.span;
+
+	if (thread->nest.depth || !shelved)
+		return false;
+	shelved->nest.busy = thread->nest.busy;
+	thread->nest = shelved->nest;
+	thread->inherited = shelved->older;
+	munmap(shelved, sizeof(*shelved));
+
+	/* The counters, the CPU clock, the core and the noise were the parent's. */
+	span->credit.page = NULL;
+	span->credit.clocked = false;
+	if (thread->link.page->counters)
+		span->credit.base.blocks = thread->link.page->counters->blocks;
+	thread->nest.pinned_for_call = false;
+	ft_link_random(&thread->link, span->noise, FT_NOISE_BYTES);
+	/* A worker's whole life is no overrun of the call that started it. */
+	span->is_over |=
+		ft_nest_is_stale(&thread->nest, span->deadline.start_ns, ft_clock_monotonic());
+	return true;
+}
+
 int ft_thread_connect(struct ft_thread *thread)
 {
-	/* A child forked inside an interval finishes it unconnected: its bases are the parent's. */
-	return ft_link_connected(&thread->link) || thread->nest.depth ? 0 : connect_thread(thread);
+	if (ft_link_connected(&thread->link))
+		return 0;
+	/* _Fork() and clone() run no handler, but the kernel has wiped the link's page. */
+	if (thread->nest.depth)
+		ft_thread_shelve(thread);
+	return connect_thread(thread);
 }
 
 /*
@@ -75,15 +118,15 @@ int ft_thread_connect(struct ft_thread *thread)
 void ft_thread_fork(void)
 {
 	struct ft_thread *thread = &ft_self;
+	bool has_module = ft_status->level > FIXED_TIME_LEVEL_PADDING;
 
 	ft_watchdog_fork();
 	thread->watch = NULL;
-	if (thread->nest.depth) {
-		ft_link_random(&thread->link, thread->nest.span.noise, FT_NOISE_BYTES);
-		if (ft_status->level > FIXED_TIME_LEVEL_PADDING)
-			ft_warn("forked inside [%s]; the child finishes it at padding",
-				ft_outermost(&thread->nest)->name);
-	} else if (ft_status->level > FIXED_TIME_LEVEL_PADDING && !geteuid()) {
+	if (thread->nest.depth && has_module)
+		ft_warn("forked inside [%s]; the child finishes it at padding",
+			ft_outermost(&thread->nest)->name);
+	if (thread->nest.depth)
+		ft_thread_shelve(thread);
+	if (has_module && !geteuid())
 		connect_thread(thread);
-	}
 }

@@ -29,8 +29,15 @@ struct ft_nest {
 	struct ft_span step; /* times the open step, in a profile */
 };
 
+/* A nest that was open at a fork. The child may return through it, or never. */
+struct ft_inherited {
+	struct ft_nest nest;
+	struct ft_inherited *older;
+};
+
 struct ft_thread {
 	struct ft_nest nest;
+	struct ft_inherited *inherited;
 	unsigned int shard;
 	struct ft_watch *watch;
 	struct ft_link link;
@@ -46,6 +53,12 @@ int ft_thread_connect(struct ft_thread *thread);
 
 /* In the child of a fork. */
 void ft_thread_fork(void);
+
+/* Moves the open nest to @inherited, so that the child's own calls are not nested in it. */
+void ft_thread_shelve(struct ft_thread *thread);
+
+/* Brings the latest back for its end, if the thread has no call open. Returns whether it did. */
+bool ft_thread_unshelve(struct ft_thread *thread);
 
 static inline struct fixed_time_interval *ft_outermost(const struct ft_nest *nest)
 {

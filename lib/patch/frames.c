@@ -148,13 +148,13 @@ struct ft_frame *ft_frame_open(struct ft_call *call)
  * The frame stays open while the callback runs. Should a signal handler jump
  * out of the callback, it runs again, and so the pad is still completed.
  */
-static inline __attribute__((always_inline)) void close_top(bool by_jump)
+static inline __attribute__((always_inline)) void close_top(bool by_jump, bool exits)
 {
 	const struct ft_frame *frame = thread.top;
 
 	thread.in_callback = true;
 	if (by_jump && frame->probe->cut)
-		frame->probe->cut(frame);
+		frame->probe->cut(frame, exits);
 	else
 		frame->probe->leave(frame);
 	thread.in_callback = frame->in_callback;
@@ -167,7 +167,7 @@ void (*ft_frame_return(struct ft_frame *frame))(void)
 
 	if (frame != thread.top)
 		lost_track();
-	close_top(false);
+	close_top(false, false);
 	return last;
 }
 
@@ -179,7 +179,7 @@ void ft_frame_unwind(void)
 		lost_track();
 	thread.unwinding = thread.top;
 	last = thread.top->probe->last;
-	close_top(false);
+	close_top(false, false);
 	if (last)
 		last();
 }
@@ -188,7 +188,7 @@ void ft_frame_unwind(void)
 void ft_frames_jump(uintptr_t from, uintptr_t to)
 {
 	while (thread.top && (uintptr_t)thread.top->slot - from < to - from)
-		close_top(true);
+		close_top(true, to == UINTPTR_MAX);
 	if (thread.top && thread.top->handler_stack - from < to - from)
 		thread.top->handler_stack = 0;
 }

@@ -68,9 +68,9 @@ struct ft_probe {
 
 	/*
 	 * Optional: runs in leave's place when a jump ends the call. From a signal
-	 * handler, that jump may come at any point of enter or leave.
+	 * handler, that jump may come at any point of enter or leave. An exit is a jump too.
 	 */
-	void (*cut)(const struct ft_frame *frame);
+	void (*cut)(const struct ft_frame *frame, bool exits);
 
 	/*
 	 * Optional: runs after leave, as the last thing before the caller's own code.

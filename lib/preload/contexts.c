@@ -18,6 +18,23 @@ static signal_handler *_Atomic handlers[NSIG];
 static atomic_bool wraps_handlers;
 static typeof(sigaction) *first_sigaction;
 
+void ft_set_aside(struct ft_aside *aside)
+{
+	*aside = (struct ft_aside){ .hold = ft_hold };
+	ft_nest_swap(&aside->nest);
+	ft_hold.is_inside = ft_hold.is_held = false;
+}
+
+void ft_take_back(struct ft_aside *aside)
+{
+	bool in_callback = ft_set_in_callback(true);
+
+	ft_hold_exit();
+	ft_hold = aside->hold;
+	ft_nest_swap(&aside->nest);
+	ft_set_in_callback(in_callback);
+}
+
 /* The coroutine's open calls wait on its own stack, and go when that does. */
 static bool on_swapcontext(struct ft_frame *frame, struct ft_call *call)
 {

@@ -8,14 +8,20 @@
 
 #include <core/base/os.h>
 #include <pthread.h>
+#include <string.h>
 #include <time.h>
 
-/* Such a child only helps the call, which would overrun if it had to wait for the child's pad. */
-static FT_THREAD_LOCAL bool was_forked_inside;
+static void after_fork_in_parent(void)
+{
+	ft_hold.has_forked = true;
+}
 
+/* The child has read no request yet. */
 static void after_fork_in_child(void)
 {
-	was_forked_inside = ft_frames_size();
+	ft_sites_fork();
+	ft_hold.has_forked = false;
+	memset(ft_hold.recent, -1, sizeof(ft_hold.recent));
 }
 
 /*
@@ -27,7 +33,7 @@ static bool owns_its_calls(void)
 	struct timespec time;
 	clockid_t clock;
 
-	return !was_forked_inside && !pthread_getcpuclockid(pthread_self(), &clock) &&
+	return !pthread_getcpuclockid(pthread_self(), &clock) &&
 	       !ft_syscall(SYS_clock_gettime, clock, &time);
 }
 
@@ -51,7 +57,7 @@ void ft_endings_watch(const struct ft_object *object)
 	static const char *const symbols[] = { "_exit", "abort" };
 
 	if (object->is_program)
-		pthread_atfork(NULL, NULL, after_fork_in_child);
+		pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child);
 	if (!ft_object_is_named(object, "libc.so.6"))
 		return;
 	for (size_t i = 0; i < FT_ARRAY_SIZE(symbols); i++) {

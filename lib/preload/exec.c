@@ -241,7 +241,7 @@ static bool on_syscall(struct ft_frame *frame, struct ft_call *call)
 	(void)frame;
 	if (number == SYS_execve || number == SYS_execveat)
 		return follow(call, request_of(number, call->arguments + 1));
-	ft_traffic_see(number, call->arguments + 1);
+	ft_traffic_see(call);
 	return false;
 }
 

@@ -25,7 +25,7 @@
 /* Leaves the offset of the thread's hold in r11. */
 .macro ENTER_IF_WATCHED
 	mov	ft_hold@gottpoff(%rip), %r11
-	cmpb	$0, %fs:FT_HOLD_WATCHES(%r11)
+	cmpb	$0, %fs:FT_HOLD_IS_HELD(%r11)
 	jne	ft_thunk_enter
 .endm
 

@@ -26,7 +26,7 @@ static struct site *sites;
 static struct interrupted {
 	struct ft_aside aside;
 	const struct site *site;
-	atomic_bool is_taken;
+	const struct ft_thread *_Atomic owner; /* NULL while it is free */
 } interrupted[MAX_INTERRUPTED];
 
 static const struct ft_probe apart_probe;
@@ -43,8 +43,11 @@ static const struct ft_target *target_of(const struct ft_frame *frame)
 	return ((const struct site *)frame->probe)->target;
 }
 
+/* A forked child has its parent's frames, but not the nest that would pad a call inside them. */
 static bool is_recursion(const struct ft_frame *frame, const struct ft_target *target)
 {
+	if (!ft_self.nest.depth || !ft_link_connected(&ft_self.link))
+		return false;
 	for (; frame->outer && !frame->is_apart; frame = frame->outer)
 		if (target_of(frame->outer)->interval == target->interval)
 			return true;
@@ -56,7 +59,8 @@ static void interrupt(struct ft_frame *frame, const struct site *site)
 {
 	struct interrupted *slot = interrupted;
 
-	while (atomic_exchange(&slot->is_taken, true))
+	while (!atomic_compare_exchange_strong(&slot->owner, &(const struct ft_thread *){ NULL },
+					       &ft_self))
 		if (++slot == interrupted + MAX_INTERRUPTED)
 			ft_die("%s: more than %d hooked calls are interrupted at once; block signals around them",
 			       site->target->text, MAX_INTERRUPTED);
@@ -96,7 +100,7 @@ static bool begin(struct ft_frame *frame, struct ft_call *call)
 		length = (uint32_t)ft_call_argument(call, target->hook->length_arg);
 	if (frame->is_apart)
 		interrupt(frame, site);
-	if (ft_hold.is_held)
+	if (ft_hold.is_held && !target->hook->until_reply)
 		ft_hold_expire();
 	frame->cookie |= BEGINNING;
 	if (target->hook->until_reply)
@@ -130,15 +134,16 @@ static void cut_held(const struct ft_frame *frame, const struct ft_target *targe
 		ft_nest_cut(target->interval, false);
 }
 
-static void cut(const struct ft_frame *frame)
+/* A child that exits inside its parent's call leaves the pad to the parent, which may be waiting. */
+static void cut(const struct ft_frame *frame, bool exits)
 {
 	const struct ft_target *target = target_of(frame);
 	struct interrupted *slot = interrupted_by(frame);
+	bool pads = (frame->cookie & BEGUN) && (ft_self.nest.depth || !exits);
 
 	if (target->hook->until_reply)
 		cut_held(frame, target);
-	else if ((frame->cookie & BEGINNING) &&
-		 ft_nest_cut(target->interval, frame->cookie & BEGUN))
+	else if ((frame->cookie & BEGINNING) && ft_nest_cut(target->interval, pads))
 		ft_die("%s: %s", target->text, fixed_time_error());
 	if (!slot)
 		return;
@@ -147,10 +152,22 @@ static void cut(const struct ft_frame *frame)
 	((struct ft_frame *)frame)->probe = &slot->site->probe;
 	atomic_signal_fence(memory_order_seq_cst);
 	((struct ft_frame *)frame)->cookie = 0;
-	slot->is_taken = false;
+	slot->owner = NULL;
 }
 
-static const struct ft_probe apart_probe = { .leave = cut };
+static void leave_apart(const struct ft_frame *frame)
+{
+	cut(frame, false);
+}
+
+static const struct ft_probe apart_probe = { .leave = leave_apart, .cut = cut };
+
+void ft_sites_fork(void)
+{
+	for (struct interrupted *slot = interrupted; slot < interrupted + MAX_INTERRUPTED; slot++)
+		if (slot->owner && slot->owner != &ft_self)
+			slot->owner = NULL;
+}
 
 /* Aliases and versions often share one address. */
 static bool is_hooked_already(struct ft_target *target, uintptr_t address)

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -53,12 +54,13 @@ static int name_length(long call, int fd)
 }
 
 /* An accepted socket bears its listener's name. One that has connected seldom has any. */
-static enum ft_peer examine_unix(int fd)
+static enum ft_peer examine_unix(struct ft_socket *socket)
 {
-	int peer = name_length(SYS_getpeername, fd);
+	int fd = socket->fd, peer = name_length(SYS_getpeername, fd);
 
 	if (peer >= 0 && name_length(SYS_getsockname, fd) > 0)
 		return FT_PEER_CLIENT;
+	socket->is_channel = !peer;
 	return peer ? FT_PEER_NONE : FT_PEER_POSSIBLE;
 }
 
@@ -79,6 +81,7 @@ static enum ft_peer examine_stream(struct ft_socket *socket)
 		return FT_PEER_NONE;
 	}
 	socket->is_counted = true;
+	socket->has_unsent = tcp.tcpi_notsent_bytes;
 	socket->written = tcp.tcpi_bytes_sent - tcp.tcpi_bytes_retrans + tcp.tcpi_notsent_bytes;
 	return FT_PEER_CLIENT;
 }
@@ -89,8 +92,11 @@ struct ft_socket ft_socket_examine(int fd)
 	struct stat file = { 0 };
 	int domain, type;
 
-	if (fd < 0 || ft_syscall(SYS_newfstatat, fd, "", &file, AT_EMPTY_PATH) ||
-	    !S_ISSOCK(file.st_mode) || ft_syscall(SYS_fcntl, fd, F_GETSIG) == OUTBOUND)
+	if (fd < 0 || ft_syscall(SYS_newfstatat, fd, "", &file, AT_EMPTY_PATH))
+		return socket;
+	/* An eventfd has no type. */
+	socket.is_channel = S_ISFIFO(file.st_mode) || !(file.st_mode & S_IFMT);
+	if (!S_ISSOCK(file.st_mode) || ft_syscall(SYS_fcntl, fd, F_GETSIG) == OUTBOUND)
 		return socket;
 	socket.inode = file.st_ino;
 	domain = option(fd, SO_DOMAIN);
@@ -102,6 +108,38 @@ struct ft_socket ft_socket_examine(int fd)
 	else if (option(fd, SO_ACCEPTCONN))
 		socket.peer = FT_PEER_LISTENER;
 	else
-		socket.peer = domain == AF_UNIX ? examine_unix(fd) : examine_stream(&socket);
+		socket.peer = domain == AF_UNIX ? examine_unix(&socket) : examine_stream(&socket);
 	return socket;
+}
+
+struct ft_socket ft_socket_find_source(const int *recent, size_t count)
+{
+	struct ft_socket best = { 0 };
+
+	for (size_t i = 0; i < count && best.peer != FT_PEER_CLIENT; i++) {
+		struct ft_socket each = ft_socket_examine(recent[i]);
+
+		each.is_latest = !best.peer;
+		if (each.peer >= FT_PEER_POSSIBLE && each.peer > best.peer)
+			best = each;
+	}
+	return best;
+}
+
+long ft_socket_ready(int fd)
+{
+	int bytes = 0;
+
+	ft_syscall(SYS_ioctl, fd, FIONREAD, &bytes);
+	return bytes;
+}
+
+bool ft_socket_is_given(const struct ft_socket *socket)
+{
+	struct ucred maker = { 0 };
+	socklen_t size = sizeof(maker);
+
+	return socket->peer == FT_PEER_POSSIBLE && socket->is_channel &&
+	       !ft_syscall(SYS_getsockopt, socket->fd, SOL_SOCKET, SO_PEERCRED, &maker, &size) &&
+	       maker.pid != ft_syscall(SYS_getpid);
 }

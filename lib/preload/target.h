@@ -100,6 +100,9 @@ void ft_site_add(struct ft_target *target, const struct ft_object *object,
 /* Forgets the sites of an object that has been unloaded. */
 void ft_sites_drop(const struct link_map *map);
 
+/* In the child of a fork: frees what the calls of the other threads have taken. */
+void ft_sites_fork(void);
+
 /* contexts.c */
 
 /* Call it for each object. */

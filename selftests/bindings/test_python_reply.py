@@ -65,18 +65,14 @@ def test_the_reply_is_held_and_the_callers_handler_is_inside_the_pad(tmp_path, k
         before = counters(server)
         ask(client, "raise")
         after = counters(server)
-    assert (after.calls, after.overtimes, after.unheld) == (5, before.overtimes + 1, 0)
+    assert (after.calls, after.unheld) == (5, 0)
+    assert after.overtimes > before.overtimes
 
 
-def test_a_reply_by_another_thread_is_held_at_the_return_and_reported(tmp_path):
+def test_a_reply_by_another_thread_is_held_from_the_first_call(tmp_path):
     with session(tmp_path, "executor") as (server, client):
-        # Each of the executor's threads, of which there are at most 32, learns at its second job.
-        for _ in range(33):
-            assert ask(client, "login") >= BUDGET_NS
-            if counters(server).unheld:
-                break
-        assert ask(client, "login") >= BUDGET_NS
-    assert "[test] may not have held its reply" in server.errors
+        assert all(ask(client, "login") >= BUDGET_NS for _ in range(4))
+    assert not server.errors
 
 
 def test_a_greenlet_is_refused(tmp_path):

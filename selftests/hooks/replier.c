@@ -11,7 +11,9 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/aio_abi.h>
 #include <linux/netlink.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -106,6 +108,44 @@ static void reply_by_aio(void)
 		usleep(100);
 }
 
+static void reply_by_list(bool by_kernel)
+{
+	struct aiocb block = {
+		.aio_fildes = client, .aio_lio_opcode = LIO_WRITE, .aio_buf = "!", .aio_nbytes = 1
+	};
+	struct iocb request = { .aio_fildes = (uint32_t)client,
+				.aio_lio_opcode = IOCB_CMD_PWRITE,
+				.aio_buf = (uintptr_t) "!",
+				.aio_nbytes = 1 };
+	static aio_context_t context;
+
+	if (by_kernel && !context)
+		need(syscall(SYS_io_setup, 8, &context));
+	need(by_kernel ? syscall(SYS_io_submit, context, 1, &(struct iocb *){ &request })
+		       : lio_listio(LIO_WAIT, (struct aiocb *[]){ NULL, &block }, 2, NULL));
+}
+
+/* The byte is queued unseen, and waits for the option. */
+static void reply_by_option(int name, int value)
+{
+	need(setsockopt(client, IPPROTO_TCP, TCP_CORK, &(int){ 1 }, sizeof(int)));
+	need(ft_syscall(SYS_write, client, "!", 1));
+	need(setsockopt(client, IPPROTO_TCP, name, &value, sizeof(value)));
+}
+
+/* Another process replies once it is told to, by a pipe or by a socket pair. */
+static void reply_by_relay(bool by_pipe)
+{
+	int ends[2];
+	char byte;
+
+	need(by_pipe ? pipe(ends) : socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	if (!fork())
+		_exit(read(ends[0], &byte, 1) < 0 || ft_syscall(SYS_write, client, "!", 1) < 0);
+	need(write(ends[1], "!", 1));
+	need(wait(NULL));
+}
+
 static void on_signal(int number)
 {
 	(void)number;
@@ -149,6 +189,14 @@ static bool reply(const char *step)
 		need(dprintf(client, "!"));
 	else if (IS("aio"))
 		reply_by_aio();
+	else if (IS("lio_listio") || IS("io_submit"))
+		reply_by_list(IS("io_submit"));
+	else if (IS("uncork") || IS("nodelay"))
+		reply_by_option(IS("uncork") ? TCP_CORK : TCP_NODELAY, IS("nodelay"));
+	else if (IS("by_pipe") || IS("by_pair"))
+		reply_by_relay(IS("by_pipe"));
+	else if (IS("continue"))
+		need(dprintf(client, "HTTP/1.1 100 Continue\r\n\r\n"));
 	else if (IS("syscall"))
 		need(syscall(SYS_sendto, client, "!", 1, 0, NULL, 0));
 	else if (IS("signal"))
@@ -183,6 +231,10 @@ static bool wait_for_clients(const char *step)
 		recv(client, &fd, 1, MSG_DONTWAIT);
 	} else if (IS("read")) {
 		need(read(client, &fd, 1));
+	} else if (IS("await")) {
+		need(poll(&(struct pollfd){ .fd = client, .events = POLLIN }, 1, -1));
+	} else if (IS("read_all")) {
+		need(recv(client, &fd, 1, MSG_WAITALL));
 	} else {
 		return false;
 	}

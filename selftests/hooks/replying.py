@@ -18,7 +18,7 @@ PATIENCE = 60
 WARM_UP = 10
 
 
-def reply_policy(folder, budget_ns, extra="wait = sleep", until="reply", hook="replier:handle"):
+def reply_policy(folder, budget_ns, extra="wait = sleep\nrise = no", until="reply", hook="replier:handle"):
     text = f"[test]\nhook = {hook}\nuntil = {until}\nbudget = {budget_ns}ns\n{extra}\n"
     return write_policy(folder, text)
 
@@ -66,6 +66,19 @@ def session(policy, **options):
         listener() as source,
         started(policy, source, REPLIER, "accept", **options) as server,
         connect(source) as client,
+    ):
+        yield server, client
+
+
+@contextlib.contextmanager
+def lone_session(policy, family=socket.AF_INET):
+    """A replier of one thread, which has inherited its client as from inetd."""
+    address = ("127.0.0.1", 0) if family == socket.AF_INET else str(policy.with_name("socket"))
+    with (
+        socket.create_server(address, family=family) as source,
+        connect(source) as client,
+        source.accept()[0] as accepted,
+        started(policy, accepted, REPLIER, "inherit") as server,
     ):
         yield server, client
 

@@ -22,6 +22,7 @@ from hooks.replying import (
     connect,
     counters,
     listener,
+    lone_session,
     reply_policy,
     session,
     started,
@@ -29,10 +30,13 @@ from hooks.replying import (
 
 BUDGET_NS = 20_000_000
 OVERRUN = f"sleep:{BUDGET_NS // 1000 + 1000}"
+HALF = f"sleep:{BUDGET_NS // 2000 + 500}"  # two of these overrun, if they share a span
+FAMILIES = [socket.AF_INET, socket.AF_UNIX]
 
 SENDS = [
     *("write", "writev", "pwritev2", "send", "sendto", "sendmsg", "sendmmsg", "sendfile"),
     *("splice", "stdio", "nocancel", "dprintf", "aio", "syscall", "signal", "child"),
+    *("lio_listio", "io_submit"),
 ]
 CLOSES = ["close", "shutdown", "dup2", "close_range", "exit", "_exit", "exec", "pthread_exit"]
 
@@ -44,10 +48,17 @@ def policy(tmp_path):
 
 @pytest.mark.parametrize("send", SENDS)
 def test_every_way_to_send_is_held(policy, send):
-    with session(policy) as (server, client):
+    with lone_session(policy) as (server, client):
         for request in (send, f"| {send}", f"longjmp | {send}", "write"):
             assert ask(client, request) >= BUDGET_NS, request
         assert (counters(server).calls, counters(server).unheld) == (4, 0)
+
+
+@pytest.mark.parametrize("place", ["{}", "| {}"])
+@pytest.mark.parametrize("option", ["uncork", "nodelay"])
+def test_an_option_that_sends_what_has_waited_is_held(policy, place, option):
+    with lone_session(policy) as (_, client):
+        assert ask(client, place.format(option)) >= BUDGET_NS
 
 
 def test_a_reply_from_inside_is_not_held_until_the_return(tmp_path):
@@ -65,13 +76,16 @@ def test_a_close_in_place_of_the_reply_is_held(policy, place, close):
 
 
 @pytest.mark.parametrize("turn", ["epoll", "poll", "select", "peek"])
-def test_a_turn_to_the_next_request_pads_but_only_after_the_return(policy, turn):
-    with session(policy) as (server, client):
+def test_a_turn_to_the_next_request_pads(policy, turn):
+    with lone_session(policy) as (server, client):
         assert ask(client, f"| {turn} raw") >= BUDGET_NS
-        before = counters(server).overtimes
-        ask(client, f"{turn} {OVERRUN} write")
-        assert counters(server).overtimes == before + 1
     assert not server.errors
+
+
+def test_a_wait_for_other_clients_inside_the_function_is_work(policy):
+    with session(policy) as (server, client):
+        ask(client, f"{HALF} epoll {HALF} write")
+        assert counters(server).overtimes >= 1
 
 
 def test_a_second_entry_pads_the_first_call_and_recursion_does_not(policy):
@@ -82,12 +96,12 @@ def test_a_second_entry_pads_the_first_call_and_recursion_does_not(policy):
         assert counters(server).calls == 3
 
 
-@pytest.mark.parametrize("place", ["{} {} write", "| {} {} write"])
+@pytest.mark.parametrize("place", ["{} write", "| {} write"])
 @pytest.mark.parametrize(
     "step",
     [
-        *("tcp:{tcp}", "udp:{udp}", "netlink", "pair", "copy", "spawn", "idle"),
-        *("fd:{outbound}", "fd:{journal}", "fd:{log}"),
+        *("tcp:{tcp}", "udp:{udp}", "netlink", "copy", "spawn", "idle"),
+        *("fd:{outbound}", "fd:{journal}", "fd:{log}", "fd:2"),
     ],
 )
 def test_other_traffic_is_not_the_reply(tmp_path, policy, place, step):
@@ -103,8 +117,14 @@ def test_other_traffic_is_not_the_reply(tmp_path, policy, place, step):
         fds = {"outbound": outbound.fileno(), "journal": journal.fileno(), "log": log.fileno()}
         step = step.format(tcp=database.getsockname()[1], udp=statistics.getsockname()[1], **fds)
         with session(policy, pass_fds=fds.values()) as (server, client):
-            ask(client, place.format(step, OVERRUN))
-            assert counters(server).overtimes == 1
+            ask(client, place.format(f"{HALF} {step} {HALF}"))
+            assert counters(server).overtimes >= 1
+
+
+def test_a_helpers_socket_pair_inside_the_function_is_not_the_reply(policy):
+    with session(policy) as (server, client):
+        ask(client, f"{HALF} pair {HALF} write")
+        assert counters(server).overtimes >= 1
 
 
 def test_a_unix_listeners_client_is_held(tmp_path, policy):
@@ -116,16 +136,6 @@ def test_a_unix_listeners_client_is_held(tmp_path, policy):
         assert ask(client, "write") >= BUDGET_NS
 
 
-def test_a_client_that_is_inherited_as_from_inetd_is_held(policy):
-    with (
-        listener() as source,
-        connect(source) as client,
-        source.accept()[0] as accepted,
-        started(policy, accepted, REPLIER, "inherit"),
-    ):
-        assert ask(client, "stdio") >= BUDGET_NS
-
-
 def test_a_client_that_is_passed_on_is_held(policy):
     ours, theirs = socket.socketpair()
     with ours, theirs, listener() as source, connect(source) as client:
@@ -134,8 +144,8 @@ def test_a_client_that_is_passed_on_is_held(policy):
         with started(policy, theirs, REPLIER, "receive") as server:
             assert ask(client, "write") >= BUDGET_NS
             before = counters(server).overtimes
-            ask(client, f"fd:0 {OVERRUN} write")
-            assert counters(server).overtimes == before + 1
+            ask(client, f"{HALF} fd:0 {HALF} write")
+            assert counters(server).overtimes > before
 
 
 def test_a_socket_pair_is_a_clients_if_the_request_came_by_it(policy):
@@ -156,15 +166,58 @@ def test_each_turn_of_a_dialogue_is_held(policy):
     with session(policy) as (server, client):
         assert ask(client, "write read write") >= BUDGET_NS
         assert ask(client, ".") >= BUDGET_NS
-        assert counters(server).calls == 2
+        assert counters(server).calls == 1
 
 
-def test_a_worker_that_did_not_read_the_request_pads_at_the_return_until_it_has_replied(policy):
+@pytest.mark.parametrize(
+    "steps", ["continue write", "send write", "send | write", "| continue write", "continue shutdown"]
+)
+def test_an_early_reply_does_not_spend_the_pad_of_the_last(policy, steps):
+    with lone_session(policy) as (_, client):
+        start = time.monotonic_ns()
+        client.send(steps.encode())
+        size = 2 if "send" in steps else len(b"HTTP/1.1 100 Continue\r\n\r\n!")
+        client.makefile("rb").read(size)
+        assert time.monotonic_ns() - start >= 2 * BUDGET_NS
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("steps", ["read write", "| read write", "await read_all | write"])
+def test_a_slow_body_neither_spends_the_pad_nor_raises_the_budget(tmp_path, family, steps):
+    budget_ns = 5 * BUDGET_NS
+    with lone_session(reply_policy(tmp_path, budget_ns), family) as (server, client):
+        ask(client, "write")
+        client.send(steps.encode())
+        time.sleep(4 * budget_ns / 1e9)
+        assert ask(client, ".") >= budget_ns
+        assert (counters(server).overruns, counters(server).unheld) == (0, 0)
+
+
+@pytest.mark.parametrize("start", [session, lone_session])
+@pytest.mark.parametrize("steps", ["| by_pipe", "| by_pair", "worker | by_pipe"])
+def test_a_hand_over_to_another_process_is_held(policy, start, steps):
+    with start(policy) as (server, client):
+        assert ask(client, steps) >= BUDGET_NS
+    assert not server.errors
+
+
+@pytest.mark.parametrize("steps", ["| handover", "worker | handover", "| raw"])
+def test_the_return_is_padded_where_another_thread_could_reply(policy, steps):
     with session(policy) as (server, client):
-        assert ask(client, f"worker | {OVERRUN} write") >= 2 * BUDGET_NS
-        before = counters(server).overtimes
-        ask(client, f"worker | {OVERRUN} write")
-        assert (counters(server).overtimes, counters(server).unheld) == (before + 1, 0)
+        assert ask(client, steps) >= BUDGET_NS
+    assert not server.errors
+
+
+def test_a_worker_that_did_not_read_the_request_has_its_return_and_its_reply_held(policy):
+    with session(policy) as (_, client):
+        assert all(ask(client, "worker | write") >= 2 * BUDGET_NS for _ in range(2))
+
+
+def test_a_parent_does_not_overrun_by_waiting_for_its_childs_pad(tmp_path):
+    with lone_session(reply_policy(tmp_path, 10 * BUDGET_NS)) as (server, client):
+        ask(client, "| child write")
+        client.recv(1)
+        assert (counters(server).overtimes, counters(server).unheld) == (0, 0)
 
 
 def test_a_suspended_coroutine_keeps_its_hold(policy):
@@ -189,32 +242,37 @@ def test_a_reply_from_a_nested_hook_is_held_and_the_rest_padded(tmp_path, outer,
     assert not server.errors
 
 
-@pytest.mark.parametrize("family", ["tcp", "unix"])
-@pytest.mark.parametrize("escape", ["raw", "| handover"])
-def test_a_reply_that_escapes_is_reported(tmp_path, policy, family, escape):
-    path = str(tmp_path / "socket")
-    source = listener() if family == "tcp" else socket.create_server(path, family=socket.AF_UNIX)
-    with source, started(policy, source, REPLIER, "accept") as server, connect(source) as client:
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("escape", ["raw", "handover"])
+def test_a_reply_that_escapes_is_reported_and_changes_nothing(policy, family, escape):
+    with lone_session(policy, family) as (server, client):
         ask(client, escape)
-        # What the thread hands over after its return is held from now on.
-        assert ask(client, "| handover") >= BUDGET_NS
-        assert counters(server).unheld == 1
+        ask(client, f"| {HALF} {HALF} write")
+        assert (counters(server).unheld, counters(server).overtimes >= 1) == (1, True)
         assert "may not have held 1 of its replies" in fixedtime("status").stdout
     assert server.errors.count("[test] may not have held its reply") == 1
 
 
 def test_a_late_turn_to_the_event_loop_climbs_the_ladder(policy):
-    with session(policy) as (server, client):
+    with lone_session(policy) as (server, client):
         assert ask(client, f"| idle {OVERRUN} epoll write") >= 2 * BUDGET_NS
         assert counters(server).overtimes == 1
 
 
-def test_a_thread_that_has_long_been_idle_is_reported_and_not_padded(policy):
-    with session(policy) as (server, client):
-        ask(client, "| sleep:1200000 write")
-        assert (counters(server).overtimes, counters(server).unheld) == (0, 1)
-        assert ask(client, "| raw") >= BUDGET_NS
-    assert "from now on it pads at the return" in server.errors
+def test_a_reply_is_padded_however_late_it_is(policy):
+    with lone_session(policy) as (server, client):
+        assert ask(client, "| sleep:1200000 write") >= 64 * BUDGET_NS
+        assert (counters(server).overruns, counters(server).unheld) == (1, 0)
+
+
+@pytest.mark.parametrize("start", [session, lone_session])
+@pytest.mark.parametrize("steps", ["write | {}", "| {} again write"])
+def test_idle_time_between_requests_is_no_overrun(tmp_path, start, steps):
+    budget_ns = 5 * BUDGET_NS
+    with start(reply_policy(tmp_path, budget_ns)) as (server, client):
+        ask(client, steps.format(f"sleep:{2 * budget_ns // 1000}"))
+        assert ask(client, "write") >= budget_ns
+        assert (counters(server).overruns, counters(server).unheld) == (0, 0)
 
 
 def test_a_tls_reply_is_held(tmp_path):

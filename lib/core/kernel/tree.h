@@ -18,7 +18,7 @@ struct ft_shared {
 	atomic_bool switches;
 
 	/* Under until = reply. */
-	atomic_bool has_replied, ends_at_return, warned_of_unheld;
+	atomic_bool warned_of_unheld;
 	_Atomic uint64_t held_by_children; /* replies, each in its parent's place */
 };
 
