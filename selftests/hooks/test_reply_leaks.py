@@ -40,7 +40,7 @@ def test_a_handler_that_replies_itself_shows_no_gap(tmp_path, processes, count, 
 
 def slapd_command(folder):
     """A directory with the one user alice, whose hash is SHA-512 crypt."""
-    root = run(ROOT / "selftests/hooks/unpack-slapd", timeout=600).stdout.strip()
+    root = run(ROOT / "selftests/hooks/unpack-server", "slapd", timeout=600).stdout.strip()
     libraries = f"LD_LIBRARY_PATH={root}/usr/lib/x86_64-linux-gnu"
     slapd = ["env", libraries, f"{root}/usr/sbin/slapd"]
     (folder / "slapd.conf").write_text(
