@@ -52,6 +52,14 @@ static bool on_ending(struct ft_frame *frame, struct ft_call *call)
 	return false;
 }
 
+/* The exec may fail, so the calls stay open, with a new span. */
+void ft_endings_exec(void)
+{
+	ft_hold_exit();
+	if (ft_self.nest.depth && ft_link_connected(&ft_self.link) && ft_frames_size() && owns_its_calls() && ft_nest_restart(0, true))
+		ft_die("%s", fixed_time_error());
+}
+
 void ft_endings_watch(const struct ft_object *object)
 {
 	static const char *const symbols[] = { "_exit", "abort" };

@@ -186,7 +186,7 @@ static bool follow(struct ft_call *call, struct request request)
 	if (is_program)
 		result = prepare(&request, &next, room);
 	if (is_program && !result)
-		ft_hold_exit();
+		ft_endings_exec();
 	/* Now, since after vfork() these are the parent's, and a good exec does not return. */
 	ft_set_in_callback(in_callback);
 	ft_os_allow_cancel(cancel_state);

@@ -116,6 +116,9 @@ void ft_contexts_wrap_handlers(void);
 /* Call it for each object. */
 void ft_endings_watch(const struct ft_object *object);
 
+/* Pads the open calls before an exec. */
+void ft_endings_exec(void);
+
 /* presets.c */
 
 /* The templates of the preset that @line names, ending in one with no text; or refuses. */

@@ -27,6 +27,7 @@ extern "C" __attribute__((noipa)) void work(char **words) {
     case 'e': _exit(3);
     case 'a': assert(!words);
     case 't': throw 1;
+    case 'r': execl("/bin/false", "false", NULL); break;
     case 'f': if (!fork()) _exit(0); break;
     case 'v': if (!vfork()) _exit(0); break;
     case 's': posix_spawn(&child, "/no/such/program", NULL, NULL, words, NULL); break;
@@ -52,7 +53,7 @@ def times(folder, program, way, budget, status):
     return [*map(int, result.stdout.split()), time.monotonic_ns()]
 
 
-@pytest.mark.parametrize(("way", "status"), [("exit", 3), ("assert", -6), ("throw", -6)])
+@pytest.mark.parametrize(("way", "status"), [("exit", 3), ("assert", -6), ("throw", -6), ("replace", 1)])
 def test_the_end_of_the_process_waits_for_the_deadline(tmp_path, program, way, status):
     start, end = times(tmp_path, program, way, "200ms", status)
     assert end - start >= 200e6
