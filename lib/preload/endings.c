@@ -56,7 +56,8 @@ static bool on_ending(struct ft_frame *frame, struct ft_call *call)
 void ft_endings_exec(void)
 {
 	ft_hold_exit();
-	if (ft_self.nest.depth && ft_link_connected(&ft_self.link) && ft_frames_size() && owns_its_calls() && ft_nest_restart(0, true))
+	if (ft_self.nest.depth && ft_link_connected(&ft_self.link) && ft_frames_size() &&
+	    owns_its_calls() && ft_nest_restart(0, true))
 		ft_die("%s", fixed_time_error());
 }
 

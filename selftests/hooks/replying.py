@@ -18,7 +18,9 @@ PATIENCE = 60
 WARM_UP = 10
 
 
-def reply_policy(folder, budget_ns, extra="wait = sleep\nrise = no", until="reply", hook="replier:handle"):
+def reply_policy(
+    folder, budget_ns, extra="wait = sleep\nrise = no", until="reply", hook="replier:handle"
+):
     text = f"[test]\nhook = {hook}\nuntil = {until}\nbudget = {budget_ns}ns\n{extra}\n"
     return write_policy(folder, text)
 

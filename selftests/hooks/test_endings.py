@@ -53,7 +53,9 @@ def times(folder, program, way, budget, status):
     return [*map(int, result.stdout.split()), time.monotonic_ns()]
 
 
-@pytest.mark.parametrize(("way", "status"), [("exit", 3), ("assert", -6), ("throw", -6), ("replace", 1)])
+@pytest.mark.parametrize(
+    ("way", "status"), [("exit", 3), ("assert", -6), ("throw", -6), ("replace", 1)]
+)
 def test_the_end_of_the_process_waits_for_the_deadline(tmp_path, program, way, status):
     start, end = times(tmp_path, program, way, "200ms", status)
     assert end - start >= 200e6

@@ -170,7 +170,8 @@ def test_each_turn_of_a_dialogue_is_held(policy):
 
 
 @pytest.mark.parametrize(
-    "steps", ["continue write", "send write", "send | write", "| continue write", "continue shutdown"]
+    "steps",
+    ["continue write", "send write", "send | write", "| continue write", "continue shutdown"],
 )
 def test_an_early_reply_does_not_spend_the_pad_of_the_last(policy, steps):
     with lone_session(policy) as (_, client):

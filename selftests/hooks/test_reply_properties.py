@@ -55,7 +55,10 @@ SERVER = f"""
 """
 
 # The first reads its own request and sends the interim reply. The second returns before the body.
-HOOKS = ["python:http.server:BaseHTTPRequestHandler.handle_one_request", "python:site_:authenticate"]
+HOOKS = [
+    "python:http.server:BaseHTTPRequestHandler.handle_one_request",
+    "python:site_:authenticate",
+]
 CASES = [
     (socket.AF_INET, HOOKS[0], "sync"),
     (socket.AF_INET, HOOKS[1], "threads"),
