@@ -63,6 +63,36 @@ def test_a_child_that_returns_from_the_call_is_padded_and_teaches_the_parent_not
     python(tmp_path, spinning(source))
 
 
+def test_a_child_that_stays_inside_the_call_pads_its_own(tmp_path):
+    python(tmp_path, spinning("\n        held(check)(in_child, is_fresh)"))
+    python(tmp_path, "        check(in_child, is_fresh)")
+
+
+def test_a_task_that_is_suspended_inside_a_block_does_not_stop_the_child(tmp_path):
+    source = """
+        async def block():
+            with held:
+                await asyncio.sleep(0)
+        async def other(): in_child(is_fresh)
+        async def main(): await asyncio.gather(block(), other())
+        asyncio.run(main())
+    """
+    python(tmp_path, spinning(source))
+
+
+def test_a_greenlets_call_is_left_behind_whether_or_not_it_has_switched(tmp_path):
+    source = """
+        import gevent, greenlet
+        def is_untraced(): assert greenlet.gettrace() is None
+        def after_a_switch():
+            gevent.sleep(0.001)
+            in_child(is_fresh, is_untraced)
+        check(in_child, is_fresh, is_untraced)
+        gevent.spawn(check, after_a_switch).get()
+    """
+    python(tmp_path, source)
+
+
 def test_a_coroutines_child_has_pads_and_timers_of_its_own(tmp_path):
     source = """
         async def nothing(): pass
