@@ -77,6 +77,8 @@ static bool ft_audit_step(struct ft_space *space)
  */
 static void ft_audit_space(struct ft_space *space)
 {
+	if (READ_ONCE(space->forking))
+		return;
 	for (bool more = true; more && !READ_ONCE(space->broken) && ft_table_trylock(space->mm);) {
 		more = ft_audit_step(space);
 		mmap_read_unlock(space->mm);
@@ -84,16 +86,21 @@ static void ft_audit_space(struct ft_space *space)
 	}
 }
 
-/* Call with ft_colour_lock held. Does nothing until an audit is due. */
+/*
+ * Call with ft_colour_lock held. Does nothing until an audit is due. The rest
+ * follows CPU time, or whoever loads the machine could put the next audit off.
+ * The scheduler brings that time up to date at each tick, which is close enough.
+ */
 void ft_audit(void)
 {
+	u64 start = ktime_get_ns(), ran = READ_ONCE(current->se.sum_exec_runtime);
 	static u64 due;
-	u64 start = ktime_get_ns();
 
 	if (start < due)
 		return;
 	ft_space_for_each(ft_audit_space);
-	due = start + max_t(u64, FT_AUDIT_PERIOD_NS, (ktime_get_ns() - start) * FT_AUDIT_REST);
+	ran = READ_ONCE(current->se.sum_exec_runtime) - ran;
+	due = start + max_t(u64, FT_AUDIT_PERIOD_NS, ran * FT_AUDIT_REST);
 	WRITE_ONCE(ft_audits, ft_audits + 1);
 }
 

@@ -20,6 +20,13 @@ static unsigned int reserve_colours;
 module_param(reserve_colours, uint, 0444);
 MODULE_PARM_DESC(reserve_colours, "Cache colours withheld from the system");
 
+/*
+ * Serialises reserving, releasing and users' requests, and is taken before
+ * ft_colour_lock. The watch needs only that one, so however many users ask, it
+ * waits for one of them at most; and releasing can wait for the watch.
+ */
+static DEFINE_MUTEX(ft_request_lock);
+
 static void ft_colour_release(void)
 {
 	if (!ft_colour_reserved)
@@ -29,8 +36,10 @@ static void ft_colour_release(void)
 	ft_space_miss_all("the colours were released");
 	synchronize_rcu();
 	ft_watch_stop();
+	mutex_lock(&ft_colour_lock);
 	ft_space_reap(true);
 	ft_owner_forget_all();
+	mutex_unlock(&ft_colour_lock);
 	ft_memory_stop();
 	ft_pool_destroy();
 	WRITE_ONCE(ft_colour_reserved, 0);
@@ -43,7 +52,9 @@ static int ft_colour_reserve(unsigned int count)
 	WRITE_ONCE(ft_colour_reserved, count);
 	if (!ft_gather_can_spare(totalram_pages() / ft_colour_total * count))
 		goto forget;
-	ft_pool_create();
+	error = ft_pool_create();
+	if (error)
+		goto forget;
 	error = ft_memory_start();
 	if (error)
 		goto destroy;
@@ -67,11 +78,15 @@ forget:
 static int ft_colour_change(unsigned int count, struct netlink_ext_ack *extack)
 {
 	unsigned int before = ft_colour_reserved;
+	bool in_use;
 	int error;
 
+	mutex_lock(&ft_colour_lock);
 	ft_space_reap(false);
-	ft_owner_reap();
-	if (ft_owner_any()) {
+	ft_owner_reap(true);
+	in_use = ft_owner_any();
+	mutex_unlock(&ft_colour_lock);
+	if (in_use) {
 		NL_SET_ERR_MSG(extack, "the colours are in use; stop the coloured processes first");
 		return -EBUSY;
 	}
@@ -96,12 +111,12 @@ static int ft_colour_apply(unsigned int count, struct netlink_ext_ack *extack)
 		NL_SET_ERR_MSG(extack, "at most half of the colours can be reserved");
 		return -ERANGE;
 	}
-	if (mutex_lock_killable(&ft_colour_lock))
+	if (mutex_lock_killable(&ft_request_lock))
 		return -EINTR;
 	if (count != ft_colour_reserved)
 		error = ft_colour_change(count, extack);
 	WRITE_ONCE(reserve_colours, ft_colour_reserved);
-	mutex_unlock(&ft_colour_lock);
+	mutex_unlock(&ft_request_lock);
 	return error;
 }
 
@@ -113,14 +128,14 @@ static const struct ft_setting ft_colour_reserve_setting = {
 	.apply = ft_colour_apply,
 };
 
-/* Takes ft_colour_lock if colours can be had, with all that is dead taken back. */
+/* Takes both locks if colours can be had, with all that is dead taken back. */
 static int ft_colour_lock_for_caller(void)
 {
 	int error = 0;
 
 	if (!(ft_features & FIXEDTIME_FEATURE_COLOURS))
 		return -EOPNOTSUPP;
-	if (mutex_lock_killable(&ft_colour_lock))
+	if (mutex_lock_killable(&ft_request_lock))
 		return -EINTR;
 	if (!ft_colour_reserved)
 		error = -ENODEV;
@@ -129,12 +144,19 @@ static int ft_colour_lock_for_caller(void)
 	else if (ft_pool_has_huge_stray())
 		error = -EXDEV;
 	if (error) {
-		mutex_unlock(&ft_colour_lock);
+		mutex_unlock(&ft_request_lock);
 		return error;
 	}
+	mutex_lock(&ft_colour_lock);
 	ft_space_reap(false);
-	ft_owner_reap();
+	ft_owner_reap(true);
 	return 0;
+}
+
+static void ft_colour_unlock_for_caller(void)
+{
+	mutex_unlock(&ft_colour_lock);
+	mutex_unlock(&ft_request_lock);
 }
 
 static int ft_colour_get_owner(struct ft_owner **owner)
@@ -144,7 +166,7 @@ static int ft_colour_get_owner(struct ft_owner **owner)
 	if (error)
 		return error;
 	*owner = ft_owner_get();
-	mutex_unlock(&ft_colour_lock);
+	ft_colour_unlock_for_caller();
 	return PTR_ERR_OR_ZERO(*owner);
 }
 
@@ -158,7 +180,7 @@ static int ft_colour_ioctl_query(void __user *argument)
 	if (error)
 		return error;
 	error = ft_owner_query(&query);
-	mutex_unlock(&ft_colour_lock);
+	ft_colour_unlock_for_caller();
 	return error ?: ft_request_reply(argument, &query, sizeof(query));
 }
 
@@ -193,6 +215,7 @@ static int ft_colour_ioctl_remap(struct ft_thread *thread, void __user *argument
 	if (error)
 		return error;
 	error = ft_process_colour(owner, &stuck);
+	ft_owner_put(owner);
 	if (error != -EBUSY)
 		return error;
 	remap.address = stuck;
@@ -286,9 +309,7 @@ static int ft_colour_init(void)
 /* A coloured child that has closed its descriptor may live on. It was promised nothing. */
 static void ft_colour_exit(void)
 {
-	mutex_lock(&ft_colour_lock);
 	ft_colour_release();
-	mutex_unlock(&ft_colour_lock);
 	if (ft_features & FIXEDTIME_FEATURE_COLOURS)
 		ft_fault_exit();
 }

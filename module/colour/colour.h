@@ -61,6 +61,9 @@ struct ft_borrower {
  * @node: in the table of spaces, until ft_space_reap() finds that @mm has no user
  * @mm: held with mmgrab(), which keeps a new one from reusing the address
  * @borrower: the colours of its private mappings, other than regions
+ * @forking: the fork that makes @mm has not succeeded yet. One that fails leaves
+ *           markers and its parent's VMAs in the tree (dup_mmap()), with the lock
+ *           free and a user still counted, so nothing may walk @mm meanwhile.
  * @broken: a promise has failed, for good
  * @audited: the address at which the audit goes on
  * @lock: serialises remapping
@@ -70,7 +73,7 @@ struct ft_space {
 	struct hlist_node node;
 	struct mm_struct *mm;
 	struct ft_borrower borrower;
-	bool broken;
+	bool forking, broken;
 	unsigned long audited;
 	struct mutex lock; /* see above */
 	struct rcu_head rcu;
@@ -98,12 +101,12 @@ static inline unsigned int ft_colour_of(unsigned long pfn)
 	return pfn & (ft_colour_total - 1);
 }
 
-void ft_pool_create(void);
+int ft_pool_create(void);
 int ft_pool_cover(unsigned long start, unsigned long end, bool ahead);
 void ft_pool_destroy(void);
 bool ft_pool_is_stray(const struct page *page);
 bool ft_pool_add(struct page *page);
-struct page *ft_pool_take(struct ft_owner *owner);
+struct page *ft_pool_take(struct ft_owner *owner, int node);
 bool ft_pool_is_lent_to(unsigned long pfn, const struct ft_owner *owner);
 bool ft_pool_is_dead(const struct page *page);
 bool ft_pool_end_loan(unsigned long pfn, bool dead_only);
@@ -132,9 +135,10 @@ void ft_memory_stop(void);
 
 /* loan.c */
 extern struct kprobe ft_loan_probe;
-struct page *ft_loan_make(struct ft_owner *owner);
+struct page *ft_loan_make(struct ft_owner *owner, const struct vm_area_struct *vma, int node);
 void ft_loan_relieve(void);
-void ft_loan_reclaim_all(void);
+void ft_loan_reclaim_hinted(void);
+void ft_loan_reclaim_unhinted(bool all);
 
 /* table.c. These three stand for no frame number. */
 #define FT_ABSENT (~0UL)
@@ -146,13 +150,12 @@ unsigned long ft_table_skip(struct mm_struct *mm, unsigned long address, unsigne
 bool ft_table_trylock(struct mm_struct *mm);
 
 /*
- * owner.c. The lock serialises reserving, releasing, the list of owners and the
- * removal of spaces. It is never held across a user's fault. All but the last
- * two calls need it.
+ * owner.c. The lock guards the list of owners and the removal of spaces. It is
+ * never held across a user's fault. All but the last two calls need it.
  */
 extern struct mutex ft_colour_lock;
 extern const struct ft_setting ft_owner_quota_setting;
-void ft_owner_reap(void);
+void ft_owner_reap(bool thoroughly);
 bool ft_owner_any(void);
 void ft_owner_forget_all(void);
 int ft_owner_query(struct fixedtime_colour_query *query);
@@ -180,7 +183,10 @@ int ft_remap(struct ft_borrower *borrower,
 struct ft_borrower *ft_region_borrower(const struct vm_area_struct *vma);
 int ft_region_map(struct ft_owner *owner, struct fixedtime_colour_region *request);
 
-/* process.c. Colouring consumes the reference to @owner. */
+/*
+ * process.c. The caller holds a reference to @owner throughout. Without one the
+ * colours could be released, and the space freed, while its lock is still held.
+ */
 struct ft_borrower *ft_process_borrower(const struct vm_area_struct *vma);
 int ft_process_colour(struct ft_owner *owner, unsigned long *stuck);
 void ft_process_on_fork(void *data, struct task_struct *parent, struct task_struct *child);

@@ -112,7 +112,7 @@ static int ft_fault_after_allocation(struct kretprobe_instance *instance, struct
 		return 0;
 	/* Whoever asks for a large folio falls back to single pages. */
 	if (!allocation->order) {
-		page = ft_loan_make(owner);
+		page = ft_loan_make(owner, allocation->vma, folio_nid(ordinary));
 		if (!page) {
 			ft_fault_pool_empty(allocation->vma);
 			return 0;

@@ -33,7 +33,6 @@ static bool ft_owner_collect(void)
 	struct ft_owner *owner, *next;
 	bool waiting = false;
 
-	ft_loan_reclaim_all();
 	list_for_each_entry_safe(owner, next, &ft_owners, node) {
 		if (atomic_read_acquire(&owner->borrowers))
 			continue;
@@ -45,14 +44,24 @@ static bool ft_owner_collect(void)
 	return waiting;
 }
 
-/* Takes back dead pages, and the colours of domains that have left. */
-void ft_owner_reap(void)
+/*
+ * Takes back dead pages, and the colours of domains that have left. It looks at
+ * every lent page only if asked to work @thoroughly, and such a domain still has some.
+ */
+void ft_owner_reap(bool thoroughly)
 {
 	lockdep_assert_held(&ft_colour_lock);
 	if (!ft_owner_any())
 		return;
-	if (ft_owner_collect()) {
-		ft_gather_drain_batches();
+	ft_loan_reclaim_hinted();
+	if (!thoroughly)
+		ft_loan_reclaim_unhinted(false);
+	if (!ft_owner_collect())
+		return;
+	ft_gather_drain_batches();
+	ft_loan_reclaim_hinted();
+	if (ft_owner_collect() && thoroughly) {
+		ft_loan_reclaim_unhinted(true);
 		ft_owner_collect();
 	}
 }

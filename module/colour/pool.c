@@ -41,13 +41,11 @@ struct ft_section {
 
 /**
  * struct ft_shelf - one colour
- * @pages: those that are held
  * @count: of pages in each state
  * @hints: the newest hints, which need no lock to add
  * @earlier: hints that are used up before @hints, so that none is passed over for good
  */
 struct ft_shelf {
-	struct list_head pages;
 	struct ft_pool_count count;
 	struct llist_head hints;
 	struct llist_node *earlier;
@@ -58,6 +56,9 @@ unsigned int ft_colour_total __read_mostly, ft_colour_reserved __read_mostly;
 /* Never taken in an interrupt, and held for one page at a time. */
 static DEFINE_SPINLOCK(ft_pool_lock);
 static struct ft_shelf ft_shelves[FT_MAX_COLOURS / 2];
+
+/* The pages that are held: a list for each reserved colour on each node. */
+static struct list_head *ft_held;
 
 /* A section stays until ft_pool_destroy(), which runs once no probe or worker is left. */
 static DEFINE_XARRAY(ft_sections);
@@ -113,11 +114,19 @@ struct page *ft_pool_next_lent(unsigned long *pfn)
 	return ft_pool_next(FT_LENT, pfn);
 }
 
-void ft_pool_create(void)
+static struct list_head *ft_pool_held(int node, unsigned int colour)
 {
-	memset(ft_shelves, 0, sizeof(ft_shelves));
-	for (unsigned int colour = 0; colour < ft_colour_reserved; colour++)
-		INIT_LIST_HEAD(&ft_shelves[colour].pages);
+	return &ft_held[node * ft_colour_reserved + colour];
+}
+
+int ft_pool_create(void)
+{
+	ft_held = kvcalloc(nr_node_ids * ft_colour_reserved, sizeof(*ft_held), GFP_KERNEL);
+	if (!ft_held)
+		return -ENOMEM;
+	for (unsigned int i = 0; i < nr_node_ids * ft_colour_reserved; i++)
+		INIT_LIST_HEAD(&ft_held[i]);
+	return 0;
 }
 
 static int ft_pool_cover_section(unsigned long first, bool ahead)
@@ -181,13 +190,14 @@ void ft_pool_destroy(void)
 
 	for (unsigned long pfn = 0; (page = ft_pool_next_lent(&pfn)); pfn++)
 		ft_pool_unpin(page);
-	for (unsigned int colour = 0; colour < ft_colour_reserved; colour++) {
-		list_for_each_entry_safe(page, next, &ft_shelves[colour].pages, lru) {
+	for (unsigned int i = 0; i < nr_node_ids * ft_colour_reserved; i++) {
+		list_for_each_entry_safe(page, next, &ft_held[i], lru) {
 			list_del(&page->lru);
 			__free_page(page);
 			cond_resched();
 		}
 	}
+	kvfree(ft_held);
 	memset(ft_shelves, 0, sizeof(ft_shelves));
 	xa_for_each(&ft_sections, number, section)
 		kvfree(section);
@@ -209,15 +219,15 @@ bool ft_pool_add(struct page *page)
 		return false;
 	shelf = &ft_shelves[ft_colour_of(pfn)];
 	spin_lock(&ft_pool_lock);
-	list_add(&page->lru, &shelf->pages);
+	list_add(&page->lru, ft_pool_held(page_to_nid(page), ft_colour_of(pfn)));
 	shelf->count.held++;
 	ft_pool_set(FT_STRAY, pfn, false);
 	spin_unlock(&ft_pool_lock);
 	return true;
 }
 
-/* Lends a page, with one reference for the caller beside our pin; or gives NULL. */
-struct page *ft_pool_take(struct ft_owner *owner)
+/* Lends a page of @node, with one reference for the caller beside our pin; or gives NULL. */
+struct page *ft_pool_take(struct ft_owner *owner, int node)
 {
 	struct page *page = NULL;
 
@@ -227,7 +237,7 @@ struct page *ft_pool_take(struct ft_owner *owner)
 		struct ft_shelf *shelf = &ft_shelves[colour];
 
 		if (test_bit(colour, owner->colours))
-			page = list_first_entry_or_null(&shelf->pages, struct page, lru);
+			page = list_first_entry_or_null(ft_pool_held(node, colour), struct page, lru);
 		if (!page)
 			continue;
 		list_del(&page->lru);

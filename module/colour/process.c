@@ -27,19 +27,25 @@ void ft_process_on_fork(void *data, struct task_struct *parent, struct task_stru
 	preempt_disable();
 	space = ft_space_find(parent->mm);
 	owner = space ? READ_ONCE(space->borrower.owner) : NULL;
-	space = owner ? ft_space_enter(child->mm, GFP_NOWAIT | __GFP_NOWARN) : NULL;
-	if (space) {
+	/* A child with a region has its space already. */
+	space = owner ? ft_space_enter(child->mm, GFP_NOWAIT | __GFP_NOWARN)
+		      : ft_space_find(child->mm);
+	if (space)
+		WRITE_ONCE(space->forking, false);
+	if (space && owner) {
 		atomic_inc(&owner->borrowers);
 		WRITE_ONCE(space->borrower.owner, owner);
 	}
 	preempt_enable();
 }
 
-/* Consumes the reference to @owner, which may be NULL. */
+/* The space takes a reference of its own to @owner, which may be NULL. */
 static void ft_process_set_owner(struct ft_space *space, struct ft_owner *owner)
 {
 	struct ft_owner *former = space->borrower.owner;
 
+	if (owner)
+		atomic_inc(&owner->borrowers);
 	WRITE_ONCE(space->borrower.promised, false);
 	WRITE_ONCE(space->borrower.missed, false);
 	smp_store_release(&space->borrower.owner, owner); /* probes see a whole owner */
@@ -64,17 +70,14 @@ static int ft_process_forbid_huge_pages(struct mm_struct *mm)
 	return 0;
 }
 
-/* Consumes the reference to @owner. */
 static int ft_process_remap(struct ft_space *space, struct ft_owner *owner, unsigned long *stuck)
 {
 	struct ft_borrower *borrower = &space->borrower;
 	int error;
 
 	/* Threads rely on the promise, so it keeps its colours even if the user has changed. */
-	if (borrower->promised) {
-		ft_owner_put(owner);
+	if (borrower->promised)
 		return READ_ONCE(borrower->missed) || READ_ONCE(space->broken) ? -EIO : 0;
-	}
 	ft_process_set_owner(space, owner);
 	error = ft_process_forbid_huge_pages(space->mm)
 			?: ft_remap(borrower, ft_process_borrower, 0, TASK_SIZE_MAX, stuck);
@@ -96,10 +99,8 @@ int ft_process_colour(struct ft_owner *owner, unsigned long *stuck)
 
 	space = ft_space_enter(current->mm, GFP_KERNEL);
 	error = space ? mutex_lock_killable(&space->lock) : -ENOMEM;
-	if (error) {
-		ft_owner_put(owner);
+	if (error)
 		return error;
-	}
 	error = ft_process_remap(space, owner, stuck);
 	mutex_unlock(&space->lock);
 	return error;

@@ -109,7 +109,7 @@ static int ft_remap_migrate(struct ft_sweep *sweep, unsigned long first, unsigne
 		if (error || !from || !(migration.src[i] & MIGRATE_PFN_MIGRATE) ||
 		    !PageAnon(from) || folio_test_writeback(page_folio(from)))
 			continue;
-		to = ft_loan_make(sweep->borrower->owner);
+		to = ft_loan_make(sweep->borrower->owner, sweep->vma, page_to_nid(from));
 		if (!to) {
 			error = -ENOSPC;
 			continue;

@@ -37,6 +37,7 @@ struct ft_space *ft_space_enter(struct mm_struct *mm, gfp_t flags)
 		mutex_init(&space->lock);
 		mmgrab(mm);
 		space->mm = mm;
+		space->forking = mm != current->mm;
 		hash_add_rcu(ft_spaces, &space->node, (unsigned long)mm);
 	}
 	spin_unlock(&ft_spaces_lock);

@@ -86,13 +86,11 @@ static void ft_watch_round(struct work_struct *work)
 		ft_space_miss_all("kprobes are switched off");
 	if (ft_pool_has_huge_stray())
 		ft_space_miss_all("a huge-page pool was made");
-	/* The holder may be waiting for this round to end. */
-	if (mutex_trylock(&ft_colour_lock)) {
-		ft_space_reap(false);
-		ft_owner_reap();
-		ft_audit();
-		mutex_unlock(&ft_colour_lock);
-	}
+	mutex_lock(&ft_colour_lock);
+	ft_space_reap(false);
+	ft_audit();
+	ft_owner_reap(false);
+	mutex_unlock(&ft_colour_lock);
 	ft_gather_large_blocks();
 	queue_delayed_work(ft_watch_queue, &ft_round, FT_ROUND_PERIOD);
 }

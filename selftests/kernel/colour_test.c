@@ -165,4 +165,32 @@ TEST(the_audit_finds_a_page_of_a_region_off_colour)
 	EXPECT_EQ(0, link.counters->broken);
 }
 
+static void keep_asking(int cpu)
+{
+	struct fixedtime_colour_query query = { .size = sizeof(query) };
+
+	pin(cpu);
+	become(new_user());
+	for (int fd = open_device();;)
+		call(fd, FIXEDTIME_IOC_COLOUR_QUERY, &query);
+}
+
+TEST(users_who_keep_asking_do_not_stop_the_audit)
+{
+	int64_t audits;
+	pid_t askers[2];
+
+	reserve_colours(2);
+	map_region(8 * MIB);
+	for (int cpu = 0; cpu < 2; cpu++)
+		askers[cpu] = spawn(keep_asking(cpu));
+	nap_ns(300 * MS);
+	audits = status("colours.audits");
+	for (int i = 0; i < 100 && status("colours.audits") < audits + 3; i++)
+		nap_ns(100 * MS);
+	EXPECT_GE(status("colours.audits"), audits + 3);
+	for (int cpu = 0; cpu < 2; cpu++)
+		stop(askers[cpu]);
+}
+
 TEST_HARNESS_MAIN

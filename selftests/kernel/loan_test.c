@@ -74,4 +74,30 @@ TEST(no_fault_takes_a_millisecond_as_the_colours_run_out)
 	EXPECT_LT(longest, debug_kernel() ? 5 * MS : MS);
 }
 
+/* In thousandths. A spinner that any other task preempts gets whatever is left of the one CPU. */
+static int64_t share_of_others(void)
+{
+	int64_t start, ran;
+
+	must(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){ 0 }));
+	start = now_ns();
+	ran = cpu_time_ns();
+	spin_ns(SECOND);
+	return 1000 - 1000 * (cpu_time_ns() - ran) / (now_ns() - start);
+}
+
+TEST(pages_that_are_only_lent_cost_the_rounds_next_to_nothing)
+{
+	int64_t few, many;
+
+	reserve_colours(4);
+	map_region(2 * MIB);
+	await_audit();
+	few = share_of_others();
+	map_region(16 * MIB);
+	many = share_of_others();
+	TH_LOG("the worker takes %ld and %ld thousandths of the CPU", few, many);
+	EXPECT_LT(many, few + 8);
+}
+
 TEST_HARNESS_MAIN

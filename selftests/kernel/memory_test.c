@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Ways around colouring's probes. Needs two NUMA nodes, and a block of memory that is offline. */
 #include <glob.h>
+#include <linux/mempolicy.h>
 #include <linux/userfaultfd.h>
 #include <sys/syscall.h>
 
@@ -88,6 +89,51 @@ TEST(numa_hints_do_not_make_a_parent_and_its_worker_share_colours)
 					census_of(memory, MIB).colours != colours);
 			  })));
 	write_text("/proc/sys/kernel/numa_balancing", "0");
+}
+
+static int pages_on(int node, char *memory)
+{
+	int count = 0, found;
+
+	for (char *page = memory; page < memory + MIB; page += PAGE) {
+		must(syscall(SYS_get_mempolicy, &found, NULL, 0, page, MPOL_F_NODE | MPOL_F_ADDR));
+		count += found == node;
+	}
+	return count;
+}
+
+static void set_policy(int mode, unsigned long nodes)
+{
+	must(syscall(SYS_set_mempolicy, mode, &nodes, 8 * sizeof(nodes)));
+}
+
+TEST(coloured_pages_lie_on_the_nodes_that_the_policy_names)
+{
+	char *earlier[2];
+
+	reserve_colours(4);
+	for (int node = 0; node < 2; node++) {
+		set_policy(MPOL_BIND, 1 << node);
+		EXPECT_EQ(MIB / PAGE, pages_on(node, map_region(MIB)));
+		earlier[node] = touch(MIB);
+	}
+	set_policy(MPOL_INTERLEAVE, 3);
+	colour_process();
+	EXPECT_EQ(MIB / PAGE / 2, pages_on(0, touch(MIB)));
+	for (int node = 0; node < 2; node++)
+		EXPECT_EQ(MIB / PAGE, pages_on(node, earlier[node]));
+}
+
+TEST(a_full_node_is_left_only_if_the_policy_allows_it)
+{
+	struct fixedtime_colour_region most = { .size = sizeof(most) };
+
+	reserve_colours(4);
+	most.length = status("colours.pages_held") * 3 / 4 * PAGE;
+	set_policy(MPOL_BIND, 1);
+	EXPECT_EQ(-ENOSPC, call(open_device(), FIXEDTIME_IOC_COLOUR_REGION, &most));
+	set_policy(MPOL_PREFERRED, 1);
+	EXPECT_EQ(0, call(open_device(), FIXEDTIME_IOC_COLOUR_REGION, &most));
 }
 
 static int64_t pages_known(void)
