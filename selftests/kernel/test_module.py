@@ -151,6 +151,16 @@ def test_a_kernel_that_has_changed_does_not_fail_dkms(broken, left, tmp_path):
     assert left in facts and "reserve_colours" not in facts
 
 
+def test_each_try_of_dkms_gets_the_kernels_toolchain(tmp_path):
+    """DKMS appends the toolchain to the command. This stand-in kernel builds only the stub."""
+    kernel = "modules:\n\t@echo try $(FT_BUILD) $(LLVM) $(M); test '$(FT_BUILD)' = stub\n"
+    (tmp_path / "Makefile").write_text(kernel)
+    script = '. ./dkms.conf; eval "${MAKE[0]} LLVM=1"'
+    output = run("bash", "-c", script, cwd=ROOT, env={"kernel_source_dir": tmp_path}).stdout
+    tries = [line.split()[1:] for line in output.splitlines() if line.startswith("try ")]
+    assert tries == [[*build, "1", f"{ROOT}/module"] for build in ([], ["core"], ["stub"])]
+
+
 def test_dkms_builds_for_every_kernel_from_6_1():
     script = '. ./dkms.conf; echo "$PACKAGE_VERSION" "$BUILD_EXCLUSIVE_KERNEL"'
     version, pattern = run("bash", "-c", script, cwd=ROOT).stdout.split()
