@@ -3,10 +3,14 @@
 #include <linux/compat.h>
 #include <linux/interrupt.h>
 #include <linux/irq_work.h>
+#include <linux/kprobes.h>
 #include <linux/sched/task_stack.h>
 #include <linux/timekeeping.h>
+#include <trace/events/irq.h>
+#include <trace/events/sched.h>
 
 #include <asm/apic.h>
+#include <asm/hypervisor.h>
 #include <asm/irq_vectors.h>
 #include <asm/nmi.h>
 #include <asm/unistd.h>
@@ -35,10 +39,35 @@ static DEFINE_PER_CPU(struct ft_arrival, ft_arrivals);
 static atomic64_t ft_cleanses_under_lock;
 static bool ft_nmi_hooked;
 
+/* Comes after the cleanse, if there is one, so that its length counts as time away. */
+static void ft_account_time_away(struct ft_thread *thread)
+{
+	s64 away;
+
+	if (!thread || !thread->preempted_at)
+		return;
+	/* The fast clock may step back a little while timekeeping is updated. */
+	away = ktime_get_mono_fast_ns() - thread->preempted_at;
+	ft_thread_count(thread, &thread->counters->preemptions, 1);
+	ft_thread_count(thread, &thread->counters->preempted_ns, max_t(s64, away, 0));
+	thread->preempted_at = 0;
+}
+
+static void ft_account_arrive(struct irq_work *work)
+{
+	if (!this_cpu_xchg(ft_arrivals.due, false))
+		return;
+	ft_cleanse();
+	ft_account_time_away(ft_thread_find(current));
+}
+
+/* An IPI can overtake the cleanse's own, and start a performance counter. So cleanse first. */
 static void ft_account_on_vector(void *data, int vector)
 {
 	struct ft_thread *thread = ft_thread_find(current);
 
+	if (unlikely(__this_cpu_read(ft_arrivals.due)))
+		ft_account_arrive(NULL);
 	if (!thread)
 		return;
 	ft_thread_count(thread, &thread->counters->interrupts, 1);
@@ -122,28 +151,6 @@ static void ft_account_resume(struct ft_thread *thread)
 	ft_taint_resume(thread);
 }
 
-/* Comes after the cleanse, if there is one, so that its length counts as time away. */
-static void ft_account_time_away(struct ft_thread *thread)
-{
-	s64 away;
-
-	if (!thread || !thread->preempted_at)
-		return;
-	/* The fast clock may step back a little while timekeeping is updated. */
-	away = ktime_get_mono_fast_ns() - thread->preempted_at;
-	ft_thread_count(thread, &thread->counters->preemptions, 1);
-	ft_thread_count(thread, &thread->counters->preempted_ns, max_t(s64, away, 0));
-	thread->preempted_at = 0;
-}
-
-static void ft_account_arrive(struct irq_work *work)
-{
-	if (!this_cpu_xchg(ft_arrivals.due, false))
-		return;
-	ft_cleanse();
-	ft_account_time_away(ft_thread_find(current));
-}
-
 /*
  * Leaves the cleanse to an interrupt that this CPU sends itself. Interrupts stay
  * off until finish_task_switch() unlocks the run queue, and a pending one is
@@ -163,6 +170,17 @@ static bool ft_account_defer_cleanse(void)
 	return arrival->due;
 }
 
+/*
+ * A task's performance counters start before the run queue is unlocked, and would
+ * count the cleanse's misses, which its pad does not hide. The task is current on
+ * its run queue by now, so a counter that is opened later needs an IPI to start
+ * (perf_install_in_context()). Linux 6.1 has an array here, and later ones a pointer.
+ */
+static bool ft_account_is_counted(struct task_struct *task)
+{
+	return memchr_inv(&task->perf_event_ctxp, 0, sizeof(task->perf_event_ctxp));
+}
+
 /* Runs under the run queue's lock: nothing here may sleep, allocate or wake a task. */
 static noinline void ft_account_switch(bool preempt, struct task_struct *prev,
 				       struct task_struct *next, unsigned int prev_state)
@@ -175,7 +193,7 @@ static noinline void ft_account_switch(bool preempt, struct task_struct *prev,
 	if (thread)
 		ft_account_resume(thread);
 	if (cleanse) {
-		if (ft_account_defer_cleanse())
+		if (!ft_account_is_counted(next) && ft_account_defer_cleanse())
 			return;
 		atomic64_inc(&ft_cleanses_under_lock);
 		ft_cleanse();
@@ -192,22 +210,12 @@ static void ft_account_on_switch(void *data, bool preempt, struct task_struct *p
 		ft_account_switch(preempt, prev, next, prev_state);
 }
 
-/* The task that an interrupt happens to land in has woken nobody. */
-static void ft_account_on_waking(void *data, struct task_struct *task)
-{
-	struct ft_thread *thread = READ_ONCE(ft_threads_attached) ? ft_thread_find(task) : NULL;
-
-	if (thread)
-		WRITE_ONCE(thread->taint.waker, in_task() ? current : NULL);
-}
-
-static struct ft_tracepoint ft_waking_hook = { "sched_waking", ft_account_on_waking };
-static struct ft_tracepoint ft_switch_hook = { "sched_switch", ft_account_on_switch };
+static struct ft_tracepoint ft_switch_hook = { FT_HOOK(sched_switch, ft_account_on_switch) };
 static struct ft_tracepoint ft_fault_hook = { "page_fault_user", ft_account_on_fault };
 
 /* Not irq_work_entry: a CPU mostly sends that to itself, so it may follow the secret. */
 static struct ft_tracepoint ft_interrupt_hooks[] = {
-	{ "irq_handler_entry", ft_account_on_irq },
+	{ FT_HOOK(irq_handler_entry, ft_account_on_irq) },
 	{ "local_timer_entry", ft_account_on_vector },
 	{ "reschedule_entry", ft_account_on_vector, !IS_ENABLED(CONFIG_SMP) },
 	{ "call_function_entry", ft_account_on_vector, !IS_ENABLED(CONFIG_SMP) },
@@ -220,18 +228,46 @@ static struct ft_tracepoint ft_interrupt_hooks[] = {
 	{ "deferred_error_apic_entry", ft_account_on_vector, true },
 };
 
+static int ft_account_on_hyperv(struct kprobe *probe, struct pt_regs *regs)
+{
+	ft_account_on_vector(NULL, 0);
+	return 0;
+}
+
+/* Hyper-V's timer and its devices have vectors of their own, with no tracepoint. */
+static struct kprobe ft_hyperv_probes[] = {
+	{ .symbol_name = "__sysvec_hyperv_stimer0", .pre_handler = ft_account_on_hyperv },
+	{ .symbol_name = "__sysvec_hyperv_callback", .pre_handler = ft_account_on_hyperv },
+};
+
+static size_t ft_hyperv_hooked;
+
+/* On any other machine the probes never fire, and so are not missed. */
+static void ft_account_hook_hyperv(void)
+{
+	for (; ft_hyperv_hooked < ARRAY_SIZE(ft_hyperv_probes); ft_hyperv_hooked++) {
+		if (!register_kprobe(&ft_hyperv_probes[ft_hyperv_hooked]))
+			continue;
+		if (IS_ENABLED(CONFIG_HYPERV) && hypervisor_is_type(X86_HYPER_MS_HYPERV)) {
+			ft_hook_missing(ft_hyperv_probes[ft_hyperv_hooked].symbol_name);
+			ft_features &= ~FIXEDTIME_FEATURE_COUNTERS;
+		}
+		return;
+	}
+}
+
 static int ft_account_init(void)
 {
 	int cpu;
 
 	for_each_possible_cpu(cpu)
 		per_cpu(ft_arrivals, cpu).work = IRQ_WORK_INIT_HARD(ft_account_arrive);
-	ft_hook_tracepoint(&ft_waking_hook);
 	if (!ft_hook_tracepoint(&ft_switch_hook))
 		ft_features &= ~(FIXEDTIME_FEATURE_COUNTERS | FIXEDTIME_FEATURE_CLEANSE);
 	for (size_t i = 0; i < ARRAY_SIZE(ft_interrupt_hooks); i++)
 		if (!ft_hook_tracepoint(&ft_interrupt_hooks[i]))
 			ft_features &= ~FIXEDTIME_FEATURE_COUNTERS;
+	ft_account_hook_hyperv();
 	if (ft_hook_tracepoint(&ft_fault_hook))
 		ft_features |= FIXEDTIME_FEATURE_FAULTS;
 
@@ -251,8 +287,9 @@ static void ft_account_exit(void)
 
 	if (ft_nmi_hooked)
 		unregister_nmi_handler(NMI_LOCAL, KBUILD_MODNAME);
+	while (ft_hyperv_hooked)
+		unregister_kprobe(&ft_hyperv_probes[--ft_hyperv_hooked]);
 	ft_unhook_tracepoints(&ft_fault_hook, 1);
-	ft_unhook_tracepoints(&ft_waking_hook, 1);
 	ft_unhook_tracepoints(ft_interrupt_hooks, ARRAY_SIZE(ft_interrupt_hooks));
 	/* From here on no switch would cleanse, so leave no core that needs it. */
 	ft_taint_cleanse_all();

@@ -2,9 +2,9 @@
 /* Binds a descriptor to a thread, until exec or close, and shares two pages with it. */
 #include <linux/binfmts.h>
 #include <linux/mm.h>
+#include <trace/events/sched.h>
 
 #include "attach.h"
-#include "cleanse.h"
 #include "event.h"
 #include "hook.h"
 
@@ -48,9 +48,8 @@ static void ft_attach_on_exec(void *data, struct task_struct *task, pid_t old_pi
 		ft_attach_settle(thread);
 		ft_thread_unpublish(thread);
 	}
-	if (ft_taint_admit(task))
-		ft_cleanse();
 	local_irq_restore(flags);
+	ft_taint_readmit();
 }
 
 static int ft_attach_ioctl(struct ft_thread *thread, unsigned int command, void __user *argument)
@@ -105,7 +104,7 @@ static int ft_attach_mmap(struct ft_thread *thread, struct vm_area_struct *vma)
 	return vm_insert_page(vma, vma->vm_start, virt_to_page(page));
 }
 
-static struct ft_tracepoint ft_exec_hook = { "sched_process_exec", ft_attach_on_exec };
+static struct ft_tracepoint ft_exec_hook = { FT_HOOK(sched_process_exec, ft_attach_on_exec) };
 
 static int ft_attach_init(void)
 {

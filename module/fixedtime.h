@@ -70,7 +70,7 @@ extern const struct ft_subsystem ft_cleanse_subsystem, ft_device_subsystem, ft_e
 	ft_exclusive_subsystem, ft_hold_subsystem, ft_hook_subsystem, ft_nap_subsystem,
 	ft_netlink_subsystem, ft_quota_subsystem, ft_random_subsystem, ft_account_subsystem,
 	ft_taint_subsystem, ft_thread_subsystem, ft_attach_subsystem, ft_domain_subsystem,
-	ft_colour_subsystem;
+	ft_colour_subsystem, ft_cluster_subsystem, ft_identity_subsystem;
 
 /* Ends with NULL. Only through this table does a lower part reach a higher one. */
 extern const struct ft_subsystem *const ft_subsystems[];

@@ -47,6 +47,7 @@ static bool ft_geometry_enumerate(struct ft_cache *caches, u32 leaf)
 		else
 			continue;
 		ft_geometry_offer(&caches[level], ways * partitions * line * (ecx + 1), ways, line);
+		caches[level].sharers = FIELD_GET(GENMASK(25, 14), eax) + 1;
 	}
 	return i > 0;
 }
@@ -84,4 +85,12 @@ void ft_geometry_read(struct ft_cache caches[FT_CACHE_COUNT])
 	memset(caches, 0, FT_CACHE_COUNT * sizeof(*caches));
 	for_each_online_cpu(cpu)
 		smp_call_function_single(cpu, ft_geometry_read_here, caches, true);
+}
+
+unsigned int ft_geometry_l2_sharers(void)
+{
+	struct ft_cache caches[FT_CACHE_COUNT] = {};
+
+	ft_geometry_read_here(caches);
+	return caches[FT_L2].sharers ?: 1;
 }

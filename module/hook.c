@@ -67,6 +67,14 @@ bool ft_hook_kprobe(struct kprobe *probe)
 	return false;
 }
 
+bool ft_hook_kretprobe(struct kretprobe *probe)
+{
+	if (ft_hook_allowed(probe->kp.symbol_name) && !register_kretprobe(probe))
+		return true;
+	ft_hook_missing(probe->kp.symbol_name);
+	return false;
+}
+
 /*
  * kernel.ftrace_enabled=0 silences every kprobe at the start of a function, and
  * debugfs can disarm them all. Neither tells a probe's owner. This probe, at the

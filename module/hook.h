@@ -3,9 +3,11 @@
 #ifndef FT_HOOK_H
 #define FT_HOOK_H
 
+#include <linux/stringify.h>
 #include <linux/types.h>
 
 struct kprobe;
+struct kretprobe;
 
 struct ft_tracepoint {
 	const char *name;
@@ -14,9 +16,17 @@ struct ft_tracepoint {
 	struct tracepoint *bound;
 };
 
+/*
+ * The first two members, for a tracepoint whose header is included. The compiler
+ * checks the probe's prototype: with kCFI, a call through a wrong one panics.
+ */
+#define FT_HOOK(event, probe) \
+	__stringify(event), __builtin_choose_expr(1, probe, check_trace_callback_type_##event(probe))
+
 /* For init functions only. On failure they log the name, and status lists it. */
 bool ft_hook_tracepoint(struct ft_tracepoint *hook);
 bool ft_hook_kprobe(struct kprobe *probe);
+bool ft_hook_kretprobe(struct kretprobe *probe);
 void ft_hook_missing(const char *name);
 
 /* Whether kprobes work at this moment. Root can switch them off and on again. */

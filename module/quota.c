@@ -2,8 +2,8 @@
 /* Counts each domain's descriptors, and meters what the domain makes each core do. */
 #include <linux/hashtable.h>
 #include <linux/slab.h>
-#include <linux/topology.h>
 
+#include "cluster.h"
 #include "fixedtime.h"
 #include "quota.h"
 
@@ -33,7 +33,7 @@ struct ft_account {
 };
 
 struct ft_ledger {
-	raw_spinlock_t lock; /* a leaf, shared by the core's SMT siblings */
+	raw_spinlock_t lock; /* a leaf, shared by the cluster */
 	struct ft_account accounts[FT_METER_COUNT][FT_METER_DOMAINS];
 };
 
@@ -92,12 +92,10 @@ void ft_quota_close(struct ft_domain payer)
 	mutex_unlock(&ft_descriptors_lock);
 }
 
-/* A core's ledger is that of its first CPU. A CPU that is going offline has no siblings. */
+/* A taint spreads over a cluster, so what it costs on any of those CPUs goes into one ledger. */
 static struct ft_ledger *ft_quota_ledger(void)
 {
-	unsigned int cpu = raw_smp_processor_id();
-
-	return per_cpu_ptr(&ft_ledgers, min(cpumask_first(topology_sibling_cpumask(cpu)), cpu));
+	return per_cpu_ptr(&ft_ledgers, ft_cluster_first(raw_smp_processor_id()));
 }
 
 /* The payer's account, or else the one to replace. */

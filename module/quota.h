@@ -13,8 +13,8 @@ int ft_quota_open(struct ft_domain payer);
 void ft_quota_close(struct ft_domain payer);
 
 /*
- * Meters belong to this CPU's core, and work in any context but an NMI. A domain
- * earns one nanosecond of credit in each, and can save up one second.
+ * Meters belong to this CPU's cluster, and work in any context but an NMI. A
+ * domain earns one nanosecond of credit in each, and can save up one second.
  */
 void ft_quota_charge(enum ft_meter meter, struct ft_domain payer, u64 cost_ns);
 

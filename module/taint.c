@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Decides when a core is cleansed, and makes whoever caused it pay. */
+/* Decides when a core is cleansed, and makes the domain that tainted it pay. */
 #include <linux/cred.h>
 #include <linux/irq_work.h>
 #include <linux/sched.h>
 #include <linux/smp.h>
-#include <linux/topology.h>
 
 #include "cleanse.h"
+#include "cluster.h"
 #include "quota.h"
 #include "thread.h"
+
+/* How far callers that are not attached may run a domain into debt: in time, or else in cleanses. */
+#define FT_OVERDRAFT_NS NSEC_PER_SEC
+#define FT_OVERDRAFT_CLEANSES 8
 
 static unsigned int cleanse_share = 25;
 FT_SETTING(cleanse_share, 1, 100, "Percent of a core that one domain's cleansing may take");
@@ -17,10 +21,9 @@ enum ft_cause { FT_CAUSE_LAZY, FT_CAUSE_IMMEDIATE, FT_CAUSE_REQUESTED, FT_CAUSE_
 
 /**
  * struct ft_cpu - the traces that one logical CPU can reach
- * @lock: a leaf, for the next three and ft_tainted, which SMT siblings write too
+ * @lock: a leaf, for the next two and ft_tainted, which the cluster's other CPUs write too
  * @viewer: who may see them; invalid, and so nobody, if two viewers left some
  * @payer: who is charged for removing them
- * @caller: the task that woke the thread that left them; only compared
  * @cleanses: by cause
  * @throttles: naps that it has imposed
  */
@@ -28,7 +31,6 @@ struct ft_cpu {
 	raw_spinlock_t lock; /* see above */
 	struct ft_viewer viewer;
 	struct ft_domain payer;
-	const struct task_struct *caller;
 	u64 cleanses[FT_CAUSE_COUNT];
 	u64 throttles;
 };
@@ -50,8 +52,7 @@ static bool ft_viewer_equal(struct ft_viewer a, struct ft_viewer b)
 	       uid_eq(a.effective, b.effective);
 }
 
-static void ft_taint_mark_cpu(int number, struct ft_viewer viewer, struct ft_domain payer,
-			      const struct task_struct *caller)
+static void ft_taint_mark_cpu(int number, struct ft_viewer viewer, struct ft_domain payer)
 {
 	struct ft_cpu *cpu = per_cpu_ptr(&ft_cpus, number);
 
@@ -60,24 +61,22 @@ static void ft_taint_mark_cpu(int number, struct ft_viewer viewer, struct ft_dom
 		viewer.real = INVALID_UID;
 	cpu->viewer = viewer;
 	cpu->payer = payer;
-	cpu->caller = caller ?: cpu->caller;
 	WRITE_ONCE(per_cpu(ft_tainted, number), true);
 	raw_spin_unlock(&cpu->lock);
 }
 
 /*
- * SMT siblings share the core's caches, so each is tainted. Each must also
- * cleanse for itself: IBPB and the return buffer act on one logical CPU.
+ * The CPUs of a cluster share an L2, and SMT siblings more, so each is tainted.
+ * Each must also cleanse for itself: IBPB and the return buffer act on one logical CPU.
  */
-static void ft_taint_mark(struct ft_viewer viewer, struct ft_domain payer,
-			  const struct task_struct *caller)
+static void ft_taint_mark(struct ft_viewer viewer, struct ft_domain payer)
 {
-	int self = smp_processor_id(), sibling;
+	unsigned int self = smp_processor_id(), cpu = self;
 
-	ft_taint_mark_cpu(self, viewer, payer, caller);
-	for_each_cpu(sibling, topology_sibling_cpumask(self))
-		if (sibling != self)
-			ft_taint_mark_cpu(sibling, viewer, payer, caller);
+	do {
+		ft_taint_mark_cpu(cpu, viewer, payer);
+		cpu = ft_cluster_next(cpu);
+	} while (cpu != self);
 }
 
 /* Comes before the cleanse, so that a sibling's mark that arrives during it stays. */
@@ -87,41 +86,43 @@ static void ft_taint_clear(enum ft_cause cause)
 
 	raw_spin_lock(&cpu->lock);
 	__this_cpu_write(ft_tainted, false);
-	cpu->caller = NULL;
 	raw_spin_unlock(&cpu->lock);
 	WRITE_ONCE(cpu->cleanses[cause], cpu->cleanses[cause] + 1);
 }
 
+/* The time in which a domain earns one cleanse. */
+static u64 ft_taint_price_ns(void)
+{
+	return ft_cleanse_pad_ns() * 100 / READ_ONCE(cleanse_share);
+}
+
 static void ft_taint_charge(struct ft_domain payer)
 {
-	ft_quota_charge(FT_METER_CLEANSE, payer,
-			ft_cleanse_pad_ns() * 100 / READ_ONCE(cleanse_share));
+	ft_quota_charge(FT_METER_CLEANSE, payer, ft_taint_price_ns());
 }
 
 /*
- * The scheduler bills a cleanse to the task that runs next. If that task woke
- * the thread that left the traces, as a client wakes a server, it has caused
- * the cleanse, and has so paid. Any other is a bystander, whom the quota guards.
+ * The scheduler bills a cleanse to the task that runs next, whom the quota guards.
+ * That holds even if this task woke the thread that left the traces: a client
+ * means to, but one that only reads a watched file looks the same from here.
  */
 bool ft_taint_admit(const struct task_struct *task)
 {
 	struct ft_cpu *cpu = this_cpu_ptr(&ft_cpus);
-	bool foreign, bystander;
 	struct ft_domain payer;
+	bool foreign;
 
 	/* Idle and kernel threads observe nothing for anyone, so the taint outlives them. */
 	if (!this_cpu_read(ft_tainted) || task->flags & PF_KTHREAD)
 		return false;
 	raw_spin_lock(&cpu->lock);
 	foreign = !ft_viewer_equal(cpu->viewer, ft_viewer_of(task));
-	bystander = task != cpu->caller;
 	payer = cpu->payer;
 	raw_spin_unlock(&cpu->lock);
 	if (!foreign)
 		return false;
 	ft_taint_clear(FT_CAUSE_LAZY);
-	if (bystander)
-		ft_taint_charge(payer);
+	ft_taint_charge(payer);
 	return true;
 }
 
@@ -141,10 +142,26 @@ void ft_taint_settle(struct ft_thread *thread)
 		return;
 	taint->entries = entries;
 	now = ft_viewer_of(current);
-	ft_taint_mark(now, thread->payer, xchg(&taint->waker, NULL));
+	ft_taint_mark(now, thread->payer);
 	/* The thread may have left the traces before it changed its user or its cgroup, or after. */
 	if (!ft_viewer_equal(taint->viewer, now))
-		ft_taint_mark(taint->viewer, thread->payer, NULL);
+		ft_taint_mark(taint->viewer, thread->payer);
+}
+
+void ft_taint_readmit(void)
+{
+	struct ft_thread *thread;
+	unsigned long flags;
+
+	local_irq_save(flags);
+	thread = ft_thread_find(current);
+	if (thread) {
+		ft_taint_settle(thread);
+		thread->taint.viewer = ft_viewer_of(current);
+	}
+	if (ft_taint_admit(current))
+		ft_cleanse();
+	local_irq_restore(flags);
 }
 
 /* What an interval is charged while it works follows the length of that work. */
@@ -234,6 +251,28 @@ static int ft_taint_pay(struct ft_thread *thread)
 }
 
 /*
+ * A thread that attaches to a domain in debt takes its turn by paying for one
+ * cleanse ahead. Else any number of new threads would all wait out the same debt.
+ */
+static int ft_taint_attach(struct ft_thread *thread)
+{
+	if (ft_quota_due(FT_METER_CLEANSE, thread->payer))
+		ft_taint_charge(thread->payer);
+	return ft_taint_pay(thread);
+}
+
+/*
+ * A caller that is not attached can be made to sleep only after its request, by
+ * when another thread may have made the next. One thread alone never owes this much.
+ */
+static bool ft_taint_is_overdrawn(struct ft_domain payer)
+{
+	s64 most = max_t(u64, FT_OVERDRAFT_NS, FT_OVERDRAFT_CLEANSES * ft_taint_price_ns());
+
+	return ft_quota_paid_at(FT_METER_CLEANSE, payer) > ktime_get() + most;
+}
+
+/*
  * An eager call cleanses when its work ends, at a time that is secret. So the
  * nap's length is the debt as it stood when the interval began, and the nap
  * counts as a preemption, which the deadline makes up for.
@@ -278,13 +317,15 @@ static int ft_taint_ioctl(struct ft_thread *thread, unsigned int command, void _
 		return error;
 	if (!(ft_features & FIXEDTIME_FEATURE_CLEANSE))
 		return -EOPNOTSUPP;
+	if (error && ft_taint_is_overdrawn(thread->payer))
+		return -EDQUOT;
 
 	if (command == FIXEDTIME_IOC_CLEANSE) {
 		ft_taint_cleanse_now(thread, !error);
 		return 0;
 	}
 	local_irq_disable();
-	ft_taint_mark(ft_viewer_of(current), thread->payer, NULL);
+	ft_taint_mark(ft_viewer_of(current), thread->payer);
 	local_irq_enable();
 	return ft_taint_pay(thread);
 }
@@ -347,7 +388,7 @@ const struct ft_subsystem ft_taint_subsystem = {
 	.init = ft_taint_init,
 	.exit = ft_taint_exit,
 	.ioctl = ft_taint_ioctl,
-	.attach = ft_taint_pay,
+	.attach = ft_taint_attach,
 	.status = ft_taint_status,
 	.settings = (const struct ft_setting *const[]){ &cleanse_share_setting, NULL },
 };

@@ -25,7 +25,6 @@ struct ft_viewer {
  * @viewer: who it was then
  * @entries: control->entries then
  * @inside: it was inside an interval then
- * @waker: the task that woke it, which writes this; only compared, so it holds no reference
  * @attached_at: no interval of its own began before this
  * @noted_entry: the interval in which it has been switched out, or 0
  * @noted_paid_at: its domain's account as it stood before that
@@ -34,7 +33,6 @@ struct ft_taint {
 	struct ft_viewer viewer;
 	u64 entries;
 	bool inside;
-	const struct task_struct *waker;
 	ktime_t attached_at;
 	u64 noted_entry;
 	ktime_t noted_paid_at;
@@ -54,6 +52,9 @@ void ft_taint_settle(struct ft_thread *thread);
  */
 bool ft_taint_leave(struct ft_thread *thread, bool preempted);
 bool ft_taint_admit(const struct task_struct *task);
+
+/* The current task may have become another viewer, with no switch. Cleanses if it must. */
+void ft_taint_readmit(void);
 
 void ft_taint_cleanse_all(void);
 

@@ -31,8 +31,7 @@
  * @taint: what the thread may have left on its core
  *
  * From @cpu on, only hooks that run for the thread itself, with interrupts off,
- * touch a member; taint.waker is the exception. The scheduler orders those
- * across CPUs.
+ * touch a member. The scheduler orders those across CPUs.
  */
 struct ft_thread {
 	struct hlist_node node;

@@ -4,6 +4,9 @@
 #include <linux/memory_hotplug.h>
 #include <linux/tracepoint.h>
 #include <linux/workqueue.h>
+#include <trace/events/kmem.h>
+#include <trace/events/sched.h>
+#include <trace/events/vmscan.h>
 
 #include "colour.h"
 #include "hook.h"
@@ -74,8 +77,7 @@ static void ft_watch_catch_freed(struct work_struct *work)
 	}
 }
 
-/* The arguments differ between kernels, and none is needed. */
-static void ft_watch_on_full_cgroup(void *data)
+static void __maybe_unused ft_watch_on_full_cgroup(void *data, FT_RECLAIM_PARAMETERS)
 {
 	ft_loan_relieve();
 }
@@ -96,10 +98,12 @@ static void ft_watch_round(struct work_struct *work)
 }
 
 static struct ft_tracepoint ft_watch_hooks[] = {
-	{ "mm_page_alloc", ft_watch_on_alloc },
-	{ "mm_page_free", ft_watch_on_free },
-	{ "mm_vmscan_memcg_reclaim_begin", ft_watch_on_full_cgroup, !IS_ENABLED(CONFIG_MEMCG) },
-	{ "sched_process_fork", ft_process_on_fork },
+	{ FT_HOOK(mm_page_alloc, ft_watch_on_alloc) },
+	{ FT_HOOK(mm_page_free, ft_watch_on_free) },
+#ifdef CONFIG_MEMCG
+	{ FT_HOOK(mm_vmscan_memcg_reclaim_begin, ft_watch_on_full_cgroup) },
+#endif
+	{ FT_HOOK(sched_process_fork, ft_process_on_fork) },
 };
 
 static void ft_watch_quiesce(size_t hooks)

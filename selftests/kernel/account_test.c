@@ -133,6 +133,20 @@ TEST(nmis_agree_with_proc_interrupts)
 	EXPECT_EQ(25, read_interrupts().nmis - before);
 }
 
+/* The debug kernel has no Hyper-V. The rig runs each handler far more often than ticks come. */
+TEST(the_interrupts_of_hyper_v_count)
+{
+	const char *handlers[] = { "__sysvec_hyperv_stimer0", "__sysvec_hyperv_callback" };
+	struct link link = attach();
+
+	for (int i = 0; i < ARRAY_SIZE(handlers) && !debug_kernel(); i++) {
+		uint64_t before = link.counters->interrupts;
+
+		ASSERT_EQ(0, write_text(RIG "vector", handlers[i]));
+		EXPECT_GE(link.counters->interrupts - before, 1000);
+	}
+}
+
 TEST(each_fault_counts)
 {
 	volatile char *pages = must(

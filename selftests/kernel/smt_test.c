@@ -39,6 +39,7 @@ static int cleanses_on_the_sibling(bool tainting)
 
 TEST(another_user_who_follows_on_the_sibling_gets_a_clean_core)
 {
+	EXPECT_EQ(1, status("cleanse.clusters"));
 	EXPECT_EQ(0, cleanses_on_the_sibling(false));
 	EXPECT_GE(cleanses_on_the_sibling(true), 1);
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* When cores are cleansed, and what that may cost others. Needs --icount. */
+#include <linux/perf_event.h>
+#include <pthread.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "harness.h"
 #include "trace.h"
@@ -166,6 +169,42 @@ TEST(a_change_of_user_does_not_hand_over_the_traces)
 				 enter(&link, MS); leave(&link); become(0)));
 }
 
+/* As a server starts a worker. The parent waits, so that no switch can be the cause. */
+static int64_t cleanses_as_a_worker_turns(void (*turn)(void))
+{
+	int64_t before;
+
+	run_first(99);
+	before = count_from_clean("cleanses");
+	taint_and_close();
+	return WEXITSTATUS(join(spawn(turn(); _exit(status("cleanses") - before))));
+}
+
+static void stay_as_it_is(void)
+{
+	become(0);
+}
+
+static void turn_into_another_user(void)
+{
+	become(new_user());
+	become(0);
+}
+
+static void turn_into_another_service(void)
+{
+	join_cgroup("worker");
+}
+
+TEST(a_worker_that_changes_its_user_or_service_goes_on_with_a_clean_core)
+{
+	EXPECT_EQ(0, cleanses_as_a_worker_turns(stay_as_it_is));
+	EXPECT_EQ(1, cleanses_as_a_worker_turns(turn_into_another_user));
+	change_setting("domain_cgroup_depth", 1);
+	EXPECT_EQ(1, cleanses_as_a_worker_turns(turn_into_another_service));
+	change_setting("domain_cgroup_depth", 0);
+}
+
 /* The parent waits as the taint's owner, so that no switch can be the cause. */
 TEST(another_users_program_starts_on_a_clean_core)
 {
@@ -196,6 +235,7 @@ static void taint_and_hand_over(int marker)
 /* Under the run queue's lock, the task that is leaving would still be the current one. */
 TEST(a_cleanse_runs_after_the_switch_and_before_the_next_users_code)
 {
+	int64_t under_lock = status("cleanse.under_lock");
 	int marker = trace_cleanses();
 	char in_this_task[32];
 	pid_t child;
@@ -206,7 +246,7 @@ TEST(a_cleanse_runs_after_the_switch_and_before_the_next_users_code)
 	stop(child);
 	snprintf(in_this_task, sizeof(in_this_task), "-%d ", getpid());
 	EXPECT_EQ(1, cleanses_traced(in_this_task));
-	EXPECT_EQ(0, status("cleanse.under_lock"));
+	EXPECT_EQ(under_lock, status("cleanse.under_lock"));
 }
 
 static int64_t time_cleanse_through(int fd)
@@ -266,7 +306,7 @@ TEST(a_cleanse_takes_its_padded_time)
 	change_setting("cleanse_pad_us", 0);
 }
 
-/* Three ways to make the core cleanse for each byte that root sends. */
+/* Ways to make the core cleanse for each byte that root sends. */
 static void claim_to_be_inside(int peer, int bytes)
 {
 	struct link link = attach();
@@ -297,6 +337,56 @@ static void reopen_each_time(int peer, int bytes)
 	}
 }
 
+/* The next task is the one that woke it, which need not have meant to. */
+static void follow_the_waker(int peer, int bytes)
+{
+	struct link link = attach();
+
+	for (char byte; bytes--; must(read(peer, &byte, 1))) {
+		enter(&link, MS);
+		leave(&link);
+	}
+}
+
+static void start_a_thread_each_time(int peer, int bytes, void *(*work)(void *))
+{
+	long fd = open_device();
+	pthread_t thread;
+
+	for (char byte; bytes--; must(read(peer, &byte, 1)))
+		if (pthread_create(&thread, NULL, work, (void *)fd))
+			errx(1, "no thread");
+}
+
+static void *ask_for_a_taint(void *fd)
+{
+	int error = call_bare((long)fd, FIXEDTIME_IOC_TAINT);
+
+	if (error && error != -EDQUOT)
+		errx(1, "TAINT: %s", strerror(-error));
+	return NULL;
+}
+
+static void taint_from_new_threads(int peer, int bytes)
+{
+	start_a_thread_each_time(peer, bytes, ask_for_a_taint);
+}
+
+static void *attach_and_block(void *unused)
+{
+	struct link link = attach();
+
+	enter(&link, MS);
+	nap_ns(100 * US);
+	leave(&link);
+	return NULL;
+}
+
+static void attach_new_threads(int peer, int bytes)
+{
+	start_a_thread_each_time(peer, bytes, attach_and_block);
+}
+
 FIXTURE(greedy){};
 FIXTURE_SETUP(greedy)
 {
@@ -310,10 +400,14 @@ FIXTURE_TEARDOWN(greedy)
 FIXTURE_VARIANT(greedy)
 {
 	void (*consume)(int peer, int bytes);
+	int overdraft; /* in cleanses */
 };
 FIXTURE_VARIANT_ADD(greedy, inside){ claim_to_be_inside };
 FIXTURE_VARIANT_ADD(greedy, system_call){ stay_in_one_system_call };
 FIXTURE_VARIANT_ADD(greedy, reopening){ reopen_each_time };
+FIXTURE_VARIANT_ADD(greedy, woken){ follow_the_waker };
+FIXTURE_VARIANT_ADD(greedy, unattached_threads){ taint_from_new_threads, 10 };
+FIXTURE_VARIANT_ADD(greedy, attached_threads){ attach_new_threads };
 
 /* Cleanses while root sends 60 bytes, one at a time. */
 static int64_t cleanses_at_share(int share, void (*consume)(int, int))
@@ -344,7 +438,7 @@ TEST_F(greedy, cannot_fill_the_core_with_cleanses)
 
 	TH_LOG("%ld cleanses with no quota, %ld at 1%%", unlimited, limited);
 	EXPECT_GE(unlimited, 50);
-	EXPECT_LE(limited, 20);
+	EXPECT_LE(limited, 20 + variant->overdraft);
 }
 
 FIXTURE(scarce){};
@@ -359,34 +453,40 @@ FIXTURE_TEARDOWN(scarce)
 	change_setting("cleanse_share", 25);
 }
 
-static void answer_requests(int peer)
+static void keep_tainting(void)
 {
 	struct link link = attach();
-	char byte;
 
-	while (read(peer, &byte, 1) == 1) {
+	for (;; nap_ns(2 * MS)) {
 		enter(&link, MS);
 		leave(&link);
-		must(write(peer, &byte, 1));
 	}
 }
 
-/* Its own quota would hold the server to ten requests a second. */
-TEST_F(scarce, a_client_pays_for_the_cleanses_that_its_requests_cause)
+/* A counter of time stands in for those of cache misses, which QEMU lacks. They start together. */
+TEST_F(scarce, the_next_users_performance_counters_do_not_see_the_cleanse)
 {
-	int64_t cleanses = status("cleanses"), start = now_ns(), rate;
-	int pair[2];
-	pid_t server;
+	struct perf_event_attr clock = { .type = PERF_TYPE_SOFTWARE,
+					 .size = sizeof(clock),
+					 .config = PERF_COUNT_SW_TASK_CLOCK };
+	int64_t cleanses, first, last;
+	pid_t tainter;
+	int counter;
 
-	must(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
-	server = spawn(become(new_user()); answer_requests(pair[1]));
-	for (int i = 0; i < 40; i++)
-		ASSERT_EQ(2, write(pair[0], "x", 1) + read(pair[0], &(char){ 0 }, 1));
-	rate = 40 * SECOND / (now_ns() - start);
-	stop(server);
-	TH_LOG("%ld requests a second", rate);
-	EXPECT_GE(status("cleanses") - cleanses, 40);
-	EXPECT_GT(rate, 100);
+	change_setting("cleanse_share", 100);
+	tainter = spawn(become(new_user()); keep_tainting());
+	counter = must(syscall(SYS_perf_event_open, &clock, 0, -1, -1, 0));
+	cleanses = status("cleanses");
+	must(read(counter, &first, sizeof(first)));
+	for (int i = 0; i < NAPS; i++)
+		nap_ns(10 * MS);
+	must(read(counter, &last, sizeof(last)));
+	cleanses = status("cleanses") - cleanses;
+	stop(tainter);
+	TH_LOG("%ld cleanses; the counter ran %lld us for each", cleanses,
+	       (last - first) / NAPS / US);
+	EXPECT_GE(cleanses, NAPS);
+	EXPECT_LT((last - first) / NAPS, MS / 4);
 }
 
 static int64_t time_requested_cleanses(struct link *link)

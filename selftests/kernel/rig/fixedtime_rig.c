@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* For test guests only: a source of NMIs, a CPU frequency driver and a memory leak. */
+/* For test guests only: a source of interrupts, a CPU frequency driver and a memory leak. */
 #include <linux/cpu.h>
 #include <linux/cpufreq.h>
+#include <linux/kprobes.h>
 #include <linux/module.h>
 #include <linux/pm_qos.h>
+#include <linux/sched/task_stack.h>
 #include <linux/string.h>
 
 #include <asm/apic.h>
@@ -32,6 +34,25 @@ static int rig_send_nmi(const char *text, const struct kernel_param *parameter)
 	return 0;
 }
 module_param_call(nmi, rig_send_nmi, NULL, NULL, 0200);
+
+/* Runs the handler whose name is written, as if its vector had come 1,000 times. */
+static int rig_run_vector(const char *text, const struct kernel_param *parameter)
+{
+	struct kprobe finder = { .symbol_name = text, .flags = KPROBE_FLAG_DISABLED };
+	void (*handler)(struct pt_regs *regs);
+	int error = register_kprobe(&finder);
+
+	if (error)
+		return error;
+	handler = (void *)finder.addr;
+	unregister_kprobe(&finder);
+	local_irq_disable();
+	for (int i = 0; i < 1000; i++)
+		handler(task_pt_regs(current));
+	local_irq_enable();
+	return 0;
+}
+module_param_call(vector, rig_run_vector, NULL, NULL, 0200);
 
 /* The limit that idle governors obey on the reader's CPU; sysfs shows only its own request. */
 static int rig_read_latency(char *text, const struct kernel_param *parameter)
