@@ -11,13 +11,13 @@
 /* Changes only if old programs can no longer work. Additions get a feature bit. */
 #define FIXEDTIME_ABI_VERSION 1
 
-#define FIXEDTIME_FEATURE_COUNTERS (1ULL << 0)
-#define FIXEDTIME_FEATURE_CLEANSE (1ULL << 1)
-#define FIXEDTIME_FEATURE_RANDOM (1ULL << 2)
+#define FIXEDTIME_FEATURE_COUNTERS (1ULL << 0) /* threads can attach, and get their counters */
+#define FIXEDTIME_FEATURE_CLEANSE (1ULL << 1) /* cores are cleansed */
+#define FIXEDTIME_FEATURE_RANDOM (1ULL << 2) /* RANDOM and KEYSTREAM work */
 #define FIXEDTIME_FEATURE_HOLD_SIGNALS (1ULL << 3) /* fatal signals and stops await the deadline */
-#define FIXEDTIME_FEATURE_HOLD_EXITS (1ULL << 4)
+#define FIXEDTIME_FEATURE_HOLD_EXITS (1ULL << 4) /* exits await the deadline */
 #define FIXEDTIME_FEATURE_SLEEP (1ULL << 5) /* holds sleep, and cleansing has a quota */
-#define FIXEDTIME_FEATURE_EXCLUSIVE (1ULL << 6)
+#define FIXEDTIME_FEATURE_EXCLUSIVE (1ULL << 6) /* EXCLUSIVE works */
 #define FIXEDTIME_FEATURE_FAULTS (1ULL << 7) /* fixedtime_counters.faults counts */
 /* Bits 16 and up, ioctls 0x20 and up and mmap() offsets 0x100000 and up are page colouring's. */
 
@@ -36,7 +36,7 @@
  * others has a consistent set.
  */
 struct fixedtime_counters {
-	__u64 sequence;
+	__u64 sequence; /* changes with any of the others */
 	__u64 interrupts; /* hardware interrupts and IPIs taken while running */
 	__u64 nmis;
 	__u64 preemptions; /* switched out while runnable, and not by its own choice */
@@ -57,7 +57,7 @@ struct fixedtime_counters {
 #define FIXEDTIME_CLOCK_MONOTONIC 1
 
 /* Bit of fixedtime_control.flags, which the kernel does not read. */
-#define FIXEDTIME_CONTROL_NO_EXTENSION (1U << 0)
+#define FIXEDTIME_CONTROL_NO_EXTENSION (1U << 0) /* unused */
 
 /* Interrupts and NMIs past this many in one interval earn nothing, so that a storm ends. */
 #define FIXEDTIME_MAX_CHARGED_INTERRUPTS 4096
@@ -71,8 +71,8 @@ struct fixedtime_counters {
  * holds a crash until the next of start + (budget_ns << r), for r from 0.
  */
 struct fixedtime_control {
-	__u32 phase;
-	__u32 clock; /* the unit of @start */
+	__u32 phase; /* FIXEDTIME_PHASE_* */
+	__u32 clock; /* FIXEDTIME_CLOCK_*: the unit of @start */
 	__u64 entries; /* raised on each entry; a change taints the core */
 	__u64 start;
 	__u64 budget_ns;
@@ -102,10 +102,10 @@ struct fixedtime_info {
 	__u32 size;
 	__u32 flags;
 	__u32 abi_version; /* out */
-	__u32 reserved;
+	__u32 reserved; /* must be 0 */
 	__u64 features; /* out: FIXEDTIME_FEATURE_* */
-	__u64 signal_hold_cap_ns; /* out: a longer budget is not hidden from a crash or a stop */
-	__u64 exit_hold_cap_ns; /* out: nor, past this, from an exit */
+	__u64 signal_hold_cap_ns; /* out: the longest hold of a crash or a stop */
+	__u64 exit_hold_cap_ns; /* out: the longest hold of an exit */
 	__u64 cleanse_ns; /* out: the padded length of a cleanse */
 };
 
@@ -118,7 +118,7 @@ struct fixedtime_random {
 
 /* ChaCha20's key stream for a given key, so that the generator can be checked. */
 struct fixedtime_keystream {
-	struct fixedtime_random output;
+	struct fixedtime_random output; /* its size is that of the whole structure */
 	__u8 key[32];
 	__u32 counter;
 	__u8 nonce[12];
@@ -144,13 +144,18 @@ struct fixedtime_exclusive {
 	__u32 held; /* out: FIXEDTIME_HELD_* */
 };
 
-/* The numbers encode the common header alone, so that structures can grow. */
+/*
+ * ATTACH binds the descriptor to the calling thread. TAINT has this core cleansed
+ * before another domain runs, and CLEANSE cleanses it now.
+ *
+ * The numbers encode the common header alone, so that structures can grow.
+ */
 #define FIXEDTIME_IOC(nr) _IOWR(0xF7, nr, struct fixedtime_request)
 
 #define FIXEDTIME_IOC_INFO FIXEDTIME_IOC(0) /* struct fixedtime_info */
-#define FIXEDTIME_IOC_ATTACH FIXEDTIME_IOC(1) /* bind the descriptor to the calling thread */
-#define FIXEDTIME_IOC_TAINT FIXEDTIME_IOC(2) /* cleanse this core before another user runs */
-#define FIXEDTIME_IOC_CLEANSE FIXEDTIME_IOC(3) /* cleanse this core now; metered */
+#define FIXEDTIME_IOC_ATTACH FIXEDTIME_IOC(1) /* struct fixedtime_request */
+#define FIXEDTIME_IOC_TAINT FIXEDTIME_IOC(2) /* struct fixedtime_request */
+#define FIXEDTIME_IOC_CLEANSE FIXEDTIME_IOC(3) /* struct fixedtime_request */
 #define FIXEDTIME_IOC_RANDOM FIXEDTIME_IOC(4) /* struct fixedtime_random */
 #define FIXEDTIME_IOC_KEYSTREAM FIXEDTIME_IOC(5) /* struct fixedtime_keystream */
 #define FIXEDTIME_IOC_EXCLUSIVE FIXEDTIME_IOC(6) /* struct fixedtime_exclusive */

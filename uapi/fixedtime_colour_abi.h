@@ -6,7 +6,7 @@
 #include "fixedtime_abi.h"
 
 /* The kernel has all that colouring needs. An administrator must still reserve colours. */
-#define FIXEDTIME_FEATURE_COLOURS (1ULL << 16)
+#define FIXEDTIME_FEATURE_COLOURS (1ULL << 16) /* colours can be reserved */
 
 /*
  * "User" here means the caller's security domain; docs/module.md defines it.
@@ -27,7 +27,7 @@ struct fixedtime_colour_query {
 	__u32 size;
 	__u32 flags;
 	__u32 total; /* out: a page's colour is its frame number modulo this */
-	__u32 colours; /* out */
+	__u32 colours; /* out: how many of them are the user's */
 	__u64 free_pages; /* out: on those colours */
 };
 

@@ -52,12 +52,12 @@ type counters struct {
 }
 
 type control struct {
-	phase, clock                                     uint32
-	entries, start, budgetNs, penaltyNs, refillNs    uint64
-	baseInterrupts, basePreemptions, basePreemptedNs uint64
-	overtimes                                        uint64
-	flags, _                                         uint32
-	name                                             [64]byte
+	phase, clock             uint32
+	entries, start, budgetNs uint64
+	_                        [5]uint64
+	overtimes, _             uint64
+	name                     [64]byte
+	overruns                 uint64
 }
 
 // A thread's attachment to the module.
@@ -66,6 +66,9 @@ type thread struct {
 	counters *counters
 	control  *control
 }
+
+// What has come from outside.
+type events struct{ interrupts, preemptions, preemptedNs uint64 }
 
 func must(what string, err error) {
 	if err != nil {
@@ -111,11 +114,11 @@ func (t *thread) fill(bytes []byte) {
 }
 
 // The kernel may write between any two loads; the sequence number tells.
-func (t *thread) events() (interrupts, preemptions, preemptedNs uint64) {
+func (t *thread) events() (e events) {
 	for c := t.counters; ; {
 		sequence := atomic.LoadUint64(&c.sequence)
-		interrupts = atomic.LoadUint64(&c.interrupts) + atomic.LoadUint64(&c.nmis)
-		preemptions, preemptedNs = atomic.LoadUint64(&c.preemptions), atomic.LoadUint64(&c.preemptedNs)
+		e.interrupts = atomic.LoadUint64(&c.interrupts) + atomic.LoadUint64(&c.nmis)
+		e.preemptions, e.preemptedNs = atomic.LoadUint64(&c.preemptions), atomic.LoadUint64(&c.preemptedNs)
 		if atomic.LoadUint64(&c.sequence) == sequence {
 			return
 		}
@@ -129,14 +132,15 @@ func now() uint64 {
 	return uint64(t.Nano())
 }
 
-func (t *thread) deadline(rung uint) uint64 {
-	c := t.control
-	interrupts, preemptions, preemptedNs := t.events()
-	if interrupts -= c.baseInterrupts; interrupts > maxChargedInterrupts {
+// How far the events since base move the deadline of work that never blocks.
+func (t *thread) extension(base events) uint64 {
+	const penaltyNs, refillNs = 50_000, 50_000
+	e := t.events()
+	interrupts := e.interrupts - base.interrupts
+	if interrupts > maxChargedInterrupts {
 		interrupts = maxChargedInterrupts
 	}
-	return c.start + c.budgetNs<<rung + interrupts*c.penaltyNs +
-		(preemptedNs - c.basePreemptedNs) + (preemptions-c.basePreemptions)*c.refillNs
+	return interrupts*penaltyNs + (e.preemptedNs - base.preemptedNs) + (e.preemptions-base.preemptions)*refillNs
 }
 
 //go:noinline
@@ -146,18 +150,19 @@ func spin(turns int) {
 }
 
 func (t *thread) protect(budgetNs uint64, work func()) {
-	const eventNs, slackNs, stageNs = 50_000, 5_000, 10_000
+	const slackNs, stageNs = 5_000, 10_000
 	var noise [5]byte
 	t.fill(noise[:])
 	if atomic.LoadUint64(&t.counters.broken) != 0 {
 		log.Fatal(`the module can no longer protect this thread; see "fixedtime events"`)
 	}
 
-	c := t.control
-	c.clock, c.budgetNs, c.penaltyNs, c.refillNs = clockMonotonic, budgetNs, eventNs, eventNs
-	c.baseInterrupts, c.basePreemptions, c.basePreemptedNs = t.events()
-	c.start = now()
-	c.entries++
+	c, base := t.control, t.events()
+	start := now()
+	atomic.StoreUint32(&c.clock, clockMonotonic)
+	atomic.StoreUint64(&c.start, start)
+	atomic.StoreUint64(&c.budgetNs, budgetNs)
+	atomic.AddUint64(&c.entries, 1)
 	atomic.StoreUint32(&c.phase, phaseWork)
 
 	defer func() { // so that a panic is padded too
@@ -166,9 +171,9 @@ func (t *thread) protect(budgetNs uint64, work func()) {
 		var target uint64
 		for {
 			time := now()
-			if target = t.deadline(rung); time > target+slackNs {
+			if target = start + budgetNs<<rung + t.extension(base); time > target+slackNs {
 				if rung++; rung == 1 {
-					c.overtimes++
+					atomic.AddUint64(&c.overtimes, 1)
 				}
 			} else if time >= target {
 				break
