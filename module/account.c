@@ -210,12 +210,13 @@ static void ft_account_on_switch(void *data, bool preempt, struct task_struct *p
 		ft_account_switch(preempt, prev, next, prev_state);
 }
 
-static struct ft_tracepoint ft_switch_hook = { FT_HOOK(sched_switch, ft_account_on_switch) };
+static struct ft_tracepoint ft_switch_hook = { "sched_switch",
+					       FT_CHECKED(sched_switch, ft_account_on_switch) };
 static struct ft_tracepoint ft_fault_hook = { "page_fault_user", ft_account_on_fault };
 
 /* Not irq_work_entry: a CPU mostly sends that to itself, so it may follow the secret. */
 static struct ft_tracepoint ft_interrupt_hooks[] = {
-	{ FT_HOOK(irq_handler_entry, ft_account_on_irq) },
+	{ "irq_handler_entry", FT_CHECKED(irq_handler_entry, ft_account_on_irq) },
 	{ "local_timer_entry", ft_account_on_vector },
 	{ "reschedule_entry", ft_account_on_vector, !IS_ENABLED(CONFIG_SMP) },
 	{ "call_function_entry", ft_account_on_vector, !IS_ENABLED(CONFIG_SMP) },

@@ -104,7 +104,8 @@ static int ft_attach_mmap(struct ft_thread *thread, struct vm_area_struct *vma)
 	return vm_insert_page(vma, vma->vm_start, virt_to_page(page));
 }
 
-static struct ft_tracepoint ft_exec_hook = { FT_HOOK(sched_process_exec, ft_attach_on_exec) };
+static struct ft_tracepoint ft_exec_hook = { "sched_process_exec",
+					     FT_CHECKED(sched_process_exec, ft_attach_on_exec) };
 
 static int ft_attach_init(void)
 {

@@ -81,7 +81,8 @@ static void ft_cluster_status(struct ft_report *report)
 	unsigned int cpu, clusters = 0;
 
 	for_each_possible_cpu(cpu)
-		clusters += READ_ONCE(per_cpu(ft_members, cpu).joined) && ft_cluster_first(cpu) == cpu;
+		clusters +=
+			READ_ONCE(per_cpu(ft_members, cpu).joined) && ft_cluster_first(cpu) == cpu;
 	ft_report_value(report, "cleanse.clusters", clusters);
 }
 

@@ -17,11 +17,11 @@ struct ft_tracepoint {
 };
 
 /*
- * The first two members, for a tracepoint whose header is included. The compiler
- * checks the probe's prototype: with kCFI, a call through a wrong one panics.
+ * For a tracepoint whose header is included. The compiler checks the probe's
+ * prototype: with kCFI, a call through a wrong one panics.
  */
-#define FT_HOOK(event, probe) \
-	__stringify(event), __builtin_choose_expr(1, probe, check_trace_callback_type_##event(probe))
+#define FT_CHECKED(event, probe) \
+	__builtin_choose_expr(1, probe, check_trace_callback_type_##event(probe))
 
 /* For init functions only. On failure they log the name, and status lists it. */
 bool ft_hook_tracepoint(struct ft_tracepoint *hook);

@@ -34,7 +34,9 @@ static void ft_identity_on_cgroup(void *data, struct cgroup *cgroup, const char 
 	ft_taint_readmit();
 }
 
-static struct ft_tracepoint ft_cgroup_hook = { FT_HOOK(cgroup_attach_task, ft_identity_on_cgroup) };
+static struct ft_tracepoint ft_cgroup_hook = {
+	"cgroup_attach_task", FT_CHECKED(cgroup_attach_task, ft_identity_on_cgroup)
+};
 #else
 static struct ft_tracepoint ft_cgroup_hook = { "cgroup_attach_task", NULL, true };
 #endif

@@ -142,7 +142,8 @@ void ft_loan_reclaim_hinted(void)
 {
 	long left = totalram_pages() / ft_colour_total * ft_colour_reserved;
 
-	for (; left > 0 && ft_loan_follow_hints(NULL, INT_MAX, FT_MOST_LOOKS); left -= FT_MOST_LOOKS)
+	for (; left > 0 && ft_loan_follow_hints(NULL, INT_MAX, FT_MOST_LOOKS);
+	     left -= FT_MOST_LOOKS)
 		cond_resched();
 }
 

@@ -237,7 +237,8 @@ struct page *ft_pool_take(struct ft_owner *owner, int node)
 		struct ft_shelf *shelf = &ft_shelves[colour];
 
 		if (test_bit(colour, owner->colours))
-			page = list_first_entry_or_null(ft_pool_held(node, colour), struct page, lru);
+			page = list_first_entry_or_null(ft_pool_held(node, colour), struct page,
+							lru);
 		if (!page)
 			continue;
 		list_del(&page->lru);

@@ -98,12 +98,13 @@ static void ft_watch_round(struct work_struct *work)
 }
 
 static struct ft_tracepoint ft_watch_hooks[] = {
-	{ FT_HOOK(mm_page_alloc, ft_watch_on_alloc) },
-	{ FT_HOOK(mm_page_free, ft_watch_on_free) },
+	{ "mm_page_alloc", FT_CHECKED(mm_page_alloc, ft_watch_on_alloc) },
+	{ "mm_page_free", FT_CHECKED(mm_page_free, ft_watch_on_free) },
 #ifdef CONFIG_MEMCG
-	{ FT_HOOK(mm_vmscan_memcg_reclaim_begin, ft_watch_on_full_cgroup) },
+	{ "mm_vmscan_memcg_reclaim_begin",
+	  FT_CHECKED(mm_vmscan_memcg_reclaim_begin, ft_watch_on_full_cgroup) },
 #endif
-	{ FT_HOOK(sched_process_fork, ft_process_on_fork) },
+	{ "sched_process_fork", FT_CHECKED(sched_process_fork, ft_process_on_fork) },
 };
 
 static void ft_watch_quiesce(size_t hooks)

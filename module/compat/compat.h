@@ -34,6 +34,13 @@
 #define ACR_FLAGS_NONE MIGRATE_MOVABLE
 #endif
 
+/* Those of the tracepoint mm_vmscan_memcg_reclaim_begin. */
+#ifdef FT_HAVE_reclaim_names_memcg
+#define FT_RECLAIM_PARAMETERS gfp_t flags, int order, struct mem_cgroup *memcg
+#else
+#define FT_RECLAIM_PARAMETERS int order, gfp_t flags
+#endif
+
 #ifdef vma_alloc_folio
 #define FT_VMA_ALLOC_FOLIO "vma_alloc_folio_noprof"
 #else

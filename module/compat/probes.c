@@ -9,6 +9,15 @@
 #include <asm/cpuid/api.h>
 #endif
 
+#ifdef FT_PROBE_reclaim_names_memcg
+#include <trace/events/vmscan.h>
+
+static inline void ft_probe_reclaim(void)
+{
+	trace_mm_vmscan_memcg_reclaim_begin(0, 0, NULL);
+}
+#endif
+
 static inline void ft_probe(struct vm_area_struct *vma)
 {
 #ifdef FT_PROBE_vm_flags_set

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Makes the reference at the end of docs/abi.md from uapi/. Run it to bring that page up to date."""
+"""Makes the reference at the end of docs/abi.md from uapi/. Run it to update that page."""
 
 import re
 import subprocess

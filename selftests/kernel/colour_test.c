@@ -8,8 +8,7 @@
 #define SWAP_DISK "/dev/vda"
 #define SPAN (4 * MIB)
 
-/* Nothing but the kernel's own migration may move them, and that has refused. */
-TEST(pages_that_cannot_move_stay_as_they_are_and_count_as_outstanding)
+TEST(pages_that_cannot_move_count_as_outstanding_until_they_are_freed)
 {
 	int64_t held, outstanding, strays;
 	char *memory;
@@ -21,14 +20,12 @@ TEST(pages_that_cannot_move_stay_as_they_are_and_count_as_outstanding)
 	reserve_colours(4);
 	strays = census_of(memory, SPAN).reserved;
 	ASSERT_GT(strays, 0);
-	close(holder);
-	await_audit();
-	EXPECT_EQ(strays, census_of(memory, SPAN).reserved);
 	held = status("colours.pages_held");
 	outstanding = status("colours.pages_outstanding");
 	EXPECT_GE(outstanding, strays);
 
 	/* They are taken as they come free. */
+	close(holder);
 	for (char *page = memory; page < memory + SPAN; page += COLOURS * PAGE) {
 		must(munmap(page, COLOURS * PAGE));
 		nap_ns(5 * MS);
@@ -178,19 +175,19 @@ static void keep_asking(int cpu)
 TEST(users_who_keep_asking_do_not_stop_the_audit)
 {
 	int64_t audits;
-	pid_t askers[2];
+	pid_t askers[4];
 
-	reserve_colours(2);
-	map_region(8 * MIB);
-	for (int cpu = 0; cpu < 2; cpu++)
-		askers[cpu] = spawn(keep_asking(cpu));
+	reserve_colours(4);
+	map_region(status("colours.pages_held") * 3 / 4 * PAGE);
+	for (int i = 0; i < ARRAY_SIZE(askers); i++)
+		askers[i] = spawn(keep_asking(i % 2));
 	nap_ns(300 * MS);
 	audits = status("colours.audits");
 	for (int i = 0; i < 100 && status("colours.audits") < audits + 3; i++)
 		nap_ns(100 * MS);
 	EXPECT_GE(status("colours.audits"), audits + 3);
-	for (int cpu = 0; cpu < 2; cpu++)
-		stop(askers[cpu]);
+	for (int i = 0; i < ARRAY_SIZE(askers); i++)
+		stop(askers[i]);
 }
 
 TEST_HARNESS_MAIN

@@ -71,7 +71,16 @@ def ask(family, command, body=b""):
         return attributes(link.recv(32768)[20:])
 
 
-made = set()
+def overtimes():
+    name = VALUES["GENL_NAME"].strip('"').encode() + b"\0"
+    query = struct.pack("HH", 4 + len(name), FAMILY_NAME) + name + bytes(-len(name) % 4)
+    (family,) = struct.unpack("H", dict(ask(CONTROLLER, GET_FAMILY, query))[FAMILY_ID])
+    entries = [dict(attributes(entry)) for _, entry in ask(family, number("CMD_STATUS"))]
+    status = {entry[number("A_NAME")]: entry.get(number("A_VALUE")) for entry in entries}
+    return struct.unpack("Q", status[b"overtimes\0"])[0]
+
+
+made, earlier = set(), overtimes()
 device = os.open(VALUES["DEVICE"].strip('"'), os.O_RDWR)
 about = request("INFO")
 assert about["abi_version"] == number("ABI_VERSION")
@@ -97,10 +106,5 @@ request("COLOUR_REMAP")
 assert read("fixedtime_counters", counters)["interrupts"] > 0
 assert made == {name.removeprefix("IOC_") for name in VALUES if name.startswith("IOC_")}
 
-name = VALUES["GENL_NAME"].strip('"').encode() + b"\0"
-query = struct.pack("HH", 4 + len(name), FAMILY_NAME) + name + bytes(-len(name) % 4)
-(family,) = struct.unpack("H", dict(ask(CONTROLLER, GET_FAMILY, query))[FAMILY_ID])
-entries = [dict(attributes(entry)) for _, entry in ask(family, number("CMD_STATUS"))]
-status = {entry[number("A_NAME")]: entry.get(number("A_VALUE")) for entry in entries}
-assert status[b"overtimes\0"] == struct.pack("Q", 3)
+assert overtimes() == earlier + 3
 print(len(made), "requests, 2 pages and netlink")

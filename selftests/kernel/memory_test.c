@@ -129,7 +129,8 @@ TEST(a_full_node_is_left_only_if_the_policy_allows_it)
 	struct fixedtime_colour_region most = { .size = sizeof(most) };
 
 	reserve_colours(4);
-	most.length = status("colours.pages_held") * 3 / 4 * PAGE;
+	/* Either node has more than the pages that this leaves. */
+	most.length = status("colours.pages_held") * PAGE - MIB / 2;
 	set_policy(MPOL_BIND, 1);
 	EXPECT_EQ(-ENOSPC, call(open_device(), FIXEDTIME_IOC_COLOUR_REGION, &most));
 	set_policy(MPOL_PREFERRED, 1);

@@ -402,12 +402,12 @@ FIXTURE_VARIANT(greedy)
 	void (*consume)(int peer, int bytes);
 	int overdraft; /* in cleanses */
 };
-FIXTURE_VARIANT_ADD(greedy, inside){ claim_to_be_inside };
-FIXTURE_VARIANT_ADD(greedy, system_call){ stay_in_one_system_call };
-FIXTURE_VARIANT_ADD(greedy, reopening){ reopen_each_time };
-FIXTURE_VARIANT_ADD(greedy, woken){ follow_the_waker };
+FIXTURE_VARIANT_ADD(greedy, inside){ claim_to_be_inside, 0 };
+FIXTURE_VARIANT_ADD(greedy, system_call){ stay_in_one_system_call, 0 };
+FIXTURE_VARIANT_ADD(greedy, reopening){ reopen_each_time, 0 };
+FIXTURE_VARIANT_ADD(greedy, woken){ follow_the_waker, 0 };
 FIXTURE_VARIANT_ADD(greedy, unattached_threads){ taint_from_new_threads, 10 };
-FIXTURE_VARIANT_ADD(greedy, attached_threads){ attach_new_threads };
+FIXTURE_VARIANT_ADD(greedy, attached_threads){ attach_new_threads, 0 };
 
 /* Cleanses while root sends 60 bytes, one at a time. */
 static int64_t cleanses_at_share(int share, void (*consume)(int, int))

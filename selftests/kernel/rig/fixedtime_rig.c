@@ -39,16 +39,15 @@ module_param_call(nmi, rig_send_nmi, NULL, NULL, 0200);
 static int rig_run_vector(const char *text, const struct kernel_param *parameter)
 {
 	struct kprobe finder = { .symbol_name = text, .flags = KPROBE_FLAG_DISABLED };
-	void (*handler)(struct pt_regs *regs);
 	int error = register_kprobe(&finder);
+	void *handler = finder.addr;
 
 	if (error)
 		return error;
-	handler = (void *)finder.addr;
 	unregister_kprobe(&finder);
 	local_irq_disable();
 	for (int i = 0; i < 1000; i++)
-		handler(task_pt_regs(current));
+		((void (*)(struct pt_regs *))handler)(task_pt_regs(current));
 	local_irq_enable();
 	return 0;
 }
