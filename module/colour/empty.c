@@ -20,6 +20,23 @@
 #define FT_SHORT_LRU_PAGES (32 * pageblock_nr_pages)
 
 /*
+ * Whether a filesystem has attached buffers to a large folio in these pageblocks.
+ * Migration splits a folio for which it finds no room, and reserving uses that room
+ * up. The split releases the buffers before it looks for pins (mm/huge_memory.c),
+ * and ext4 then drops what is written through one. So such a folio must stay.
+ */
+static bool ft_empty_has_buffers(unsigned long block, unsigned long count)
+{
+	for (unsigned long i = 0; i < count * pageblock_nr_pages; i++) {
+		struct folio *folio = page_folio(pfn_to_page(block * pageblock_nr_pages + i));
+
+		if (folio_test_large(folio) && folio_test_private(folio))
+			return true;
+	}
+	return false;
+}
+
+/*
  * A guess at what has_unmovable_pages() in mm/page_isolation.c will say. It reads
  * with no reference, and a wrong guess only leaves some pages outstanding.
  */
@@ -34,7 +51,7 @@ static bool ft_empty_looks_possible(struct zone *zone, unsigned long block)
 		    (PageSlab(page) || (page_count(page) && !PageLRU(page))))
 			return false;
 	}
-	return true;
+	return !ft_empty_has_buffers(block, 1);
 }
 
 static int ft_empty_survey(struct ft_blocks *movable)
@@ -101,7 +118,8 @@ static int ft_empty_run(unsigned long block, unsigned long count)
 	cond_resched();
 	if (fatal_signal_pending(current))
 		return -EINTR;
-	if (affordable && ft_empty_take(block, count))
+	/* The survey may be seconds old. */
+	if (affordable && !ft_empty_has_buffers(block, count) && ft_empty_take(block, count))
 		return 0;
 	if (count == 1)
 		return affordable ? 0 : -ENOMEM;
