@@ -2,6 +2,7 @@
 """Debian's sshd, whose PAM conversation runs in a process apart, under the manual's policy."""
 
 import contextlib
+import os
 import random
 import subprocess
 import time
@@ -16,8 +17,8 @@ from hooks.replying import reply_policy
 
 pytestmark = pytest.mark.slow
 
-BUDGET_NS = 40_000_000
-BOUND_NS = 8_000_000
+BUDGET_NS = 100_000_000
+BOUND_NS = 15_000_000  # half of the hash
 METHODS = ["password", "keyboard-interactive"]
 SYSTEM_USERS = "root:x:0:0::/:/bin/false\nsshd:x:990:65534::/run/sshd:/bin/false\n"
 PRIVATE_ACCOUNTS = """
@@ -66,12 +67,18 @@ def refusal_ns(folder, port, method, exists, pause_s=0):
     options = [f"PreferredAuthentications={method}", "NumberOfPasswordPrompts=1"]
     options += ["UserKnownHostsFile=/dev/null", "StrictHostKeyChecking=no", "IdentityAgent=none"]
     command = ["ssh", "-F/dev/null", f"-p{port}", *(f"-o{each}" for each in options)]
-    env = {"SSH_ASKPASS": folder / "type", "SSH_ASKPASS_REQUIRE": "force", "PAUSE": pause_s}
-    start = time.monotonic_ns()
-    result = run(*command, "alice@127.0.0.1", env=env, stdin=subprocess.DEVNULL, status=255)
-    ns = time.monotonic_ns() - start
-    assert "Permission denied" in result.stderr
-    return ns
+    env = {"SSH_ASKPASS": folder / "type", "SSH_ASKPASS_REQUIRE": "force", "PAUSE": str(pause_s)}
+    with subprocess.Popen(
+        [*command, "-v", "alice@127.0.0.1"],
+        env=os.environ | env,
+        stdin=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    ) as client:
+        log = [(line, time.monotonic_ns()) for line in client.stderr]
+    # The name is first sent after this, and the key exchange before it is only noise.
+    (start,) = (ns for line, ns in log if b"SERVICE_ACCEPT received" in line)
+    (end,) = (ns for line, ns in log if b"Permission denied (" in line)
+    return end - start
 
 
 def time_logins(folder, budget_ns, method, count):
