@@ -9,6 +9,7 @@
 #include "trace.h"
 
 #define BALANCING "/sys/kernel/debug/sched/numa_balancing/"
+#define SPARE_FRAME (4096 * MIB / PAGE)
 #define ALLOCATIONS TRACING "events/kmem/mm_page_alloc/"
 
 static void map_the_zero_page(void)
@@ -153,6 +154,22 @@ static const char *spare_memory(void)
 	return blocks.gl_pathv[0];
 }
 
+/* Outstanding pages of the older memory may be free, and anyone can get those. */
+static int reserved_pages_of_spare_memory(const char *memory, size_t size)
+{
+	int spare = 0, reserved = 0;
+
+	for (const char *page = memory; page < memory + size; page += PAGE) {
+		uint64_t frame = frame_of(page);
+
+		spare += frame >= SPARE_FRAME;
+		reserved += frame >= SPARE_FRAME && RESERVED & 1U << frame % COLOURS;
+	}
+	if (!spare)
+		errx(1, "no page came from the spare memory");
+	return reserved;
+}
+
 TEST(memory_that_is_added_later_is_gathered_and_counted)
 {
 	long before = read_field("/proc/meminfo", "MemTotal:"), share;
@@ -167,7 +184,9 @@ TEST(memory_that_is_added_later_is_gathered_and_counted)
 	ASSERT_GT(share, 0);
 	EXPECT_EQ(known + share, pages_known());
 	EXPECT_GT(status("colours.pages_held"), held + share * 9 / 10);
-	EXPECT_EQ(0, census_of(touch(8 * MIB), 8 * MIB).reserved);
+	/* The spare memory belongs to the first node, as its CPU does. */
+	pin(0);
+	EXPECT_EQ(0, reserved_pages_of_spare_memory(touch(8 * MIB), 8 * MIB));
 	alarm(30);
 	EXPECT_EQ(-EBUSY, write_text(added, "offline"));
 }
