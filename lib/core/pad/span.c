@@ -324,9 +324,9 @@ static void refresh_return(const struct ft_span *span)
 
 bool ft_span_leave(struct ft_span *span)
 {
-	/* The last settling reads the CPU clock, in a time that the stages must not see. */
-	uint64_t tail =
-		span->credit.clocked && span->credit.rule == FT_CREDITS ? ft_usage_cost() : 0;
+	/* The last settling may read the CPU clock, in a time that the stages must not see. */
+	bool may_read = span->credit.clocked && span->credit.rule != FT_ABSORBS_BY_POLICY;
+	uint64_t tail = may_read ? ft_usage_cost() : 0;
 	uint64_t now;
 
 	/* A profile sweeps too, so that it times work that starts as cold as it will. */
