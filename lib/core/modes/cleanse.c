@@ -26,11 +26,6 @@ static int check(struct ft_thread *thread, const struct ft_plan *plan)
 	return ft_sweep_init();
 }
 
-static void sweep(void)
-{
-	ft_sweep(&ft_self.link);
-}
-
 /*
  * The library's sweep starts at a fixed time. The wait that follows a sweep lets its
  * effect fade, and right after the work that wait would follow the work's length.
@@ -40,7 +35,7 @@ static void plan_sweep(struct ft_span *span, struct ft_link_page *page)
 	if (!page->tlb_prepared)
 		page->tlb_sweep_ns = ft_tlb_prepare();
 	page->tlb_prepared = true;
-	span->even_out = sweep;
+	span->even_out = ft_sweep_unprivileged;
 	span->even_out_ns = (uint32_t)ft_sweep_ns();
 	span->rehearsal_ns = 0;
 	if (span->plan->sleeps)
@@ -86,7 +81,7 @@ static void cleanse(struct ft_thread *thread)
 {
 	const struct ft_span *span = &thread->nest.span;
 
-	if (span->even_out == sweep && !span->plan->sleeps)
+	if (span->even_out == ft_sweep_unprivileged && !span->plan->sleeps)
 		return;
 	/* A profile leaves the sweep out, but its next call must start as cold as a padded one. */
 	if (span->plan->profiles)

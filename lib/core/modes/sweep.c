@@ -99,15 +99,19 @@ uint64_t ft_sweep_ns(void)
 	return allowance_ns;
 }
 
+void ft_sweep_unprivileged(void)
+{
+	sweep();
+	ft_x86_forget_returns();
+}
+
 bool ft_sweep(struct ft_link *link)
 {
 	int saved_errno = errno;
 	bool cleansed = link->page->counters && !ft_link_request(link, FIXEDTIME_IOC_CLEANSE);
 
-	if (!cleansed) {
-		sweep();
-		ft_x86_forget_returns();
-	}
+	if (!cleansed)
+		ft_sweep_unprivileged();
 	errno = saved_errno;
 	return cleansed || !link->page->counters;
 }

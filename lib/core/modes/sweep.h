@@ -11,8 +11,11 @@ int ft_sweep_init(void);
 /* The time to keep for the library's own sweep, from a cold start. Follows ft_sweep_init(). */
 uint64_t ft_sweep_ns(void);
 
+/* The module's sweep, without the privileged steps. */
+void ft_sweep_unprivileged(void);
+
 /*
- * The module's full cleanse, or else its sweep without the privileged steps.
+ * The module's full cleanse, or else that sweep.
  * False if the thread has the module, and yet had to make do with the sweep.
  */
 bool ft_sweep(struct ft_link *link);
