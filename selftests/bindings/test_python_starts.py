@@ -115,7 +115,7 @@ def test_a_free_threaded_python_is_refused_for_that(folder):
     source = source if python else f"import sys; sys.abiflags = 't'; {source}"
     env = {"PYTHONPATH": BUILD / "lib/fixedtime/python"}
     assert (
-        "ImportError: a free-threaded"
+        "cannot run in a free-threaded"
         in run(python or PYTHON, "-c", source, env=env, status=1).stderr
     )
     if python:

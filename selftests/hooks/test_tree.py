@@ -171,7 +171,7 @@ def test_an_exec_trips_no_filter_that_allows_the_documented_calls(tmp_path):
     )
     ours = (
         "clock_gettime clock_nanosleep fcntl ftruncate futex getcwd geteuid getrandom ioctl "
-        "getrusage madvise memfd_create prlimit64 readlink shmat shmctl shmget"
+        "getrusage madvise memfd_create prctl prlimit64 readlink shmat shmctl shmget"
     )
     calls = ",".join([*loader.split(), *ours.split(), *["getxattr"] * bool(os.getuid())])
     command = [HOOKS / "confined", calls, CALLER, "by_execve"]

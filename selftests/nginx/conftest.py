@@ -15,3 +15,14 @@ def sanitized(request):
 def upstream():
     with upstreams.serving() as server:
         yield server
+
+
+@pytest.fixture(autouse=True)
+def _upstream_forgets(request):
+    """One upstream serves a module's tests, and both builds of each."""
+    yield
+    if upstream := request.node.funcargs.get("upstream"):
+        for gate in upstream.gates.values():
+            gate.set()
+        upstream.gates.clear()
+        upstream.arrivals.clear()
