@@ -138,10 +138,16 @@ TEST(a_full_node_is_left_only_if_the_policy_allows_it)
 	EXPECT_EQ(0, call(open_device(), FIXEDTIME_IOC_COLOUR_REGION, &most));
 }
 
+/* Each figure takes a request of its own, and the module may gather pages between two. */
 static int64_t pages_known(void)
 {
-	return status("colours.pages_held") + status("colours.pages_outstanding") +
-	       status("colours.pages_lent");
+	int64_t held, others;
+
+	do {
+		held = status("colours.pages_held");
+		others = status("colours.pages_outstanding") + status("colours.pages_lent");
+	} while (held != status("colours.pages_held"));
+	return held + others;
 }
 
 /* The file that brings it online. It lies above 4 GiB. */
