@@ -44,7 +44,7 @@ uint64_t ft_usage_cost(void);
 /* The rule for a call that begins now. */
 enum ft_stall_rule ft_credit_rule(const struct ft_plan *plan, bool clocked, bool has_module);
 
-/* Before the wall clock's first reading. The caller has set the page, the rule and @clocked. */
+/* Under credit, before the wall clock's first reading. The page, the rule and @clocked are set. */
 void ft_credit_start(struct ft_credit *credit);
 
 /* Just after the last of them, since an interrupt before it must earn nothing. */

@@ -128,7 +128,8 @@ void ft_span_begin(struct ft_span *span, struct ft_link_page *page, uint64_t ent
 	credit->clocked = plan->profiles ? !plan->spares_kernel : is_long && credit->page;
 	credit->rule = credit->page ? ft_credit_rule(plan, credit->clocked, page->counters)
 				    : FT_ABSORBS_BY_POLICY;
-	ft_credit_start(credit);
+	if (credit->rule == FT_CREDITS)
+		ft_credit_start(credit);
 	size_window(span);
 	/* Else the time of all that would show how cold the call before had left the caches. */
 	if (credit->clocked)
@@ -139,6 +140,12 @@ void ft_span_begin(struct ft_span *span, struct ft_link_page *page, uint64_t ent
 	ft_credit_start_counting(credit);
 	deadline->start = ft_clock_read();
 	ft_deadline_arm(deadline);
+	/*
+	 * A reading of the CPU clock may hand the CPU to a neighbour whose turn has come, and that
+	 * follows whether the call before slept. A span that absorbs takes it inside its budget.
+	 */
+	if (credit->rule != FT_CREDITS && credit->rule != FT_ABSORBS_BLIND)
+		ft_credit_start(credit);
 }
 
 void ft_span_extend(struct ft_span *span, uint64_t ns)
