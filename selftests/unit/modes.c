@@ -29,6 +29,30 @@ TEST(a_warm_call_ends_at_one_of_two_times)
 	EXPECT(quick > 50);
 }
 
+/* Six misses would raise the budget, if the early exits between them paid for none. */
+TEST(rare_misses_among_early_exits_do_not_raise_the_budget)
+{
+	struct fixed_time_interval *interval = WARM(.warm_budget_ns = 20000, .budget_ns = 40000);
+	uint64_t shortest = UINT64_MAX;
+
+	EXPECT(!fixed_time_declare(interval, table, sizeof(table)));
+	for (int miss = 0; miss < 12; miss++) {
+		for (int i = 0; i < 200; i++)
+			EXPECT(!fixed_time_begin(interval) && !fixed_time_end(interval));
+		timed_call(interval, 100000);
+	}
+	for (int i = 0; i < 3; i++) {
+		uint64_t start = ft_clock_monotonic(), ns;
+
+		EXPECT(!fixed_time_begin(interval));
+		spin(21000);
+		EXPECT(!fixed_time_end(interval));
+		ns = ft_clock_monotonic() - start;
+		shortest = ns < shortest ? ns : shortest;
+	}
+	EXPECT(shortest < 160000);
+}
+
 /* So brief a wait is not checked against the kernel's clock. */
 TEST(a_brief_warm_budget_is_waited_for)
 {

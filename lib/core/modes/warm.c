@@ -29,6 +29,8 @@ static int enter(struct ft_thread *thread, const struct ft_plan *plan,
 	if (thread->nest.depth)
 		return 0;
 	thread->nest.span.even_out = NULL;
+	/* An early exit has no time to count its work, and noise would then raise the budget. */
+	ft_rise_repay(plan->rise, plan->value[FT_KEY_WARM_BUDGET], plan->budget_ns + 1);
 	if (!plan->profiles)
 		return 0;
 	/* The mode has two times, so a profile's calls take turns at warm and cold tables. */

@@ -331,9 +331,9 @@ static void refresh_return(const struct ft_span *span)
 
 bool ft_span_leave(struct ft_span *span)
 {
-	/* The last settling may read the CPU clock, in a time that the stages must not see. */
+	/* The last settling may make one of a reading's two system calls, hidden from the stages. */
 	bool may_read = span->credit.clocked && span->credit.rule != FT_ABSORBS_BY_POLICY;
-	uint64_t tail = may_read ? ft_usage_cost() : 0;
+	uint64_t tail = may_read ? ft_usage_cost() / 2 : 0;
 	uint64_t now;
 
 	/* A profile sweeps too, so that it times work that starts as cold as it will. */
