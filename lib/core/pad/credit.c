@@ -172,6 +172,9 @@ struct ft_events ft_credit_earned(struct ft_credit *credit, uint64_t elapsed_ns,
 {
 	struct ft_events events = { 0 };
 
+	/* It reads the clock as a credited call does, which also settles the scheduler's account. */
+	if (credit->rule == FT_ABSORBS_BLOCKED)
+		ft_credit_measure(credit, elapsed_ns);
 	if (credit->rule != FT_CREDITS || !can_compare(credit))
 		return events;
 	if (credit->page->counters) {

@@ -128,7 +128,7 @@ void ft_span_begin(struct ft_span *span, struct ft_link_page *page, uint64_t ent
 	credit->clocked = plan->profiles ? !plan->spares_kernel : is_long && credit->page;
 	credit->rule = credit->page ? ft_credit_rule(plan, credit->clocked, page->counters)
 				    : FT_ABSORBS_BY_POLICY;
-	if (credit->rule == FT_CREDITS)
+	if (credit->rule != FT_ABSORBS_BY_POLICY)
 		ft_credit_start(credit);
 	size_window(span);
 	/* Else the time of all that would show how cold the call before had left the caches. */
@@ -142,9 +142,9 @@ void ft_span_begin(struct ft_span *span, struct ft_link_page *page, uint64_t ent
 	ft_deadline_arm(deadline);
 	/*
 	 * A reading of the CPU clock may hand the CPU to a neighbour whose turn has come, and that
-	 * follows whether the call before slept. A span that absorbs takes it inside its budget.
+	 * follows whether the call before slept. Where no credit can ever be due, it can wait.
 	 */
-	if (credit->rule != FT_CREDITS && credit->rule != FT_ABSORBS_BLIND)
+	if (credit->rule == FT_ABSORBS_BY_POLICY)
 		ft_credit_start(credit);
 }
 
