@@ -24,6 +24,7 @@ class Cell:
     processes: int = 2
     neighbour: str = "none"
     wait: str = "spin"
+    rise: str = "yes"
 
     @property
     def name(self) -> str:

@@ -85,6 +85,7 @@ def parse(output: bytes, errors: bytes) -> Samples:
 
 def write_policy(cell: Cell, folder: Path) -> Path:
     keys = {"hook": cell.subject.hook, "budget": f"{cell.budget_ns or 1}ns", "wait": cell.wait}
+    keys["rise"] = cell.rise
     path = folder / "policy.ini"
     path.write_text("[subject]\n" + "".join(f"{k} = {v}\n" for k, v in keys.items() if v))
     path.chmod(0o644)

@@ -78,8 +78,9 @@ def test_a_light_neighbour_does_not_reopen_the_gap():
 
 @pytest.mark.timing
 def test_without_credit_a_light_neighbour_does_reopen_it():
-    """The control of the test above: a sleeper absorbs stalls, and this budget has no room."""
-    classes, ns = measure(replace(WORKS, neighbour="light", wait="sleep", processes=1)).protected
+    """The control of the test above: a sleeper absorbs stalls, and this budget cannot grow."""
+    cell = replace(WORKS, neighbour="light", wait="sleep", rise="no", processes=1)
+    classes, ns = measure(cell).protected
     assert_detected("absorbing", classes, ns)
 
 
