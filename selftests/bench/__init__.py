@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""The benchmarks that scripts/bench runs. docs/performance.md gives the method and the figures."""
+"""The benchmarks that scripts/bench runs. docs/results.md gives the method and the figures."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Draws the two plots of docs/performance.md from a record of the benchmarks."""
+"""Draws the two plots of docs/results.md from a record of the benchmarks."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Runs the leak matrix, and prints the tables that docs/evidence.md holds.
+"""Runs the leak matrix, and prints the tables that docs/results.md holds.
 
 It takes about a quarter of an hour, and needs an otherwise idle machine. Each cell is
 judged once. Exit status: 0 no leak in any, 1 a leak, 2 bad usage, 3 inconclusive.

@@ -25,7 +25,7 @@ def test_the_matrix_crosses_every_way_wait_and_neighbour():
 
 
 def test_the_manual_has_a_row_for_each_cell():
-    page = (ROOT / "docs/evidence.md").read_text()
+    page = (ROOT / "docs/results.md").read_text()
     for cell in itertools.chain(*(group() for group in cells.GROUPS.values())):
         assert f"| {cell.name.replace(' / ', ' | ')} |" in page
 
