@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Writes the manual: section 1 from the command's parser, and the rest from the pages here."""
+"""Writes the manual: section 1 from the parser and *.roff, and the rest from the pages here."""
 
 import argparse
 import os
@@ -67,6 +67,8 @@ def subcommand_page(parser: argparse.ArgumentParser) -> Iterator[str]:
     yield from prose(f"{parser.description}\n\n{parser.epilog or ''}")
     yield ".SH OPTIONS"
     yield from options(parser)
+    if (rest := HERE / f"{parser.prog.replace(' ', '-')}.roff").exists():
+        yield rest.read_text().rstrip()
     yield ".SH SEE ALSO\n.BR fixedtime (1),\n.BR fixedtime\\-policy (5)"
 
 

@@ -9,7 +9,7 @@
 #define FIXEDTIME_FEATURE_COLOURS (1ULL << 16) /* colours can be reserved */
 
 /*
- * "User" here means the caller's security domain; docs/module.md defines it.
+ * "User" here means the caller's security domain; docs/caches.md defines it.
  * Each ioctl here can fail with:
  *
  *   EOPNOTSUPP  the feature is off, or kprobes are disarmed

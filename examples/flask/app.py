@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """A login that hashes the password only for known users, and so tells which names exist.
 
-docs/protect.md finds the leak, closes it and measures both, with no change to this file.
+The README finds the leak, closes it and measures both, with no change to this file.
 """
 
 from flask import Flask, request

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * What is public about a call of the OpenSSL presets: its kind of key, and whether it
- * makes new RSA blinding factors. docs/profiling.md gives the argument for both.
+ * makes new RSA blinding factors. fixedtime-policy(5) gives the argument for both.
  */
 #include "target.h"
 

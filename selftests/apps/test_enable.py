@@ -65,8 +65,8 @@ def test_the_allowed_system_calls_suffice_and_are_all_documented(tmp_path, setti
     if result.returncode == 1 and re.search("SCHED_FIFO|RLIMIT_RTPRIO", result.stdout):
         pytest.skip("this machine grants no real-time priority")
     assert result.returncode == 0 and int(result.stdout) >= 10**6
-    pages = "".join((ROOT / "docs" / page).read_text() for page in ("library.md", "services.md"))
-    assert set(calls) <= set(re.findall(r"`(\w+)`", pages))
+    listed = (ROOT / "man/fixedtime.roff").read_text().partition(".SH SYSTEM CALLS")[2]
+    assert set(calls) <= set(re.findall(r"\\fB(\w+)", listed))
 
 
 @pytest.mark.parametrize(("kind", "expected"), [("notify-reload", [b"notify"]), ("forking", [])])

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Seeded random requests, mappings and control pages. docs/testing-kernels.md has the knobs. */
+/* Seeded random requests, mappings and control pages. CONTRIBUTING.md has the knobs. */
 #include <pthread.h>
 #include <sys/resource.h>
 

@@ -29,7 +29,7 @@ def ports(upstream):
     return ports | dict.fromkeys((8000, 9091), upstream.server_address[1])
 
 
-def nginx(folder, text, port):
+def nginx(folder, text, port, policy=f"[login]\nbudget = {BUDGET}s\nrise = no\n"):
     """Runs a whole configuration, or the inside of an http block."""
     if "load_module" not in text:
         text = f"load_module {MODULE}; events {{}} http {{ fixedtime_policy policy.ini; {text} }}"
@@ -40,7 +40,7 @@ def nginx(folder, text, port):
     text = text.replace("http {", f"http {{ access_log off; {paths}")
     user = "user root;" if os.geteuid() == 0 else ""
     (folder / "nginx.conf").write_text(f"daemon off; pid nginx.pid; {user}\n{text}")
-    write_policy(folder, f"[login]\nbudget = {BUDGET}s\nrise = no\n")
+    write_policy(folder, policy)
     return running(nginx_command(folder), port)
 
 
@@ -51,14 +51,14 @@ def held_status(port, path, method="POST"):
 
 
 def test_the_first_example_holds_every_spelling_of_the_login(tmp_path, upstream, ports):
-    with nginx(tmp_path, examples("nginx-module.md", "nginx", ports)[0], ports[8080]):
+    with nginx(tmp_path, examples("nginx.md", "nginx", ports)[0], ports[8080]):
         assert {held_status(ports[8080], path) for path in [*SPELLINGS, "//login"]} == {200}
         assert fetch(ports[8080], "/login/../x", "POST")[0].status == 200
         assert upstream.last_path == "/x"
 
 
 def test_the_rate_limit_holds_a_password_that_the_server_refuses(tmp_path, ports):
-    text = examples("nginx-module.md", "nginx", ports)[1]
+    text = examples("nginx.md", "nginx", ports)[1]
     text = text.replace("server {", "server { auth_basic test; auth_basic_user_file users;")
     with nginx(tmp_path, text, ports[8080]):
         assert held_status(ports[8080], "/login") == 401
@@ -68,11 +68,19 @@ def test_the_rate_limit_holds_a_password_that_the_server_refuses(tmp_path, ports
 
 def test_single_sign_on_holds_a_refusal(tmp_path, ports):
     """The test's upstream takes its orders from the query, which auth_request leaves out."""
-    text = examples("nginx-module.md", "nginx", ports)[2]
+    text = examples("nginx.md", "nginx", ports)[2]
     before, address, after = text.rpartition(str(ports[9091]))
     with nginx(tmp_path, f"{before}{address}$request_uri{after}", ports[8080]):
         assert held_status(ports[8080], "/page?status=401", "GET") == 401
         assert len(fetch(ports[8080], "/page?size=2000000")[0].body) == 2_000_000
+
+
+def test_second_routes_and_the_reset_are_held_for_their_own_budgets(tmp_path, ports):
+    [text], [policy] = (examples("logins.md", language, ports) for language in ("nginx", "ini"))
+    with nginx(tmp_path, text, ports[8080], policy):
+        for path in "/login", "/api/token", "/AJAX.php":
+            assert held_status(ports[8080], path) == 200
+        assert fetch(ports[8080], "/reset", "POST")[1] >= 0.2
 
 
 def caddy(path):
@@ -92,9 +100,9 @@ def test_another_front_routes_the_login_with_its_clients_address(tmp_path, upstr
     name, port = front.__name__, ports[8080]
     if not shutil.which(name):
         pytest.skip(f"install {name}")
-    (tmp_path / name).write_text(examples("nginx-fronts.md", name, ports)[0])
+    (tmp_path / name).write_text(examples("nginx.md", name, ports)[0])
     with contextlib.ExitStack() as stack:
-        small = examples("nginx-fronts.md", "nginx", ports)[0]
+        small = examples("nginx.md", "nginx", ports)[3]
         stack.enter_context(nginx(tmp_path, small, ports[8081]))
         stack.enter_context(running(front(tmp_path / name), port))
         assert {held_status(port, path) for path in [*SPELLINGS, "/login/../x"]} == {200}

@@ -5,9 +5,8 @@ import re
 
 import pytest
 
+from harness.manual import PAGES
 from harness.support import ROOT
-
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def prose(page):
@@ -38,3 +37,12 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 def test_the_readme_links_to_every_page():
     readme = ROOT / "README.md"
     assert set(PAGES) - {path for path, _ in links(readme)} == {readme}
+
+
+def test_every_page_that_the_source_names_exists():
+    named = re.compile(r"\bdocs/[\w-]+\.md\b")
+    for folder in "debian examples lib man module monitoring scripts selftests uapi".split():
+        for path in (ROOT / folder).rglob("*"):
+            if path.is_file() and not {"__pycache__", "build"} & set(path.relative_to(ROOT).parts):
+                for page in named.findall(path.read_text(errors="replace")):
+                    assert (ROOT / page).exists(), f"{path} names {page}"

@@ -1,16 +1,34 @@
 # SPDX-License-Identifier: MIT
-"""The manual and the completion cover every command, option, call and key."""
+"""The manual and the completion have every command, option, call and key, and no others."""
 
 import re
 import shlex
+import sys
 
 import pytest
 
 import abi
-from harness.support import BUILD, ROOT, fixedtime, run
+from fixedtime import cli
+from harness import manual
+from harness.support import BUILD, ROOT, fixedtime, run, write_policy
 
 MAN = BUILD / "share/man"
 COMMANDS = sorted(path.stem for path in (ROOT / "scripts/fixedtime/commands").glob("[a-z]*.py"))
+# The others also name the options of the project's own scripts.
+USERS_PAGES = [
+    page
+    for page in [*manual.PAGES, *(ROOT / "man").glob("*.roff")]
+    if page.name not in ("CONTRIBUTING.md", "results.md")
+]
+
+
+def plain(page):
+    return page.read_text().replace("\\-", "-")
+
+
+def policy_keys():
+    table = (ROOT / "lib/core/policy/keys.c").read_text()
+    return set(re.findall(r'\[FT_KEY_\w+\] = \{ "(\w+)"', table))
 
 
 def render(page):
@@ -57,8 +75,7 @@ def test_the_synopses_agree_with_the_header():
 
 
 def test_the_policys_page_has_every_key_and_no_other():
-    table = (ROOT / "lib/core/policy/keys.c").read_text()
-    keys = set(re.findall(r'\[FT_KEY_\w+\] = \{ "(\w+)"', table))
+    keys = policy_keys()
     described = render("man5/fixedtime-policy.5").partition("KEYS")[2].partition("EXAMPLES")[0]
     assert "budget" in keys
     assert set(re.findall(r"^ +(\w+) = ", described, re.MULTILINE)) == keys
@@ -66,9 +83,53 @@ def test_the_policys_page_has_every_key_and_no_other():
 
 def test_references_lead_to_pages():
     for page in MAN.glob("*/*"):
-        text = page.read_text().replace("\\-", "-")
+        text = plain(page)
         for name, section in re.findall(r"^\.BR (fixed\S+) \((\d)\)", text, re.MULTILINE):
             assert (MAN / f"man{section}/{name}.{section}").exists(), page
+        for name, section in re.findall(r"\\fB(fixed\S+)\\fR\((\d)\)", text):
+            assert (MAN / f"man{section}/{name}.{section}").exists(), page
+    for page in manual.PAGES:
+        for name in re.findall(r"`man (?:\d )?([\w-]+)`", page.read_text()):
+            assert list(MAN.glob(f"*/{name}.?")), page
+
+
+def printed_commands():
+    for page in manual.PAGES:
+        for _, language, text in manual.code(page):
+            if language in ("sh", "console"):
+                lines = text.replace("\\\n", " ")
+                yield from re.findall(
+                    r"^(?:\$ )?(?:sudo (?:-u \S+ )?)?fixedtime (.*?)(?: >.*| &)?$", lines, re.M
+                )
+
+
+def test_the_parser_accepts_every_command_that_the_manual_prints():
+    parser, commands = cli.build_parser(), list(printed_commands())
+    assert len(commands) > 20
+    for command in commands:
+        parser.parse_args(shlex.split(command.replace('"${logins[@]}"', "--classes a b")))
+
+
+def test_every_option_that_the_manual_names_exists():
+    script = ROOT / "selftests/packaging/describe_command.py"
+    described = run(sys.executable, script, env={"PYTHONPATH": BUILD / "lib/fixedtime/python"})
+    of_other_programs = "--with-compat --enable-native-access --cpuset-cpus --cpus --device"
+    known = {*described.stdout.split(), *of_other_programs.split()}
+    for page in USERS_PAGES:
+        named = re.findall(r"(?:`|\\fB)(?:fixedtime )?(?:\w+ )?(--[a-z-]+)", plain(page))
+        assert set(named) <= known, page
+
+
+def test_every_key_that_the_manual_names_exists():
+    for page in USERS_PAGES:
+        assert set(re.findall(r"(?:`|\\fB)([a-z_]+) = \w", plain(page))) <= policy_keys(), page
+
+
+def test_every_policy_that_the_manual_prints_is_valid(tmp_path):
+    texts = [text for page in manual.PAGES for text in manual.blocks(page, "ini")]
+    assert texts
+    for text in texts:
+        fixedtime("policy", "check", write_policy(tmp_path, text))
 
 
 @pytest.mark.parametrize(

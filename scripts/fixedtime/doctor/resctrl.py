@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Ways of the L3 for one user, through the kernel's resctrl. docs/resctrl.md gives the method."""
+"""Ways of the L3 for one user, through resctrl. fixedtime-doctor(1) gives the method."""
 
 import contextlib
 import os

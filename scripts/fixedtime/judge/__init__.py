@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Decides whether timings tell classes of input apart. docs/judging.md gives the method."""
+"""Decides whether timings tell classes of input apart. fixedtime-analyze(1) gives the method."""
 
 import enum
 import itertools

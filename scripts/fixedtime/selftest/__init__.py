@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""Tests this machine's channels, each with its control. docs/selftest.md gives the method."""
+"""Tests this machine's channels, each with its control. fixedtime-selftest(1) gives the method."""

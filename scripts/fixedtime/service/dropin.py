@@ -21,7 +21,7 @@ NAME = "zz-fixedtime.conf"
 TRIAL_NAME = "zzz-fixedtime-trial.conf"
 
 HEADER = '# Written by "fixedtime enable"; "fixedtime disable" removes it.\n'
-NO_CHECK = "# No check runs before this unit starts; see services.md."
+NO_CHECK = "# No check runs before this unit starts; see fixedtime-enable(1)."
 # Fails unless the variable that brings the hooks in still names a file of ours.
 LIGHT_CHECK = '/usr/bin/expr "x${LD_PRELOAD}" : ".*fixedtime"'
 

@@ -15,7 +15,7 @@ DEVICE = "/dev/fixedtime"
 GROUP = "fixedtime"
 TOP_PRIORITY = 99
 
-# What the library calls beyond the needs of the dynamic loader; see docs/library.md.
+# What the library calls beyond the needs of the dynamic loader; fixedtime(1) lists them.
 LIBRARY_CALLS = (
     "clock_gettime clock_nanosleep fcntl ftruncate futex getcwd geteuid getrandom getrusage ioctl "
     "madvise memfd_create prctl prlimit64 readlink shmat shmctl shmget sigaltstack"
