@@ -27,14 +27,13 @@ static void compare(ngx_conf_t *cf, const char *directive, void **own, void **se
 	*servers = field ? *(void **)setting(cf, server->ctx->loc_conf, directive) : NULL;
 }
 
-/* A named location is reached from another, which would already have refused the password. */
+/* Any location that inherits the check answers the same question, at once if it is not held. */
 static char *check_basic(ngx_conf_t *cf, const struct ft_location_conf *conf, const ngx_str_t *name)
 {
 	struct ft_server_conf *server =
 		ngx_http_conf_get_module_srv_conf(cf, ngx_http_fixedtime_module);
 	void *own, *servers;
 	ngx_http_complex_value_t *realm;
-	bool is_fatal;
 
 	compare(cf, "auth_basic", &own, &servers);
 	realm = own;
@@ -43,14 +42,10 @@ static char *check_basic(ngx_conf_t *cf, const struct ft_location_conf *conf, co
 	*(conf->section ? &server->held_basic : &server->unheld_basic) = name;
 	if (!server->held_basic || !server->unheld_basic)
 		return NGX_CONF_OK;
-	is_fatal = server->held_basic->data[0] == '@';
-	ngx_conf_log_error(
-		is_fatal ? NGX_LOG_EMERG : NGX_LOG_WARN, cf, 0,
+	return FT_REJECT(
+		cf,
 		"fixedtime: \"%V\" inherits the auth_basic that \"%V\" holds, and answers unheld; give it \"fixedtime SECTION;\", \"auth_basic off;\" or \"fixedtime off;\"",
 		server->unheld_basic, server->held_basic);
-	if (!conf->section)
-		server->unheld_basic = NULL;
-	return is_fatal ? NGX_CONF_ERROR : NGX_CONF_OK;
 }
 
 /* In a location, realip acts only after the hold has opened. */

@@ -49,7 +49,7 @@ def test_a_bad_configuration_fails_the_check(tmp_path, sanitized, policy, text, 
     ("first", "second", "status", "complains"),
     [
         ("try_files /absent @login;", "@login", 1, True),
-        ("", "/login", 0, True),
+        ("", "/login", 1, True),
         ("auth_basic off; try_files /absent @login;", "@login", 0, False),
         ("fixedtime off;", "/login", 0, False),
         ("fixedtime login;", "@login", 0, False),
