@@ -6,10 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "core/base/clock.h"
 #include "profile.h"
+
+/* A server may limit its parts' address space, as Dovecot does. The samples take this share. */
+#define SPACE_SHARE 16
 
 struct ft_profile *ft_profile;
 static size_t capacity;
@@ -19,19 +24,23 @@ int ft_profile_init(void)
 {
 	const char *path = secure_getenv("FIXEDTIME_PROFILE");
 	struct ft_profile *profile = MAP_FAILED;
+	struct rlimit space = { .rlim_cur = RLIM_INFINITY };
 	struct stat file;
+	size_t size = 0;
 	int fd;
 
 	if (!path || ft_profile)
 		return 0;
 	fd = open(path, O_RDWR | O_CLOEXEC);
-	if (fd >= 0 && !fstat(fd, &file) && (size_t)file.st_size > sizeof(*profile))
-		profile =
-			mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	getrlimit(RLIMIT_AS, &space);
+	if (fd >= 0 && !fstat(fd, &file))
+		size = MIN((size_t)file.st_size, space.rlim_cur / SPACE_SHARE);
+	if (size > sizeof(*profile))
+		profile = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (fd >= 0)
 		close(fd);
 	if (profile != MAP_FAILED && profile->magic != FT_PROFILE_MAGIC) {
-		munmap(profile, (size_t)file.st_size);
+		munmap(profile, size);
 		profile = MAP_FAILED;
 	}
 	if (profile == MAP_FAILED)
@@ -40,7 +49,7 @@ int ft_profile_init(void)
 			"FIXEDTIME_PROFILE names %s, which is no running profile that this user can write; unset it",
 			path);
 
-	capacity = ((size_t)file.st_size - sizeof(*profile)) / sizeof(struct ft_sample);
+	capacity = (size - sizeof(*profile)) / sizeof(struct ft_sample);
 	ft_profile = profile;
 	ft_status->profiling = true;
 	return 0;
