@@ -161,4 +161,6 @@ def policy_lines(suggestions: Sequence[Suggestion]) -> list[str]:
             lines.append(hook)
         if suggestion.until_reply:
             lines.append("until = reply")
+        if function.library == JAVA:  # any Java thread blocks now and then, at a safepoint
+            lines.append("stalls = absorb")
     return lines
