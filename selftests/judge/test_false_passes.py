@@ -7,6 +7,7 @@ import shlex
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from fixedtime.judge import Verdict
 from fixedtime.measure import moments
 from fixedtime.measure.course import Course
 from fixedtime.measure.loop import Sample
+from fixedtime.measure.ticks import Ticks
 from harness.servers import free_port
 from harness.support import fixedtime
 from judge.measuring import line_server, measure, python_server
@@ -87,6 +89,47 @@ def test_each_part_of_a_reply_is_timed(pieces, moment):
     assert record["observers"][0]["moments"][moment]["classes"][1]["median_ns"] > 50e6
 
 
+@pytest.mark.parametrize("others", [[], ["--pair"]])
+def test_work_between_the_reply_and_the_close_is_timed(others):
+    def answer(self):
+        self.reply(401)
+        time.sleep(0.04 * (self.path == "/b"))
+
+    with python_server(answer) as url:
+        seen = measure("a", "b", f"--url={url}/{{}}", *others)["observers"][0]["moments"]
+    first, second = (each["median_ns"] for each in seen["close"]["classes"])
+    assert abs(second - first) > 20e6
+
+
+@pytest.mark.parametrize("tick_ns", [500e6, 50e6, 1])
+def test_replies_on_a_timers_tick_get_no_pass(monkeypatch, tick_ns):
+    rng, clock, ticks = np.random.default_rng(6), SimpleNamespace(ns=0), Ticks()
+
+    def sleep(seconds):
+        clock.ns += seconds * 1e9
+
+    fake = SimpleNamespace(sleep=sleep, monotonic_ns=lambda: clock.ns)
+    monkeypatch.setattr("fixedtime.measure.ticks.time", fake)
+    for _ in range(200):
+        ticks.pause()
+        start = clock.ns
+        clock.ns = -(-(start + rng.normal(30e6, 1.5e6)) // tick_ns) * tick_ns + rng.normal(0, 2e5)
+        ticks.add(clock.ns - start)
+    assert bool(ticks.doubt()) == (tick_ns > 1)
+
+
+@pytest.mark.slow
+@pytest.mark.timing
+def test_a_server_whose_timer_hides_its_hash_gets_no_pass():
+    def answer(self):
+        time.sleep(0.01 * (self.path == "/a"))
+        time.sleep(-time.monotonic() % 0.05)
+        self.reply(401)
+
+    with python_server(answer) as url:
+        assert "timer's tick" in measure("a", "b", f"--url={url}/{{}}", LAX, samples=100)["reason"]
+
+
 def test_bare_data_is_heard_to_its_end():
     def converse(read, write):
         if name := read():
@@ -140,6 +183,31 @@ def test_a_lockout_shows_in_a_redirect():
 def test_a_silent_lockout_shows_in_the_times(tries, was, now):
     ns = np.where(np.arange(1500) < tries, was, now)
     assert course(ns * np.random.default_rng(4).lognormal(0, 0.1, 1500)).change_of_time()
+
+
+@pytest.mark.parametrize(
+    ("first_tries", "others_first", "is_slow"),
+    [
+        ([300e6], 1e6, True),
+        ([8e6, 8e6], 1e6, True),
+        ([8e6], 1e6, False),
+        ([300e6], 200e6, False),
+        ([], 1e6, False),
+    ],
+)
+def test_a_silent_lockout_after_one_or_two_tries_shows(first_tries, others_first, is_slow):
+    later = list(np.random.default_rng(7).lognormal(np.log(1e6), 0.1, 100))
+    other = course([others_first, *later])
+    assert bool(course([*first_tries, *later]).slow_start_ns(other)) == is_slow
+
+
+@pytest.mark.parametrize(("names", "status"), [("cold1 cold2", 0), ("once1 bobby", 3)])
+def test_a_restart_tells_a_cold_start_from_a_lockout(names, status):
+    port = free_port()
+    words = "--classes", *names.split(), "--samples=100", "--json", LAX
+    url = f"--url=http://127.0.0.1:{port}/{{}}"
+    result = fixedtime("measure", *words, url, "--", *SERVER, port, "serial", status=status)
+    assert ("its first try took" in json.loads(result.stdout)["reason"]) == bool(status)
 
 
 @pytest.mark.parametrize("runs", [10, pytest.param(1000, marks=pytest.mark.slow)])

@@ -53,7 +53,7 @@ def ranking(is_server):
 def world(monkeypatch, tmp_path):
     """`gaps` gives the requester's and the bystander's, unprotected and then by attempt."""
     world = SimpleNamespace(gaps=[], taken=[], noise=1e4, status=lambda protected: 401)
-    world.has_nginx, world.seconds, world.clock, world.base = False, 0, 0, 3e6
+    world.has_nginx, world.seconds, world.clock, world.base = False, 1e-6, 0, 3e6
     random, ticks = np.random.default_rng(2), itertools.count(0, 0.01)
 
     @contextlib.contextmanager
@@ -64,17 +64,23 @@ def world(monkeypatch, tmp_path):
             raise world.gap
         yield
 
+    def timings(names, order, gap):
+        ns = world.base + gap * order.astype(float) + random.normal(0, world.noise, len(order))
+        return {"end": Timings(tuple(names), order, ns)}
+
     def collect(self, samples, label, in_pairs):
         world.taken.append((label, self.name, samples))
         order = random.permutation(np.arange(2 * samples) % 2).astype(np.uint8)
         for index in (0, 1):
             self.answers.add(index, Sample(1, f"HTTP {world.status(bool(world.policy))}"))
-        gap = world.gap[self.name == "bystander"]
-        ns = world.base + gap * order.astype(float) + random.normal(0, world.noise, len(order))
         world.clock += samples * world.seconds
-        return {"end": Timings(tuple(self.answers.names), order, ns)}
+        return timings(self.answers.names, order, world.gap[self.name == "bystander"])
 
-    def profile(self, policy, samples):
+    def requester_timings(_, own):
+        return timings(own.names, own.classes, world.gap[0])
+
+    def profile(self, policy, samples, margin):
+        world.margin = margin
         world.clock += sum(samples.values()) * world.seconds
         if "budget" not in (text := Path(policy).read_text()):
             Path(policy).write_text(text + "budget = 2ms\n")
@@ -90,7 +96,9 @@ def world(monkeypatch, tmp_path):
 
     monkeypatch.setattr(Measurement, "running", running)
     monkeypatch.setattr(Measurement, "profile", profile)
+    monkeypatch.setattr(Measurement, "pace", lambda _: world.seconds)
     monkeypatch.setattr(Bystander, "collect", collect)
+    monkeypatch.setattr(Bystander, "requester_timings", requester_timings)
     monkeypatch.setattr(front, "installed", installed)
     monkeypatch.setattr(front, "upstream", lambda request: request.origin)
     monkeypatch.setattr(long_inputs, "try_all", lambda _: [])
@@ -152,12 +160,15 @@ def test_the_count_stays_within_the_time_given():
         return SimpleNamespace(observer=SimpleNamespace(name=name), judgement=judgement)
 
     trial = SimpleNamespace(views=[view("requester", 1), view("bystander", 1e6)])
-    assert counts.final(trial, 1000, 5000) == {"requester": 1000, "bystander": 4000}
-    assert counts.final(trial, 1000, 10) == {"requester": 100, "bystander": 100}
-    assert counts.seconds(trial, 1e7, 0.05) == counts.USUAL_SECONDS
-    assert counts.seconds(trial, 2e6, 0.05) == pytest.approx(3127 * 0.05, abs=0.2)
-    assert counts.seconds(trial, None, 0.1) == pytest.approx(2000 * 0.1, abs=0.3)
-    assert counts.seconds(trial, 1000, 0.05) == counts.LONGEST_SECONDS
+    assert counts.final(trial, 1000, 5000, False) == {"requester": 1000, "bystander": 4000}
+    assert counts.final(trial, 1000, 5000, True) == {"requester": 5000, "bystander": 5000}
+    assert counts.final(trial, 1000, 10, False) == {"requester": 100, "bystander": 100}
+    assert counts.seconds(trial, 1e7, 0.05, False) == counts.USUAL_SECONDS
+    assert counts.seconds(trial, 2e6, 0.05, False) == pytest.approx(3127 * 0.05, abs=0.2)
+    assert counts.seconds(trial, None, 0.1, False) == pytest.approx(2000 * 0.1, abs=0.3)
+    assert counts.seconds(trial, None, 0.2, True) == pytest.approx(1000 * 0.2, abs=0.3)
+    assert counts.seconds(trial, 1000, 0.05, False) == counts.LONGEST_SECONDS
+    assert counts.traced(trial.views[1].judgement, 1000, 150) == [150, 150]
 
 
 @pytest.mark.parametrize("left", [(LEAK / 5, 0), (0, LEAK / 5)])
@@ -261,6 +272,18 @@ def test_a_policy_that_the_library_would_warn_of_is_mended_and_measured_again(wo
     assert "stalls = absorb" in Path("fixedtime.ini").read_text()
 
 
+@pytest.mark.parametrize(("enough", "margin"), [(200, 200), (1e9, 1100)])
+def test_a_budget_that_had_to_rise_gets_more_margin(world, monkeypatch, enough, margin):
+    def finish(_):
+        now = 4e6 if world.policy and world.margin < enough else 2e6
+        return Protection(budgets={"check": (2e6, now)}, has_risen=now > 2e6)
+
+    world.gaps = [(LEAK, 0), *[(0, 0)] * 4]
+    monkeypatch.setattr(Watch, "finish", finish)
+    assert bool(protect(*SERVER, status=0)["notes"]) == (margin < enough)
+    assert world.margin == margin
+
+
 def test_what_a_long_input_does_to_the_budget_is_told(world, monkeypatch):
     risen = Protection(counters={"check": Counter(raises=2)}, budgets={"check": (2e6, 8e6)})
     tried = [long_inputs.LongInput("a long password", "HTTP 401", 8e6, risen)]
@@ -276,7 +299,16 @@ def test_what_a_long_input_does_to_the_budget_is_told(world, monkeypatch):
 def test_a_login_of_300_ms_gets_its_verdict_within_ten_minutes(world, gaps):
     world.gaps, world.base, world.noise, world.seconds = list(gaps), 3e8, 1e7, 0.6
     assert protect(*SERVER, status=0)["required_bound_ns"] <= 1.5e8
-    assert world.clock < 600
+    assert world.clock < 330
+
+
+def test_slow_samples_serve_both_observers_and_a_trial_that_fails_is_no_verdict(world):
+    world.gaps, world.base, world.noise, world.seconds = [(3e8, 3e8), (0, 0)], 3e8, 1e7, 0.9
+    protect(*SERVER, status=0)
+    assert world.taken == [("Before", "bystander", 100), ("Trial", "bystander", 100)]
+    world.gaps, world.taken = [(3e8, 3e8), (0, 0)], []
+    protect("--force", "--bound=8ms", *SERVER, status=0)
+    assert world.taken[-1][0] == "After"
 
 
 def test_an_interruption_loses_no_verdict(world):
@@ -285,6 +317,18 @@ def test_an_interruption_loses_no_verdict(world):
     assert (record["verdict"], len(record["attempts"])) == ("leak", 1)
     assert "interrupted" in read_page().text
     assert "A LEAK IS LEFT" in Path("fixedtime.ini").read_text()
+
+
+@pytest.mark.parametrize("is_protected", [False, True])
+def test_an_interruption_just_after_the_samples_loses_no_verdict(world, monkeypatch, is_protected):
+    def of_server(_):
+        if bool(world.policy) == is_protected:
+            raise KeyboardInterrupt
+
+    world.gaps = [(LEAK, 0), (0, 0)]
+    monkeypatch.setattr(throughput, "of_server", of_server)
+    assert protect(*SERVER, status=130)["verdict"] == ("no leak" if is_protected else "leak")
+    assert Path("fixedtime.ini").exists() == is_protected
 
 
 def test_a_full_disk_loses_no_verdict_and_leaves_no_file(world, monkeypatch, capsys):

@@ -1,15 +1,20 @@
 # SPDX-License-Identifier: MIT
 """`fixedtime protect` on programs with planted leaks."""
 
+import argparse
 import sys
 from pathlib import Path
 
 import pytest
 
+from fixedtime.commands import protect as command
+from fixedtime.measure import options
+from fixedtime.measure.run import Measurement
 from fixedtime.policy import load
+from fixedtime.protect import long_inputs
 from fixedtime.units import parse_time
-from harness.servers import free_port, is_listening
-from harness.support import BUILD, PROGRAMS, fixedtime, write_policy
+from harness.servers import free_port, is_listening, nginx_site, serving
+from harness.support import BUILD, PROGRAMS, fixedtime, run, write_policy
 from protect.protecting import protect, verdicts
 
 PLANTED = PROGRAMS / "planted"
@@ -41,10 +46,32 @@ def test_a_leak_in_the_caller_is_closed_by_the_next_candidate(tmp_path):
 def test_a_command_is_profiled_with_its_words_as_they_were_given(tmp_path):
     policy = write_policy(tmp_path, "[check]\nhook = planted:check_secret\n")
     classes = "0 '", "3000; touch ran $(touch ran)"
-    options = "--samples=3", "--policy", policy, "--profile", "--classes", *classes
-    fixedtime("measure", *options, "--", PLANTED, "narrow", "{}", status=3, cwd=tmp_path)
+    words = "--samples=3", "--policy", policy, "--profile", "--classes", *classes
+    fixedtime("measure", *words, "--", PLANTED, "narrow", "{}", status=3, cwd=tmp_path)
     assert parse_time(load(policy)["check"].get("budget")) > 100_000
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.timing
+def test_a_password_that_lengthens_the_hash_is_seen_to_raise_a_short_budget(tmp_path):
+    site = nginx_site(tmp_path)
+    (tmp_path / "users").write_text("alice:" + run("openssl", "passwd", "-6", "right").stdout)
+    policy = write_policy(tmp_path, "[login]\npreset = nginx-auth-basic\nbudget = 6ms\n")
+    command.configure(parser := argparse.ArgumentParser())
+    login = f"--url=http://127.0.0.1:{site.port}/", "--user={}:wrong"
+    args = parser.parse_args(["--classes", "alice", "bobby", *login])
+    options.check_options(args)
+    with serving(site, policy):
+        (tried,) = long_inputs.try_all(Measurement(args, None))
+    assert tried.protection.counters["login"]["raises"]
+    assert tried.protection.has_risen
+
+
+def test_a_server_with_little_address_space_is_profiled(tmp_path):
+    policy = write_policy(tmp_path, "[check]\nhook = planted:check_secret\n")
+    limited = "prlimit", f"--as={256 << 20}", PLANTED, "narrow", "3000"
+    fixedtime("profile", "--policy", policy, "--", *limited)
+    assert load(policy)["check"].get("budget")
 
 
 def test_go_keeps_its_leak_and_is_pointed_to_the_nginx_module(tmp_path):

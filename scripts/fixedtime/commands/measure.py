@@ -92,7 +92,7 @@ def run(args: argparse.Namespace) -> int:
     measurement = Measurement(args, _check_options(args))
     started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     if args.profile:
-        print(measurement.profile(args.policy), end="\n\n", file=sys.stderr)
+        print(measurement.profile(args.policy, margin=args.margin), end="\n\n", file=sys.stderr)
     before = measurement.run(None, "Before") if args.policy else None
     if before and not args.json:
         print(f"== Before\n{record.as_text(before, bool(args.url))}\n\n== After", flush=True)

@@ -11,6 +11,7 @@ from fixedtime.errors import UserError
 from fixedtime.measure.course import Course
 from fixedtime.measure.loop import Sample
 from fixedtime.report import printable
+from fixedtime.units import format_time
 
 # What a server or a shell answers in place of running the code. A login may well answer
 # 302, 303, 401, 403 or 422 itself.
@@ -93,6 +94,18 @@ class Answers:
                     + "; otherwise measure a warm server on an idle machine"
                     * of_time
                 )
+        return None
+
+    def slow_start(self) -> tuple[int, float, str] | None:
+        """The class whose first try alone was slow, that time, and what it may mean."""
+        for index, name in enumerate(self.names):
+            if ns := self.courses[index].slow_start_ns(self.courses[1 - index]):
+                doubt = (
+                    f'class "{printable(name)}": its first try took {format_time(ns)}, far longer '
+                    "than its later ones and the other's first; if the login locks accounts out, "
+                    f"{FRESH_NAMES}; otherwise measure a warm server"
+                )
+                return index, ns, doubt
         return None
 
     def notes(self) -> Iterator[str]:

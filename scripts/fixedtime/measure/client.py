@@ -126,6 +126,9 @@ class Client:
         try:
             connection.queue(message.data)
             reply = self._read(connection, request, message, hears_out)
+            if reply.awaits_close:
+                select.select([connection], [], [], reply.close_patience_s())
+                reply = reply.closed_now()
         finally:
             if reply and reply.keeps_connection:
                 self.connections[key] = connection
@@ -144,17 +147,25 @@ class Client:
         self, waiting: dict[Connection, tuple[Request, Message]]
     ) -> dict[Connection, Reply]:
         """The kernel stamps a read with its latest packet, so no reply may wait for the other."""
-        replies = {}
+        replies: dict[Connection, Reply] = {}
         while waiting:
-            patience = max(request.timeout_ms for request, _ in waiting.values()) / 1000
-            ready = select.select(list(waiting), [], [], patience)[0]
-            if not ready:
+            closing = {
+                each: replies[each].close_patience_s() for each in waiting if each in replies
+            }
+            timeout_s = max(request.timeout_ms for request, _ in waiting.values()) / 1000
+            ready = select.select(list(waiting), [], [], min([timeout_s, *closing.values()]))[0]
+            if not ready and not closing:
                 raise TimeoutError
-            for connection in ready:
-                request, message = waiting.pop(connection)
-                with _explained(request):
-                    replies[connection] = self._read(connection, request, message)
-                connection.socket.close()
+            for connection in ready or [min(closing, key=closing.__getitem__)]:
+                request, message = waiting[connection]
+                if connection in closing:
+                    replies[connection] = replies[connection].closed_now()
+                else:
+                    with _explained(request):
+                        replies[connection] = self._read(connection, request, message)
+                if not replies[connection].awaits_close:
+                    del waiting[connection]
+                    connection.socket.close()
         return replies
 
 

@@ -24,6 +24,8 @@ LASTING, STEADY = 10, 0.8
 # A step in time is this sudden and this large. Neither a JIT's warming nor noise is both.
 WINDOW, FEWEST_BEFORE = 20, 3
 FACTOR, LEAST_STEP_NS = 3, 1e6
+# A step after fewer tries must stand clear of nearly all later times. After one, it must be large.
+NEARLY_ALL, LEAST_START_NS = 0.98, 20e6
 
 
 class Course:
@@ -72,6 +74,16 @@ class Course:
                 times = f"from {format_time(was)} to {format_time(now)}"
                 return f"its time changed {times} at try {self.numbers[place]:,}"
         return None
+
+    def slow_start_ns(self, other: "Course") -> float:
+        """The time of the first try, if it stands out from the later ones and the other's first."""
+        later = sorted(sample.ns for sample in self.kept[FEWEST_BEFORE:])
+        if len(later) < WINDOW:
+            return 0.0
+        usual = max(later[int(NEARLY_ALL * len(later))], other.kept[0].ns)
+        first, second = (sample.ns for sample in self.kept[:2])
+        step_ns = LEAST_STEP_NS if second > max(FACTOR * usual, first / 2) else LEAST_START_NS
+        return first if first > max(FACTOR * usual, usual + step_ns) else 0.0
 
 
 def _traits(sample: Sample) -> set[str]:

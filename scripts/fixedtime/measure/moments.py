@@ -11,6 +11,7 @@ from fixedtime.judge import ALPHA, Judgement, Verdict, judge_timings
 from fixedtime.timings import Timings
 
 FIRST, HEADER, BODY, LAST = "first byte", "header", "start of the body", "last byte"
+CLOSE = "close"  # of the connection, by the server
 END = "end"  # of a command or a handshake
 INTERIM = "interim reply {}"
 MAX_INTERIMS = 8
@@ -55,6 +56,8 @@ def judge_each(timings: Mapping[str, Timings], bound_ns: float | None) -> dict[s
     def badness(name: str) -> tuple[int, float]:
         result = judged[name]
         shift = result.shift if result.verdict == Verdict.LEAK else None
-        return WORST_FIRST.index(result.verdict), -abs(shift.ns if shift else result.bound_ns or 0)
+        size = abs(shift.ns if shift else result.bound_ns or 0)
+        # The close inherits the last byte's leak, and is named only for a larger one of its own.
+        return WORST_FIRST.index(result.verdict), -size / (2 if shift and name == CLOSE else 1)
 
     return {name: judged[name] for name in sorted(judged, key=badness)}

@@ -14,6 +14,7 @@ from fixedtime.measure.loop import Sample, paired_order, random_order, with_prog
 from fixedtime.measure.moments import Moments
 from fixedtime.measure.request import Request
 from fixedtime.measure.source import Source, Taker
+from fixedtime.measure.ticks import Ticks
 from fixedtime.report import printable
 from fixedtime.timings import Timings
 from fixedtime.units import format_time
@@ -30,22 +31,24 @@ class Observer:
     sees = "its own time"
 
     def __init__(self, takers: Sequence[Taker], answers: Answers) -> None:
-        self.takers, self.answers = takers, answers
+        self.takers, self.answers, self.ticks = takers, answers, Ticks()
 
     def collect(self, samples: int, label: str, in_pairs: bool = False) -> dict[str, Timings]:
         """By moment. No sample is thrown away to warm up: the first may be the only true ones."""
         order, table = paired_order(samples) if in_pairs else random_order(samples), moments.Table()
         for index in with_progress(order, label):
+            self.ticks.pause()
             table.add(self.take(index))
         return table.timings(self.answers.names, order)
 
     def take(self, index: int) -> Moments:
         sample = self.takers[index]()
         self.answers.add(index, sample)
+        self.ticks.add(sample.ns)
         return _moments(sample)
 
     def doubt(self) -> str | None:
-        return self.answers.doubt()
+        return self.answers.doubt() or self.ticks.doubt()
 
     def lines(self) -> Iterator[str]:
         return self.answers.lines()
@@ -77,6 +80,7 @@ class Bystander(_Concurrent):
             self.sees = "the time of its own message, sent just after each class's"
         self.own_answers = Answers(["the bystander"])
         self.requester_ns: list[int] = []
+        self.requester = moments.Table()
         self.overlaps, self.slower_ns = [0, 0], 0.0
 
     def collect(self, samples: int, label: str, in_pairs: bool = False) -> dict[str, Timings]:
@@ -87,6 +91,10 @@ class Bystander(_Concurrent):
         timings = super().collect(samples, label, in_pairs)
         self.slower_ns = _slower_ns(next(iter(timings.values())).classes, self.requester_ns)
         return timings
+
+    def requester_timings(self, own: Timings) -> dict[str, Timings]:
+        """What the sender of each class's request saw meanwhile."""
+        return self.requester.timings(own.names, own.classes)
 
     def _alone(self, index: int) -> int:
         self.answers.check(index, sample := self.takers[index]())
@@ -100,6 +108,8 @@ class Bystander(_Concurrent):
         self.answers.add(index, own.sample)
         self.own_answers.add(0, other.sample)
         self.requester_ns.append(own.sample.ns)
+        self.requester.add(_moments(own.sample))
+        self.ticks.add(own.sample.ns)
         self.overlaps[index] += other.sent_ns < own.arrived_ns
         return _moments(other.sample)
 

@@ -28,6 +28,9 @@ class Protection:
     counters: dict[str, Counter[str]] | None = None  # by interval; None if none could be read
     warnings: tuple[str, ...] = ()  # those of "status", and the library's in the server's output
     budgets: dict[str, tuple[int, int]] = field(default_factory=dict)  # as written, and in force
+    # The library warns of both, but a server may keep its log out of our sight.
+    has_blocked: bool = False  # in an interval that was not meant to absorb stalls
+    has_risen: bool = False
 
     def as_record(self) -> dict[str, Any]:
         described = None
@@ -84,7 +87,10 @@ class Watch:
             for process in found
             for each in process.intervals
         }
-        return Protection(path, level, counters, warnings, budgets)
+        intervals = [each for process in found for each in process.intervals]
+        has_blocked = any(each.absorbs_because == "blocked" for each in intervals)
+        has_risen = any(each.raises or each.budget_now_ns > each.budget_ns for each in intervals)
+        return Protection(path, level, counters, warnings, budgets, has_blocked, has_risen)
 
     def _read(self) -> list[processes.Process]:
         pids = _listeners(*self.address) if self.address else _descendants(os.getpid())

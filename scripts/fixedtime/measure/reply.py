@@ -5,17 +5,19 @@ import itertools
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import h11
 
 from fixedtime.measure.connection import Connection
 from fixedtime.measure.loop import Sample
-from fixedtime.measure.moments import BODY, FIRST, HEADER, INTERIM, LAST, MAX_INTERIMS
+from fixedtime.measure.moments import BODY, CLOSE, FIRST, HEADER, INTERIM, LAST, MAX_INTERIMS
 from fixedtime.measure.request import Request
 
 KEPT_BYTES = 1 << 20
 SILENCE_SECONDS = 0.5
+# The kernel stamps no close, so one that follows its reply sooner than this falls with it.
+CLOSE_NS, LATEST_CLOSE_NS = 1_000_000, 50_000_000
 ONLY = {"first-byte": FIRST, "last-byte": LAST}
 
 
@@ -25,10 +27,20 @@ class Reply:
     sent_ns: int
     set_cookies: list[bytes] = field(default_factory=list)
     keeps_connection: bool = False
+    awaits_close: bool = False  # the server is to close the connection, maybe after more work
 
     @property
     def arrived_ns(self) -> int:
         return self.sent_ns + self.sample.ns
+
+    def close_patience_s(self) -> float:
+        return max(self.arrived_ns + LATEST_CLOSE_NS - time.time_ns(), 0) / 1e9
+
+    def closed_now(self) -> "Reply":
+        gap_ns = min(time.time_ns() - self.arrived_ns, LATEST_CLOSE_NS)
+        moments = {**(self.sample.moments or {}), CLOSE: self.sample.ns + gap_ns}
+        sample = self.sample if gap_ns < CLOSE_NS else self.sample._replace(moments=moments)
+        return replace(self, sample=sample, awaits_close=False)
 
 
 @dataclass
@@ -65,7 +77,7 @@ def read_http(connection: Connection, request: Request, head: h11.Request) -> Re
     assert response
     last_ns = connection.latest_ns
     # The last byte comes second, so that it lends its name to the moments that fall with it.
-    moments = {FIRST: moments[FIRST], LAST: last_ns, BODY: last_ns} | moments
+    moments = {FIRST: moments[FIRST], LAST: last_ns, BODY: last_ns, CLOSE: last_ns} | moments
     headers = dict(response.headers)
     signs = (
         headers.get(b"location", b"").partition(b"?")[0].decode(errors="replace"),
@@ -74,7 +86,8 @@ def read_http(connection: Connection, request: Request, head: h11.Request) -> Re
     sample = _sample(request, f"HTTP {response.status_code}", size, body, moments)
     cookies = [value for name, value in response.headers if name == b"set-cookie"]
     is_open = parser.their_state is h11.DONE and not any(parser.trailing_data)
-    return Reply(sample._replace(signs=signs), connection.sent_ns, cookies, is_open)
+    awaits = parser.their_state is h11.MUST_CLOSE and not (request.until or connection.is_stale())
+    return Reply(sample._replace(signs=signs), connection.sent_ns, cookies, is_open, awaits)
 
 
 def read_bare(connection: Connection, request: Request, ending: Ending, hears_out: bool) -> Reply:

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -18,7 +19,8 @@ from fixedtime.measure import options
 from fixedtime.measure.answers import Answers
 from fixedtime.measure.client import Client
 from fixedtime.measure.command import repeat_under
-from fixedtime.measure.course import Course
+from fixedtime.measure.course import FACTOR, Course
+from fixedtime.measure.loop import paired_order
 from fixedtime.measure.moments import WORST_FIRST, judge_each
 from fixedtime.measure.observers import Bystander, Observer, Pair
 from fixedtime.measure.protection import Protection, Watch, wakings
@@ -29,6 +31,7 @@ from fixedtime.units import format_time, parse_time
 
 # A command is profiled on up to so many values of each list, which must fit in one script.
 PROFILED_VALUES = 50
+PACING_ROUNDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +73,8 @@ class Measurement:
         self.starts_server = bool(proxy or (args.command and options.has_server(args)))
         self.policy: str | None = None
         self.server: Server | None = None
+        self.stack = contextlib.ExitStack()  # stops that server
+        self.starts_slowly = False  # for both classes, as a restart has shown
         self.runners: list[Taker] = []
         self.courses = collections.defaultdict[str, list[Course]](lambda: [Course(), Course()])
 
@@ -82,18 +87,40 @@ class Measurement:
         """Has the server started, or the commands ready, for any number of `observe`."""
         self.policy = policy
         prefix = [*own_command(), "run", "--policy", policy, "--"] if policy else []
-        with self._serving([] if self.proxy else prefix) as self.server:
+        self.courses.clear()
+        with self.stack:
+            self.server = self.stack.enter_context(self._serving([] if self.proxy else prefix))
             if policy and not self.starts_server:
                 environments = [launch.environment(policy, v.command) for v in self.source.variants]
                 self.runners = self.source.runners(environments)
             yield
 
-    def observe(self, samples: Mapping[str, int], label: str, in_pairs: bool = False) -> Run:
-        """`samples` names the observers, and says how many each takes of each class."""
+    def pace(self) -> float:
+        """The seconds that one sample of each class takes. The replies join the courses."""
+        seconds = []
+        with contextlib.closing(Client()) as client:
+            requester = self._observer(Observer.name, client)
+            for _ in range(PACING_ROUNDS):
+                start = time.monotonic()
+                for index in paired_order(1).tolist():
+                    requester.take(index)
+                seconds.append(time.monotonic() - start)
+        return min(seconds)
+
+    def observe(
+        self, samples: Mapping[str, int], label: str, in_pairs: bool = False, at_once: bool = False
+    ) -> Run:
+        """`samples` names the observers, and says how many each takes of each class.
+
+        With `at_once`, the requester's samples are the requests that the bystander follows.
+        """
         watch, woken = self.watch(), wakings() if self.args.client else None
         with contextlib.closing(Client()) as client:
             observers = [self._observer(name, client) for name in samples]
-            timings = [each.collect(samples[each.name], label, in_pairs) for each in observers]
+            if at_once:
+                timings = _collect_at_once(observers, samples[Observer.name], label)
+            else:
+                timings = [each.collect(samples[each.name], label, in_pairs) for each in observers]
         protection = watch.finish() if watch else Protection()
         for observer in observers:
             if isinstance(observer, Bystander):
@@ -117,11 +144,13 @@ class Measurement:
             return Watch(None)
         return Watch(self.source.address) if self.source.address else None
 
-    def profile(self, policy: str, samples: Mapping[str, int] | None = None) -> str:
+    def profile(
+        self, policy: str, samples: Mapping[str, int] | None = None, margin: float | None = None
+    ) -> str:
         """Gives both classes to the program under "profile", and returns what that printed."""
         samples = samples or dict.fromkeys(self._chosen(), self.args.samples)
-        margin = [] if self.args.margin is None else [f"--margin={self.args.margin}"]
-        prefix = [*own_command(), "profile", "--policy", policy, *margin, "--"]
+        added = [] if margin is None else [f"--margin={margin}"]
+        prefix = [*own_command(), "profile", "--policy", policy, *added, "--"]
         if not self.starts_server:
             values = self.args.values
             count = min(max(map(len, values.lists)), PROFILED_VALUES)
@@ -141,7 +170,6 @@ class Measurement:
     @contextlib.contextmanager
     def _serving(self, prefix: list[str]) -> Iterator[Server | None]:
         """Starts the server, and then any proxy. The last of them runs under `prefix`."""
-        self.courses.clear()
         if not self.requests:
             self.runners = self.source.runners([os.environ] * 2)
         with contextlib.ExitStack() as stack:
@@ -179,14 +207,29 @@ class Measurement:
         doubt = observer.doubt()
         if is_unvisited:
             doubt = "the server hardly woke, so --client seems not to reach it; check its address"
+        moments = judge_each(timings, self.bound_ns)
+        moment, judgement = next(iter(moments.items()))
         # A budget that rises or falls changes the times too, and for both classes alike.
         if not doubt and not self.policy and not protection.counters:
             doubt = observer.answers.change(of_time=True)
-        moments = judge_each(timings, self.bound_ns)
-        moment, judgement = next(iter(moments.items()))
+            if not doubt and judgement.verdict != Verdict.LEAK and options.has_server(self.args):
+                doubt = self._early_lockout(observer.answers)
         if doubt and judgement.verdict != Verdict.LEAK:
             judgement = replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=doubt)
         return View(observer, timings[moment], judgement, moments, doubt)
+
+    def _early_lockout(self, answers: Answers) -> str | None:
+        """One or two slow tries may be a cold start. That meets whichever class comes first."""
+        if self.starts_slowly or not (found := answers.slow_start()):
+            return None
+        index, first_ns, doubt = found
+        if self.starts_server:
+            self.stack.close()
+            self.server = self.stack.enter_context(self._serving([]))
+            with contextlib.closing(Client()) as client:
+                other = (self.runners or self.source.senders(client))[1 - index]()
+            self.starts_slowly = FACTOR * other.ns > first_ns
+        return None if self.starts_slowly else doubt
 
     def _notes(self, views: list[View], protection: Protection) -> Iterator[str]:
         lengths = {len(request.message.data) for request in self.requests}
@@ -209,6 +252,16 @@ class Measurement:
             yield "no protected function was called; check the policy's hooks"
         if protection.unheld:
             yield f"{protection.unheld:,} replies may have left before their pad"
+
+
+def _collect_at_once(
+    observers: list[Observer], samples: int, label: str
+) -> list[dict[str, Timings]]:
+    requester, bystander = observers
+    assert isinstance(bystander, Bystander)
+    bystander.answers, bystander.ticks = requester.answers, requester.ticks
+    seen = bystander.collect(samples, label, False)
+    return [bystander.requester_timings(next(iter(seen.values()))), seen]
 
 
 def own_command() -> list[str]:

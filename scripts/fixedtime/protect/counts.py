@@ -10,10 +10,9 @@ from fixedtime.measure.run import Run
 
 # Of each class. A large leak shows at the first look, and spares the others.
 LOOKS = (100, 400, 1600)
-TRIAL = 100
-PROFILE = 150
-# With slow samples, the trial and the profile each shrink to fit this time, down to this count.
-STEP_SECONDS, FEWEST = 40, 30
+TRIAL = MIN_SAMPLES_WITH_BOUND
+# With slow samples, the profile shrinks to fit this time, down to the fewest.
+PROFILE, PROFILE_SECONDS, FEWEST_PROFILED = 150, 20, 30
 # For one measurement, without --max-time. The longer is spent only where a verdict needs it.
 USUAL_SECONDS, LONGEST_SECONDS = 100, 420
 # For the last look at a slow program in which no leak has shown.
@@ -30,8 +29,13 @@ def looks(given: int | None) -> list[int]:
     return [*(count for count in LOOKS if count < last), last]
 
 
-def fitting(count: int, seconds_each: float) -> int:
-    return min(count, max(int(STEP_SECONDS / (seconds_each or 1e-9)), FEWEST))
+def are_slow(seconds_each: float) -> bool:
+    """Whether the requester's samples alone would use up a measurement's time."""
+    return MIN_SAMPLES * seconds_each > USUAL_SECONDS
+
+
+def profiled(seconds_each: float) -> int:
+    return min(PROFILE, max(int(PROFILE_SECONDS / seconds_each), FEWEST_PROFILED))
 
 
 def to_resolve(judgement: Judgement, ns: float) -> int:
@@ -41,9 +45,11 @@ def to_resolve(judgement: Judgement, ns: float) -> int:
     return math.ceil(min(needed, MAX_SAMPLES))
 
 
-def traced(judgement: Judgement, leak_ns: float) -> int:
+def traced(judgement: Judgement, leak_ns: float, affordable: float) -> list[int]:
+    """For the search, and for a second one if noise has spoilt that."""
     needed = to_resolve(judgement, leak_ns) if leak_ns else MOST_TRACED
-    return min(max(needed, LEAST_TRACED), MOST_TRACED)
+    first = min(max(needed, LEAST_TRACED), MOST_TRACED)
+    return [max(int(min(count, affordable)), LEAST_TRACED) for count in (first, 3 * first)]
 
 
 def _wanted(trial: Run, bound_ns: float | None, fewest: int | None = None) -> dict[str, int]:
@@ -56,17 +62,20 @@ def _wanted(trial: Run, bound_ns: float | None, fewest: int | None = None) -> di
     return wanted
 
 
-def seconds(trial: Run, required_ns: float | None, seconds_each: float) -> float:
+def seconds(trial: Run, required_ns: float | None, seconds_each: float, at_once: bool) -> float:
     """How long the measurement after `trial` may take by default."""
     # One more of each, so that rounding cannot cut a count below what a verdict takes.
     counts = _wanted(trial, required_ns, MIN_SAMPLES_WITH_BOUND if required_ns else None)
-    needed = sum(count + 1 for count in counts.values())
+    needed = max(counts.values()) + 1 if at_once else sum(counts.values()) + len(counts)
     return min(max(needed * seconds_each, USUAL_SECONDS), LONGEST_SECONDS)
 
 
-def final(trial: Run, bound_ns: float | None, affordable: float) -> dict[str, int]:
+def final(trial: Run, bound_ns: float | None, affordable: float, at_once: bool) -> dict[str, int]:
     """By observer: enough to rule out the bound, but no more than `affordable` for all."""
     wanted = _wanted(trial, bound_ns)
+    if at_once:
+        count = int(min(max(wanted.values()), affordable))
+        return dict.fromkeys(wanted, max(count, MIN_SAMPLES_WITH_BOUND))
     # The smaller wish is met first, so that a noisy observer does not starve the other.
     given = {}
     for place, name in enumerate(sorted(wanted, key=wanted.__getitem__)):

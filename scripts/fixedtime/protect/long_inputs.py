@@ -17,7 +17,8 @@ from fixedtime.measure.source import Source
 
 # libxcrypt turns away a password of over 512 bytes, and Django a form of over 1,000 fields.
 PASSWORD_LENGTH, FIELDS, FIELD_SIZE = 400, 640, 100
-TRIES = 3  # of each class
+# Of each class. A short budget pardons five overruns, so an input that overruns is sent on.
+TRIES, MORE_TRIES = 3, 5
 PASSWORD = re.compile(r'(?:pass|pwd)[\w.%\[\]-]{0,40}(?:=|"\s*:\s*")', re.IGNORECASE)
 
 
@@ -59,6 +60,9 @@ def _try(measurement: Measurement, label: str, changes: dict[str, str]) -> LongI
         source = Source(argparse.Namespace(**vars(measurement.args) | changes), None)
         with contextlib.closing(Client()) as client:
             samples = [client.sample(source.request(place % 2)) for place in range(2 * TRIES)]
+            counters = watch.finish().counters or {}
+            if any(each["overtimes"] and not each["raises"] for each in counters.values()):
+                samples += (client.sample(source.request(n % 2)) for n in range(2 * MORE_TRIES))
     except UserError:  # a server may well hang up on it
         return LongInput(label, "no answer", None, watch.finish())
     ns = max(median(sample.ns for sample in samples[index::2]) for index in (0, 1))

@@ -32,7 +32,10 @@ from fixedtime.units import format_time
 AIMED_SHARE, REQUIRED_SHARE = 0.1, 0.5
 # With no leak to take a share of and too little time for 1,000 samples, this share of the time.
 SLOW_SHARE = 0.1
-ABSORB = "stalls = absorb"
+ABSORB, RISEN = "stalls = absorb", "has risen to"  # as the library's warnings say it
+# A policy is profiled anew up to so many times, while it has taken less than this.
+MENDS, MENDING_SECONDS = 3, 240
+MOST_MARGIN = 10_000
 NOTHING_TO_PAD = (
     "The difference lies in no function that can be padded. "
     '"fixedtime find" shows where it lies, and --inside LIBRARY looks deeper'
@@ -52,6 +55,8 @@ class Steps:
         self.started = time.monotonic()
         self.seconds_each = 0.0  # for one sample of each class, in the latest measurement
         self.plain_seconds_each = 0.0  # likewise, unprotected
+        self.at_once = False  # both observers share each sample
+        self.stop_status: int | None = None
 
     def take(self) -> Outcome:
         cpus = os.sched_getaffinity(0)
@@ -60,20 +65,28 @@ class Steps:
         with machine.on_cpus(cpus if is_free else {max(cpus)}):
             outcome = Outcome(self._before(), self.plain.bound_ns)
             try:
-                self._close(outcome)
-            except KeyboardInterrupt:
-                outcome.stop_status = 128 + signal.SIGINT
-            except SystemExit as stop:
-                outcome.stop_status = int(stop.code or 0)
+                with self._stoppable():
+                    self._close(outcome)
             except (UserError, OSError) as error:
                 # The program's own words may hold secrets, so they stay out of the report.
                 self._say(f"  {error}")
                 outcome.obstacle = "The search for a policy failed; the terminal shows why"
+        outcome.stop_status = self.stop_status
         return outcome
+
+    @contextlib.contextmanager
+    def _stoppable(self) -> Iterator[None]:
+        """A signal ends the block and all later steps, but what has been found is kept."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.stop_status = 128 + signal.SIGINT
+        except SystemExit as stop:
+            self.stop_status = int(stop.code or 0)
 
     def _close(self, outcome: Outcome) -> None:
         before = outcome.before
-        if not before.leaking:
+        if not before.leaking or self.stop_status:
             return
         if change := before.leaking.observer.answers.change():
             outcome.obstacle = f"No policy can be checked on these inputs: {change}"
@@ -88,7 +101,7 @@ class Steps:
             attempt = self._attempt(candidate, before)
             outcome.attempts.append(attempt)
             self._say(f"  {summary.attempt_result(attempt)}")
-            if attempt.after and not attempt.fault and not attempt.after.leaking:
+            if self.stop_status or (attempt.after and not (attempt.fault or attempt.after.leaking)):
                 break
 
     def _candidates(self, outcome: Outcome) -> Iterator[Candidate]:
@@ -121,18 +134,26 @@ class Steps:
         minutes, seconds = divmod(int(time.monotonic() - self.started), 60)
         print(f"[{minutes}:{seconds:02}] {text}", file=sys.stderr, flush=True)
 
+    def _pace(self) -> None:
+        self.seconds_each = self.measurement.pace()
+        self.at_once = len(self.observers) > 1 and counts.are_slow(self.seconds_each)
+
+    def _passes(self) -> int:
+        return 1 if self.at_once else len(self.observers)
+
     def _observe(self, samples: int | Mapping[str, int], label: str) -> Run:
         if isinstance(samples, int):
             samples = dict.fromkeys(self.observers, samples)
-        total, start = sum(samples.values()), time.monotonic()
+        total = samples[Observer.name] if self.at_once else sum(samples.values())
         shares = " and ".join(f"{count:,} as the {name}" for name, count in samples.items())
         expected = total * self.seconds_each
         wait = f", in about {expected:,.0f} s" if expected >= 2 else ""
-        self._say(f"  samples of each class: {shares}{wait}")
+        self._say(f"  samples of each class: {shares}{' at once' * self.at_once}{wait}")
         # Neighbours share the machine's speed of the moment, on which unpadded work depends. A
         # server's samples are not paired, since one may leave something behind for the next.
         in_pairs = not options.has_server(self.args) and not self.measurement.policy
-        run = self.measurement.observe(samples, label, in_pairs)
+        start = time.monotonic()
+        run = self.measurement.observe(samples, label, in_pairs, self.at_once)
         self.seconds_each = (time.monotonic() - start) / total
         return run
 
@@ -140,14 +161,18 @@ class Steps:
         """Both steps may raise a budget, so they follow the verdict's samples."""
         if not self.measurement.requests:
             return Measured(run, 1e9 / float(run.views[0].timings.ns.mean()))
-        per_second = throughput.of_server(self.measurement.source)
-        tried = long_inputs.try_all(self.measurement) if tries_long else []
-        return Measured(run, per_second, tried)
+        measured = Measured(run)
+        with self._stoppable():
+            per_second = throughput.of_server(self.measurement.source)
+            tried = long_inputs.try_all(self.measurement) if tries_long else []
+            measured = Measured(run, per_second, tried)
+        return measured
 
     def _before(self) -> Measured:
         """Each look takes new samples, and is judged alone."""
         self._say("Measuring it unprotected")
         with self.plain.running(None):
+            self._pace()
             run: Run | None = None
             for samples in counts.looks(self.args.samples):
                 count = self._affordable(samples, run) if run and not self.args.samples else samples
@@ -164,7 +189,7 @@ class Steps:
 
     def _affordable(self, samples: int, latest: Run) -> int:
         """A look that does not fit its time becomes the last, and must be able to pass."""
-        each = len(self.observers) * self.seconds_each
+        each = self._passes() * self.seconds_each
         if samples * each <= (self.seconds or counts.USUAL_SECONDS):
             return samples
         count = int((self.seconds or counts.LAST_LOOK_SECONDS) / each)
@@ -178,8 +203,8 @@ class Steps:
         """A suggestion is no verdict, so a search that noise has spoilt may be repeated."""
         assert before.leaking
         self._say("Finding the function")
-        samples = counts.traced(before.leaking.judgement, before.leak_ns)
-        for count in (samples, 3 * samples):
+        affordable = (self.seconds or counts.USUAL_SECONDS) / self.plain_seconds_each
+        for count in counts.traced(before.leaking.judgement, before.leak_ns, affordable):
             self._say(f"  samples of each class: {count:,}, traced")
             found = search(self.args, count)
             if self.is_http and any(name.startswith("php") for name in found.libraries):
@@ -194,17 +219,10 @@ class Steps:
         self._say(f"Trying {candidate.label}")
         try:
             with self._in_place(candidate) as policy:
-                after = self._profile_and_measure(str(policy))
-                if after is None:
-                    self._say(f"  it blocks now and then, so it gets {ABSORB}")
-                    names = policies.load(policy)
-                    policies.update(policy, {name: {"stalls": "absorb"} for name in names})
-                    after = self._profile_and_measure(str(policy))
+                after = self._settle(policy)
                 text, whole = policy.read_text("utf-8"), policies.canonical(policies.load(policy))
         except (UserError, OSError) as error:
             self._say(f"  {error}")
-            after = None
-        if after is None:
             return Attempt(candidate, fault="the program could not be measured under it")
         return Attempt(candidate, text, after, _fault(before.run, after.run), whole)
 
@@ -228,29 +246,49 @@ class Steps:
                 self.measurement.delay_ns = self.plain.delay_ns
             yield policy
 
-    def _profile_and_measure(self, policy: str) -> Measured | None:
-        """None if the library asks for `stalls = absorb`, as it would once deployed."""
-        count = counts.fitting(counts.PROFILE, self.plain_seconds_each)
+    def _settle(self, policy: Path) -> Measured:
+        """Profiles and measures, until the library has no complaint that a new profile can mend."""
+        margin, start = self.args.margin, time.monotonic()
+        mends = 0
+        while True:
+            self._profile(policy, margin)
+            with self.measurement.running(str(policy)):
+                may_mend = mends < MENDS and time.monotonic() < start + MENDING_SECONDS
+                run = self._check(may_mend)
+                if not (may_mend and _needs_mending(run)):
+                    return self._with_cost(run, not _leaks(run))
+            if _has_blocked(run):
+                self._say(f"  it blocks now and then, so it gets {ABSORB}")
+                policies.update(policy, {n: {"stalls": "absorb"} for n in policies.load(policy)})
+            else:
+                margin = min(2 * margin + 100, MOST_MARGIN)
+                self._say(f"  its budget had to rise, so it gets a margin of {margin:g}%")
+            mends += 1
+
+    def _profile(self, policy: Path, margin: float) -> None:
         self._say("  profiling")
+        count = counts.profiled(self.plain_seconds_each)
         samples = dict.fromkeys(self.observers, count // 3) | {Observer.name: count}
-        for line in self.measurement.profile(policy, samples).splitlines():
+        for line in self.measurement.profile(str(policy), samples, margin).splitlines():
             if "] budget " in line:
                 self._say(f"  {line}")
-        self.seconds_each = 0.0
-        # Both classes will take the slower one's time, and the margin.
-        count = counts.fitting(counts.TRIAL, 3 * len(self.observers) * self.plain_seconds_each)
-        with self.measurement.running(policy):
-            # The trial ends a bad candidate early, and shows the noise. The verdict of a good
-            # one rests on the samples that follow alone.
-            run = self._observe(count, "Trial")
-            if not _leaks(run) and not _asks_to_absorb(run):
-                required_ns = self.measurement.bound_ns
-                seconds = self.seconds or counts.seconds(run, required_ns, self.seconds_each)
-                planned = counts.final(run, self.aim_ns, seconds / self.seconds_each)
-                aim = f"; aiming at a bound of {format_time(self.aim_ns)}" if self.aim_ns else ""
-                self._say(f"  no leak in that trial{aim}")
-                run = self._observe(self.args.samples or planned, "After")
-            return None if _asks_to_absorb(run) else self._with_cost(run, not _leaks(run))
+
+    def _check(self, may_mend: bool) -> Run:
+        """The trial ends a bad policy early, and shows the noise. Each look is judged alone."""
+        self._pace()
+        run = self._observe(counts.TRIAL, "Trial")
+        if _leaks(run) or (may_mend and _needs_mending(run)):
+            return run
+        each, required_ns = self.seconds_each, self.measurement.bound_ns
+        seconds = self.seconds or counts.seconds(run, required_ns, each, self.at_once)
+        planned = counts.final(run, self.aim_ns, seconds / each, self.at_once)
+        # With no time for many more samples, fresh ones would tell little that these do not.
+        has_passed = run.worst.judgement.verdict == Verdict.NO_LEAK
+        if not self.args.samples and max(planned.values()) <= counts.TRIAL * (1 + has_passed):
+            return run
+        aim = f"; aiming at a bound of {format_time(self.aim_ns)}" if self.aim_ns else ""
+        self._say(f"  no leak in that trial{aim}")
+        return self._observe(self.args.samples or planned, "After")
 
 
 def _measurement(
@@ -263,8 +301,14 @@ def _measurement(
     return measurement
 
 
-def _asks_to_absorb(run: Run) -> bool:
-    return any(ABSORB in warning for warning in run.protection.warnings)
+def _has_blocked(run: Run) -> bool:
+    return run.protection.has_blocked or any(ABSORB in text for text in run.protection.warnings)
+
+
+def _needs_mending(run: Run) -> bool:
+    """Whether the library would warn of the policy, once it is deployed."""
+    has_risen = run.protection.has_risen or any(RISEN in text for text in run.protection.warnings)
+    return has_risen or _has_blocked(run)
 
 
 def _leaks(run: Run) -> bool:
