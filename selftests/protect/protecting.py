@@ -10,7 +10,7 @@ from harness.support import fixedtime
 
 
 def protect(folder, first, second, *words, status=0, **options):
-    """The record. The policy and the report are left in `folder`."""
+    """The record. The policy, the report and the standard error are left in `folder`."""
     files = f"--policy={folder}/policy.ini", f"--report={folder}/report.html"
     record = folder / "record.json"
     classes = "--class-lists" if isinstance(first, Path) else "--classes"
@@ -20,6 +20,7 @@ def protect(folder, first, second, *words, status=0, **options):
         timeout=600,
         **options,
     )
+    (folder / "progress").write_text(result.stderr)
     print(result.stderr, result.stdout, sep="")
     return json.loads(record.read_text())
 
