@@ -85,7 +85,7 @@ def write(folder: Path, name: str, section: str, version: str, body: str) -> Non
     now = int(os.environ.get("SOURCE_DATE_EPOCH", time.time()))
     date = time.strftime("%Y-%m-%d", time.gmtime(now))
     # Unjustified and unhyphenated, as names of calls and options must not be broken.
-    title = f'.TH {name.upper()} {section} {date} "fixedtime {version}"\n.ad l\n.nh\n'
+    title = f'.TH {name.upper()} {section} {date} "fixedtime {version}"\n.ad l\n.nh\n.nr HY 0\n'
     (folder / f"man{section}").mkdir(parents=True, exist_ok=True)
     (folder / f"man{section}/{name}.{section}").write_text(title + body)
 
