@@ -9,7 +9,7 @@ from bench.sampling import Setting, built
 from fixedtime.judge import judge
 from leakage.sampling import sample
 
-STAGES = (0, 1, 2, 4, 6, 8)
+STAGES = (0, 1, 2, 4, 7)
 BUDGET_NS = 500
 TURNS = (11, 40)  # against one
 SAMPLES = 400_000

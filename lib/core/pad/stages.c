@@ -6,7 +6,7 @@
 #include "core/base/error.h"
 #include "stages.h"
 
-#define DELAY_MAX (FT_DELAY_MIN + UINT8_MAX)
+#define DELAY_MAX (FT_DELAY_MIN + FT_DELAY_MASK)
 #define TIMED_DELAYS 8
 
 struct armed {
@@ -47,7 +47,7 @@ void ft_stages_arm(uint64_t point, const uint8_t noise[FT_NOISE_BYTES])
 {
 	/* The other clock is read by a C function, so its stages cannot wait until last. */
 	for (int stage = 0; !ft_clock.tsc && stage < FT_STAGES; stage++) {
-		ft_x86_delay(FT_DELAY_MIN + noise[stage]);
+		ft_x86_delay(FT_DELAY_MIN + (noise[stage] & FT_DELAY_MASK));
 		point += gap;
 		ft_clock_spin(point);
 	}

@@ -16,7 +16,7 @@
 
 /* Only the tests and benchmarks build with another number. */
 #ifndef FT_STAGES
-#define FT_STAGES 8
+#define FT_STAGES 7
 #endif
 
 /* One for each stage. */
@@ -24,6 +24,9 @@
 
 /* The shortest loop whose time grows by a cycle for each further iteration. */
 #define FT_DELAY_MIN 46
+
+/* The most that a stage adds to it. The spread covers a turn of the spin, about 100 cycles. */
+#define FT_DELAY_MASK 0x7f
 
 /* Offsets in the thread's ft_armed_stages, for stages_x86.S; stages.c asserts them. */
 #define FT_ARMED_POINT 0

@@ -31,6 +31,7 @@
 3:
 	.endr
 	shr	$8, %rcx
+	and	$FT_DELAY_MASK, %eax
 	add	$FT_DELAY_MIN, %eax
 	add	%rdi, %rsi
 	.p2align 4
