@@ -130,6 +130,17 @@ TEST(ordinary_noise_does_not_ratchet_a_short_budget_up)
 	}
 }
 
+/* The profiler gives short work such a budget, which every stall in the work makes it miss. */
+TEST(stalls_that_cost_a_rung_do_not_raise_a_brief_budget)
+{
+	struct service service = { .budget_ns = 45 * US, .now_ns = S };
+
+	while (service.now_ns < 120 * S)
+		call(&service, 0, below(1000) < 25 ? 60 * US : 30 * US);
+	EXPECT(service.rise.raises == 0);
+	EXPECT(slow_spell(&service, 0, 60 * US) <= 34 && in_force(&service, 0) == 90 * US);
+}
+
 TEST(cheap_calls_buy_no_pardon)
 {
 	for (uint64_t budget_ns = 10 * US; budget_ns <= 10 * MS; budget_ns *= 10) {

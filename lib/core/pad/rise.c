@@ -5,9 +5,6 @@
 #include "core/base/ticks.h"
 #include "rise.h"
 
-/* A host seldom stalls for long enough to matter to a budget of this length. */
-#define LONG_BUDGET_NS 10000000
-
 /* The first hold of a long budget. A short one's is in proportion, down to the second figure. */
 #define FIRST_HOLD_S 90
 #define SHORTEST_HOLD_S 2
@@ -20,18 +17,16 @@
 #define CALM_S (6 * 3600)
 #define SHORT_CALM_HOLDS 8
 
-/*
- * The host's stalls make short budgets miss, in proportion to the time spent working. So
- * a few misses may be owed, and work pays them off. Cheap calls pay next to nothing.
- */
+/* The misses that each account may owe. Cheap calls pay next to nothing off. */
 #define NOISE_BURST 4
-#define NOISE_BUDGETS 16
-#define WHOLE_BUDGET 1024ULL
-#define NOISE_PRICE (NOISE_BUDGETS * WHOLE_BUDGET)
+#define BRIEF_NOISE_BURST 32
+#define WHOLE_BUDGET 1024U
+#define NOISE_PRICE (FT_NOISE_BUDGETS * WHOLE_BUDGET)
 
 static uint64_t first_hold_s(uint64_t budget_ns)
 {
-	return MAX(SHORTEST_HOLD_S, FIRST_HOLD_S * MIN(budget_ns, LONG_BUDGET_NS) / LONG_BUDGET_NS);
+	return MAX(SHORTEST_HOLD_S,
+		   FIRST_HOLD_S * MIN(budget_ns, FT_LONG_BUDGET_NS) / FT_LONG_BUDGET_NS);
 }
 
 uint64_t ft_rungs_hold_s(union ft_rungs rungs, uint64_t budget_ns)
@@ -61,7 +56,7 @@ union ft_rungs ft_rungs_at(union ft_rungs rungs, uint64_t budget_ns, uint64_t no
 {
 	uint64_t now_s = now_ns / FT_NS_PER_S;
 	uint64_t calm_s =
-		budget_ns < LONG_BUDGET_NS ? SHORT_CALM_HOLDS * first_hold_s(budget_ns) : CALM_S;
+		budget_ns < FT_LONG_BUDGET_NS ? SHORT_CALM_HOLDS * first_hold_s(budget_ns) : CALM_S;
 
 	while (is_raised(rungs) && now_s >= rungs.since_s + ft_rungs_hold_s(rungs, budget_ns))
 		rungs = fall(rungs, ft_rungs_hold_s(rungs, budget_ns));
@@ -85,13 +80,22 @@ unsigned int ft_rise_rung(struct ft_rise *rise, uint64_t budget_ns, unsigned int
 	return rungs.of_size[size_class];
 }
 
-static bool pardon(struct ft_rise *rise, uint64_t missed_ns, uint64_t now_ns)
+static bool owe(_Atomic uint32_t *account, uint32_t burst)
 {
-	uint64_t owed = rise->owed, next_ns = rise->next_pardon_ns;
-
-	while (missed_ns < LONG_BUDGET_NS && owed <= (NOISE_BURST - 1) * NOISE_PRICE)
-		if (atomic_compare_exchange_weak(&rise->owed, &owed, owed + NOISE_PRICE))
+	for (uint32_t owed = *account; owed <= (burst - 1) * NOISE_PRICE;)
+		if (atomic_compare_exchange_weak(account, &owed, owed + NOISE_PRICE))
 			return true;
+	return false;
+}
+
+static bool pardon(struct ft_rise *rise, uint64_t missed_ns, unsigned int rungs, uint64_t now_ns)
+{
+	uint64_t next_ns = rise->next_pardon_ns;
+
+	if (missed_ns <= FT_BRIEF_BUDGET_NS && rungs == 1
+		    ? owe(&rise->briefly_owed, BRIEF_NOISE_BURST)
+		    : missed_ns < FT_LONG_BUDGET_NS && owe(&rise->owed, NOISE_BURST))
+		return true;
 	return now_ns >= next_ns && atomic_compare_exchange_strong(&rise->next_pardon_ns, &next_ns,
 								   now_ns + CALM_S * FT_NS_PER_S);
 }
@@ -105,7 +109,8 @@ enum ft_verdict ft_rise_miss(struct ft_rise *rise, uint64_t budget_ns, struct ft
 		rungs = ft_rungs_at(stored, budget_ns, now_ns);
 		if (rungs.of_size[miss.size_class] >= miss.rung)
 			return FT_COVERED;
-		if (pardon(rise, miss.missed_ns, now_ns))
+		if (pardon(rise, miss.missed_ns, miss.rung - rungs.of_size[miss.size_class],
+			   now_ns))
 			return FT_PARDONED;
 		rungs.of_size[miss.size_class] = (uint8_t)miss.rung;
 		rungs.since_s = (uint32_t)(now_ns / FT_NS_PER_S + 1);
@@ -114,11 +119,17 @@ enum ft_verdict ft_rise_miss(struct ft_rise *rise, uint64_t budget_ns, struct ft
 	return FT_RISEN;
 }
 
-void ft_rise_repay(struct ft_rise *rise, uint64_t work, uint64_t allowed)
+static void repay(_Atomic uint32_t *account, uint64_t work, uint64_t allowed)
 {
-	uint64_t owed = rise->owed;
+	uint32_t owed = *account;
 
 	if (owed && work < allowed)
-		atomic_compare_exchange_strong(&rise->owed, &owed,
+		atomic_compare_exchange_strong(account, &owed,
 					       owed - MIN(owed, work * WHOLE_BUDGET / allowed));
+}
+
+void ft_rise_repay(struct ft_rise *rise, uint64_t work, uint64_t allowed)
+{
+	repay(&rise->owed, work, allowed);
+	repay(&rise->briefly_owed, work, allowed);
 }

@@ -19,6 +19,15 @@
 /* One call raises the budget by no more, so that one long stop cannot make every call that long. */
 #define FT_MOST_RUNGS_FOR_A_CALL 2
 
+/*
+ * The host's stalls make short budgets miss, in proportion to the time spent working. So
+ * a few misses may be owed, and each FT_NOISE_BUDGETS of work pay one off. Up to a brief
+ * budget, any one stall costs a rung, so misses by just one rung have their own account.
+ */
+#define FT_LONG_BUDGET_NS 10000000
+#define FT_BRIEF_BUDGET_NS 100000
+#define FT_NOISE_BUDGETS 16
+
 /* All that falls or rises together, so that one compare-and-swap changes it. */
 union ft_rungs {
 	uint64_t word;
@@ -34,7 +43,7 @@ struct ft_rise {
 	_Atomic uint64_t rungs;
 	_Atomic uint64_t raises;
 	_Atomic uint64_t next_pardon_ns;
-	_Atomic uint64_t owed; /* for misses that were put down to noise */
+	_Atomic uint32_t owed, briefly_owed; /* for misses that were put down to noise */
 	_Atomic uint64_t blocks; /* see credit.c */
 };
 
