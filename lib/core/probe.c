@@ -2,11 +2,9 @@
 /* Asks the machine what it offers, for "fixedtime doctor" and "fixedtime profile". */
 #include "core/base/clock.h"
 #include "core/modes/transaction.h"
+#include "core/report/profile.h"
 #include "registry.h"
 #include "thread.h"
-
-/* Shorter gaps between two readings are cache misses, not interrupts. */
-#define MIN_STALL_NS 1000
 
 int ft_probe_level(void)
 {
@@ -39,7 +37,7 @@ size_t ft_probe_stalls(uint64_t duration_ns, uint64_t *stalls_ns, size_t capacit
 
 	if (ft_probe_level() < 0)
 		return 0;
-	threshold = ft_ticks(MIN_STALL_NS, ft_clock.rate);
+	threshold = ft_ticks(FT_MIN_STALL_NS, ft_clock.rate);
 	before = latest = ft_usage_read(link->page, false).events;
 	last = ft_clock_read();
 	end = last + ft_ticks(duration_ns, ft_clock.rate);

@@ -69,10 +69,34 @@ uint8_t ft_profile_kind(const char *name)
 	return (uint8_t)(place + 1);
 }
 
+/*
+ * Spins for as long as the work took, and so meets stalls like those that the work met. Its
+ * gaps tell the machine's share of the slowest calls from the work's own.
+ */
+static uint64_t time_stalls(const struct ft_span *span, struct ft_usage before)
+{
+	uint64_t least = ft_ticks(FT_MIN_STALL_NS, ft_clock.rate), stalled = 0;
+	uint64_t start = ft_clock_read(), last = start, spun_ns, ran_ns;
+	struct ft_usage after;
+
+	for (uint64_t now; last - start < span->work_end - span->deadline.start; last = now) {
+		now = ft_clock_read();
+		stalled += now - last > least ? now - last : 0;
+	}
+	after = ft_usage_read(span->credit.page, true);
+	if (memcmp(&after.events, &before.events, sizeof(after.events)) != 0)
+		return 0;
+	spun_ns = ft_ns(last - start, ft_clock.rate);
+	ran_ns = after.cpu_ns - before.cpu_ns;
+	return MAX(ft_ns(stalled, ft_clock.rate) + MIN(ran_ns, spun_ns), spun_ns) - spun_ns;
+}
+
 void ft_profile_report(const struct ft_span *span, enum ft_news news)
 {
 	const struct ft_credit *credit = &span->credit;
 	struct ft_usage now = ft_usage_read(credit->page, credit->clocked);
+	uint64_t reading_ns = ft_ns(ft_clock_read() - span->work_end, ft_clock.rate),
+		 stalled_ns = 0;
 	uint64_t ns = ft_ns(span->work_end - span->deadline.start, ft_clock.rate);
 	uint64_t ran_ns = now.cpu_ns - credit->base.cpu_ns, slot;
 	/* A child that was forked in the interval counts from zero again. */
@@ -80,6 +104,8 @@ void ft_profile_report(const struct ft_span *span, enum ft_news news)
 	struct ft_sample *sample;
 
 	(void)news;
+	if (credit->clocked && credit->rule == FT_CREDITS && !blocked && ns < FT_LONG_BUDGET_NS)
+		stalled_ns = time_stalls(span, now);
 	/* Not at the start, or a helper program that handles no secret would say it too. */
 	if (!announced && !atomic_exchange(&announced, true))
 		ft_warn("%s is being profiled, and is NOT protected",
@@ -94,6 +120,8 @@ void ft_profile_report(const struct ft_span *span, enum ft_news news)
 	sample = &ft_profile->samples[slot];
 	sample->ns = ns;
 	sample->away_ns = ran_ns && ns > ran_ns ? ns - ran_ns : 0;
+	sample->stalled_ns = (uint32_t)MIN(stalled_ns, UINT32_MAX);
+	sample->reading_ns = (uint32_t)MIN(reading_ns, UINT32_MAX);
 	sample->blocked = blocked;
 	sample->length = span->length;
 	sample->interrupts = (uint16_t)(now.events.interrupts - credit->base.events.interrupts);
@@ -110,7 +138,7 @@ void ft_profile_begin_step(struct ft_span *step, const struct ft_plan *plan, uin
 {
 	ft_span_init(step, plan, length);
 	step->profile_tags[FT_TAG_IS_STEP] = true;
-	ft_span_begin(step, page, 0);
+	ft_span_begin(step, page, ft_clock_read());
 }
 
 /* A block in the step stays the enclosing call's too, as it ends that one's credit. */

@@ -9,13 +9,18 @@
 
 #include "status.h"
 
-#define FT_PROFILE_MAGIC 0x3330666f72707466 /* "ftprof03" */
+#define FT_PROFILE_MAGIC 0x3430666f72707466 /* "ftprof04" */
 #define FT_PROFILE_KINDS 255
+
+/* Shorter gaps between two readings of the clock are cache misses, not stalls. */
+#define FT_MIN_STALL_NS 1000
 
 struct ft_sample {
 	uint64_t ns;
 	uint64_t away_ns; /* the part of @ns for which the thread was off its CPU */
 	uint64_t length;
+	uint32_t stalled_ns; /* what a spin of the same length lost, and would earn nothing for */
+	uint32_t reading_ns; /* of the thread's usage, which a padded call reads twice */
 	uint16_t interrupts;
 	uint8_t evicted; /* warm mode: the tables were flushed before this call */
 	uint8_t blocked;

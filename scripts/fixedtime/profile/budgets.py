@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from fixedtime import native
+from fixedtime.profile import tail
 from fixedtime.units import NS_PER_UNIT
 
 CONFIDENCE = 0.95
@@ -163,6 +164,8 @@ def fit(
     worst = _covering(ordered, rate or DEFAULT_RATE)
     if not rate:
         worst = min(worst, _default_limit(fixed[kept], samples[kept], absorbs))
+        if not absorbs and not per_unit:
+            worst = tail.least_to_cover(fixed[kept], samples[kept], worst, margin, DEFAULT_RATE)
         worst = min(_covering(ordered, STRICT_RATE), max(worst, STRICT_NS))
     excluded = int(np.count_nonzero(ordered > worst))
     budget = round_up(max(MIN_BUDGET_NS, worst * (1 + margin)))
