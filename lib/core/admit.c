@@ -4,14 +4,8 @@
 #include <inttypes.h>
 
 #include "admit.h"
-#include "core/base/clock.h"
 #include "core/kernel/tree.h"
 #include "registry.h"
-
-uint64_t ft_admit_entry(const struct fixed_time_interval *interval, uint64_t length)
-{
-	return ft_plan_budget(interval->plan, length) > FT_SHORT_BUDGET_NS ? ft_clock_read() : 0;
-}
 
 int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interval, uint64_t length,
 	     const struct ft_plan **out)

@@ -5,9 +5,6 @@
 
 #include "thread.h"
 
-/* The tick for ft_span_begin(). Read it first. */
-uint64_t ft_admit_entry(const struct fixed_time_interval *interval, uint64_t length);
-
 /* Takes up any edit, and finds the plan. Fails if this thread must not run the work. */
 int ft_admit(struct ft_thread *thread, const struct fixed_time_interval *interval, uint64_t length,
 	     const struct ft_plan **plan);

@@ -23,7 +23,7 @@ static void publish(const struct ft_thread *thread, uint32_t phase)
 		return;
 	if (phase != FIXEDTIME_PHASE_OUTSIDE) {
 		control->clock = ft_clock.tsc ? FIXEDTIME_CLOCK_TSC : FIXEDTIME_CLOCK_MONOTONIC;
-		control->start = deadline->start;
+		control->start = deadline->start - deadline->prepaid;
 		control->budget_ns = ft_deadline_allowed_ns(deadline) + deadline->extra_ns;
 		control->entries++;
 	}
@@ -98,9 +98,8 @@ static int check_not_forgotten(struct ft_nest *nest, const struct fixed_time_int
 }
 
 static int open_interval(struct ft_thread *thread, struct fixed_time_interval *interval,
-			 const struct ft_request *request)
+			 const struct ft_request *request, uint64_t entry)
 {
-	uint64_t entry = ft_admit_entry(interval, request->length);
 	struct ft_nest *nest = &thread->nest;
 	const struct ft_plan *plan;
 	int error = ft_admit(thread, interval, request->length, &plan);
@@ -126,6 +125,7 @@ static int open_interval(struct ft_thread *thread, struct fixed_time_interval *i
 
 int ft_nest_open(struct fixed_time_interval *interval, const struct ft_request *request)
 {
+	uint64_t entry = ft_clock_read();
 	int saved_errno = errno, error;
 
 	if (!interval)
@@ -135,7 +135,7 @@ int ft_nest_open(struct fixed_time_interval *interval, const struct ft_request *
 	if (ft_self.nest.depth && ft_reply_holder)
 		ft_reply_holder->expire();
 	ft_self.nest.busy++;
-	error = open_interval(&ft_self, interval, request);
+	error = open_interval(&ft_self, interval, request, entry);
 	if (error)
 		ft_counters_of(interval)->refusals++;
 	ft_self.nest.busy--;

@@ -49,6 +49,7 @@ int ft_ticket_check(const char *name, const uint64_t *value)
 
 static int take(struct ticket *ticket, struct fixed_time_interval *interval, uint64_t length)
 {
+	uint64_t entry = ft_clock_read();
 	const struct ft_plan *plan;
 	int error = ft_admit(&ft_self, interval, length, &plan);
 
@@ -63,7 +64,7 @@ static int take(struct ticket *ticket, struct fixed_time_interval *interval, uin
 	ft_span_init(&ticket->span, plan, length);
 	ticket->span.is_deferred = ticket->span.credit.blocked = true;
 	ticket->state = OPEN;
-	ft_span_begin(&ticket->span, ft_self.link.page, 0);
+	ft_span_begin(&ticket->span, ft_self.link.page, entry);
 	return 0;
 }
 

@@ -119,16 +119,15 @@ static uint64_t l1(uint32_t class)
 /* Every begin counts itself in the status page. */
 static uint64_t next_begin(uint32_t class)
 {
-	uint64_t start, took;
+	uint64_t start;
 
 	begin();
 	ft_x86_evict(&ft_status->calls[ft_self.shard][interval->index], class);
 	fixed_time_end(interval);
 	start = ft_x86_tsc();
 	begin();
-	took = ft_x86_tsc() - start;
 	fixed_time_end(interval);
-	return took;
+	return ft_x86_tsc() - start;
 }
 
 static const struct {

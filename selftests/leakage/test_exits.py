@@ -21,7 +21,7 @@ STEPS = {
     "code": ((5_000, "plain"), (20_000, "plain")),
     "returns": ((5_000, "plain"), (20_000, "plain")),
     "l1": ((5_000, "plain"), (5_000, "interpreted")),
-    "next-begin": ((20_000, "plain"), (30_000, "plain")),
+    "next-begin": ((300, "plain"), (20_000, "plain")),
 }
 
 

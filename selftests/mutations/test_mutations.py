@@ -26,12 +26,12 @@ EXIT_STEPS = [
     ("code", SPAN, "ft_x86_prefetch(span->caller - FT_CACHE_LINE, REFRESH_CODE);"),
     ("returns", SPAN, "ft_x86_forget_returns();"),
     ("l1", "lib/core/modes/cleanse.c", "ft_sweep_l1();"),
-    ("next-begin", SPAN, "ft_clock_spin(entry + ft_usage_cost());"),
+    ("next-begin", SPAN, "deadline->prepaid = (uint32_t)MIN(deadline->start - entry, prepayable);"),
 ]
 MUTATIONS = {
     "stages": Mutation(
         "lib/core/pad/stages.h",
-        "#define FT_STAGES 8",
+        "#define FT_STAGES 7",
         "#define FT_STAGES 0",
         "selftests/leakage/test_pad.py"
         "::test_no_test_tells_two_loops_apart_as_they_do_under_a_plain_spin[40]",
@@ -63,8 +63,8 @@ MUTATIONS = {
     ),
     "extension": Mutation(
         "lib/core/pad/credit.c",
-        "if (credit->page->counters) {",
-        "if (!credit->page) {",
+        "events = counted(credit);",
+        "",
         "selftests/kernel/test_module.py::test_deadlines_cleanses_and_holds_keep_exact_time[6.12]",
         "FAIL  global.preemption_extends_the_deadline",
     ),

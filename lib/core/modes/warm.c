@@ -60,7 +60,7 @@ static bool leave_early(const struct ft_span *span)
 		return now <= target + span->deadline.slack;
 	early = span->deadline;
 	early.budget_ns = budget_ns;
-	early.extra_ns = early.rung = 0;
+	early.extra_ns = early.prepaid = early.rung = 0;
 	return ft_deadline_settle(&early, now, ft_clock_monotonic(), &(struct ft_events){ 0 }) &&
 	       !early.rung;
 }

@@ -168,29 +168,48 @@ void ft_credit_measure(struct ft_credit *credit, uint64_t elapsed_ns)
 	credit->away_ns = elapsed_ns > ran_ns ? elapsed_ns - ran_ns : 0;
 }
 
-struct ft_events ft_credit_earned(struct ft_credit *credit, uint64_t elapsed_ns, uint64_t budget_ns)
+/* What the module has counted since the call began. */
+static struct ft_events counted(const struct ft_credit *credit)
 {
 	struct ft_events events = { 0 };
+
+	if (!counters_of(credit->page))
+		return events;
+	events = read_counts(credit->page, false).events;
+	events.interrupts -= credit->base.events.interrupts;
+	events.preemptions -= credit->base.events.preemptions;
+	events.preempted_ns -= credit->base.events.preempted_ns;
+	return events;
+}
+
+void ft_credit_claim(struct ft_credit *credit, uint64_t elapsed_ns, uint64_t budget_ns)
+{
+	uint64_t counted_ns;
 
 	/* It reads the clock as a credited call does, which also settles the scheduler's account. */
 	if (credit->rule == FT_ABSORBS_BLOCKED)
 		ft_credit_measure(credit, elapsed_ns);
 	if (credit->rule != FT_CREDITS || !can_compare(credit))
-		return events;
-	if (credit->page->counters) {
-		events = read_counts(credit->page, false).events;
-		events.interrupts -= credit->base.events.interrupts;
-		events.preemptions -= credit->base.events.preemptions;
-		events.preempted_ns -= credit->base.events.preempted_ns;
-	}
+		return;
+	counted_ns = counted(credit).preempted_ns;
 	ft_credit_measure(credit, elapsed_ns);
 	/* The budget's headroom takes what is less, so a quiet machine's calls all end alike. */
-	credit->due |= credit->away_ns > events.preempted_ns + (budget_ns >> FT_HEADROOM_SHIFT);
+	credit->due |= credit->away_ns > counted_ns + (budget_ns >> FT_HEADROOM_SHIFT);
 	/*
 	 * A stop in the wait is a block too, or its cost would tell whether the work had ended.
 	 * With no preemption the time is the hypervisor's, unless it may be the work's own softirqs.
 	 */
-	if (credit->due && (look_for_blocks(credit) || !ft_clock.omits_softirqs))
-		events.preempted_ns = credit->away_ns;
-	return credit->blocked ? (struct ft_events){ 0 } : events;
+	credit->granted = credit->due && (look_for_blocks(credit) || !ft_clock.omits_softirqs);
+}
+
+struct ft_events ft_credit_earned(const struct ft_credit *credit)
+{
+	struct ft_events events = { 0 };
+
+	if (credit->rule != FT_CREDITS || !can_compare(credit) || credit->blocked)
+		return events;
+	events = counted(credit);
+	if (credit->granted)
+		events.preempted_ns = MAX(events.preempted_ns, credit->away_ns);
+	return events;
 }

@@ -33,6 +33,7 @@ struct ft_credit {
 	bool clocked; /* it may make system calls */
 	bool blocked;
 	bool due; /* it has been away for longer than its headroom takes */
+	bool granted; /* and that was not its own doing, so @away_ns extends its deadline */
 };
 
 /* With @clocked this makes system calls, and @cpu_ns is 0 if they fail. */
@@ -56,8 +57,10 @@ bool ft_credit_end_work(struct ft_credit *credit, const struct ft_plan *plan, ui
 /* Updates @credit->away_ns. @elapsed_ns is the call's age by the wall clock. */
 void ft_credit_measure(struct ft_credit *credit, uint64_t elapsed_ns);
 
-/* What the call has earned by that age. */
-struct ft_events ft_credit_earned(struct ft_credit *credit, uint64_t elapsed_ns,
-				  uint64_t budget_ns);
+/* Asks the kernel what the call has lost by that age, and keeps it if it is more than headroom. */
+void ft_credit_claim(struct ft_credit *credit, uint64_t elapsed_ns, uint64_t budget_ns);
+
+/* What the call has claimed, and what the module has counted. It makes no system call. */
+struct ft_events ft_credit_earned(const struct ft_credit *credit);
 
 #endif

@@ -18,7 +18,7 @@ static uint64_t formula(const struct ft_deadline *deadline, const struct ft_even
 	ns += (unsigned __int128)interrupts * deadline->penalty_ns;
 	ns += (unsigned __int128)events->preemptions * deadline->refill_ns;
 	ns += events->preempted_ns;
-	return deadline->start + ft_ticks(ft_saturate(ns), deadline->rate);
+	return deadline->start + ft_ticks(ft_saturate(ns), deadline->rate) - deadline->prepaid;
 }
 
 void ft_deadline_arm(struct ft_deadline *deadline)

@@ -46,6 +46,7 @@ struct ft_deadline {
 
 	uint64_t target; /* the tick to wait for */
 	uint64_t missed; /* the target before the latest climb */
+	uint32_t prepaid; /* ticks of the budget that had passed by @start */
 	uint8_t rung;
 	uint8_t climbs; /* times that a late wait has raised the rung */
 	bool punctual;

@@ -16,6 +16,11 @@
 /* From here up, most of a sweep of the TLB fits in a budget's headroom. */
 #define SWEPT_BUDGET_NS 500000
 
+/* Enough for a begin's two system calls, and for a long call to leave the next one's begin cold. */
+#define PREPARATION_NS 5000
+#define PREPARATION_SHIFT 7
+#define LONGEST_PREPARATION_NS 1000000
+
 /* Long enough for a few cache and TLB misses. */
 #define REFRESH_LEAD_NS 5000
 #define REFRESH_STACK 1024
@@ -102,11 +107,24 @@ static void follow_rise(struct ft_span *span)
 	size_window(span);
 }
 
+/*
+ * The time that a begin takes shows how cold the call before has left the caches. So it
+ * counts towards the budget, as far as the headroom takes it.
+ */
+static uint64_t most_prepaid(const struct ft_deadline *deadline)
+{
+	uint64_t ns = PREPARATION_NS + (deadline->budget_ns >> PREPARATION_SHIFT);
+
+	return ticks(
+		MIN(MIN(ns, LONGEST_PREPARATION_NS), deadline->budget_ns >> FT_HEADROOM_SHIFT));
+}
+
 void ft_span_begin(struct ft_span *span, struct ft_link_page *page, uint64_t entry)
 {
 	const struct ft_plan *plan = span->plan;
 	struct ft_deadline *deadline = &span->deadline;
 	struct ft_credit *credit = &span->credit;
+	uint64_t prepayable = most_prepaid(deadline);
 	bool is_long;
 
 	span->spare_rungs = FT_MOST_RUNGS_FOR_A_CALL;
@@ -131,14 +149,12 @@ void ft_span_begin(struct ft_span *span, struct ft_link_page *page, uint64_t ent
 	if (credit->rule != FT_ABSORBS_BY_POLICY)
 		ft_credit_start(credit);
 	size_window(span);
-	/* Else the time of all that would show how cold the call before had left the caches. */
-	if (credit->clocked)
-		ft_clock_spin(entry + ft_usage_cost());
 
 	/* Last, since after a leap of the TSC the budget counts from this reading. */
 	deadline->start_ns = ft_clock_monotonic();
 	ft_credit_start_counting(credit);
 	deadline->start = ft_clock_read();
+	deadline->prepaid = (uint32_t)MIN(deadline->start - entry, prepayable);
 	ft_deadline_arm(deadline);
 	/*
 	 * A reading of the CPU clock may hand the CPU to a neighbour whose turn has come, and that
@@ -180,7 +196,8 @@ static bool overran(struct ft_span *span, uint64_t allowed_ns, uint64_t now_ns)
 	if (!span->work_end || span->credit.blocked)
 		return true;
 	ft_credit_measure(&span->credit, now_ns - span->deadline.start_ns);
-	return span->work_end - span->deadline.start > ticks(allowed_ns + span->credit.away_ns);
+	return span->work_end - span->deadline.start + span->deadline.prepaid >
+	       ticks(allowed_ns + span->credit.away_ns);
 }
 
 /*
@@ -217,7 +234,7 @@ static void note_climb(struct ft_span *span, uint64_t allowed_ns, uint64_t now_n
 }
 
 /* Brings the deadline up to date at tick @now, before @now_ns. True if the call may leave. */
-static bool settle(struct ft_span *span, uint64_t now, uint64_t now_ns)
+static bool settle(struct ft_span *span, uint64_t now, uint64_t now_ns, bool claims)
 {
 	struct ft_deadline *deadline = &span->deadline;
 	struct ft_events events;
@@ -227,7 +244,9 @@ static bool settle(struct ft_span *span, uint64_t now, uint64_t now_ns)
 
 	follow_rise(span);
 	allowed_ns = ft_deadline_allowed_ns(deadline);
-	events = ft_credit_earned(&span->credit, now_ns - deadline->start_ns, allowed_ns);
+	if (claims)
+		ft_credit_claim(&span->credit, now_ns - deadline->start_ns, allowed_ns);
+	events = ft_credit_earned(&span->credit);
 	is_due = ft_deadline_settle(deadline, now, now_ns, &events);
 	if (deadline->climbs == climbs)
 		return is_due;
@@ -245,7 +264,7 @@ uint64_t ft_span_watch(struct ft_span *span)
 
 	if (span->work_end || span->plan->profiles)
 		return now + FT_FOREVER;
-	settle(span, now + ticks(ahead_ns), ft_clock_monotonic() + ahead_ns);
+	settle(span, now + ticks(ahead_ns), ft_clock_monotonic() + ahead_ns, true);
 	deadline->climbs = 0;
 	deadline->punctual = false;
 	ahead_ns = ft_deadline_allowed_ns(deadline) >> FT_HEADROOM_SHIFT;
@@ -266,7 +285,7 @@ static void poll_deferred(struct ft_span *span, uint64_t now)
 	deadline->window = FT_FOREVER;
 	if (deadline->punctual && now + deadline->lead > deadline->target)
 		deadline->extra_ns += ft_ns(now + deadline->lead - deadline->target, ft_clock.rate);
-	settle(span, now, ft_clock_monotonic());
+	settle(span, now, ft_clock_monotonic(), true);
 }
 
 bool ft_span_poll(struct ft_span *span, uint64_t now, uint64_t *due)
@@ -281,7 +300,7 @@ bool ft_span_poll(struct ft_span *span, uint64_t now, uint64_t *due)
 		poll_deferred(span, now);
 	else if (deadline->window && !deadline->punctual &&
 		 now >= before_target(span, deadline->lead + deadline->window))
-		settle(span, now, ft_clock_monotonic());
+		settle(span, now, ft_clock_monotonic(), true);
 
 	*due = before_target(span, deadline->lead + deadline->window);
 	must_be_seen = deadline->window && !deadline->punctual && now < *due;
@@ -331,10 +350,8 @@ static void refresh_return(const struct ft_span *span)
 
 bool ft_span_leave(struct ft_span *span)
 {
-	/* The last settling may make one of a reading's two system calls, hidden from the stages. */
-	bool may_read = span->credit.clocked && span->credit.rule != FT_ABSORBS_BY_POLICY;
-	uint64_t tail = may_read ? ft_usage_cost() / 2 : 0;
-	uint64_t now;
+	uint64_t now, tail = 0;
+	bool claims;
 
 	/* A profile sweeps too, so that it times work that starts as cold as it will. */
 	if (span->is_over && span->even_out)
@@ -344,8 +361,16 @@ bool ft_span_leave(struct ft_span *span)
 	even_out(span);
 	refresh_return(span);
 	now = ft_clock_spin(span->deadline.target);
-	if (!settle(span, now, ft_clock_monotonic()))
+	/*
+	 * The last poll has claimed the credit up to the window. A later stall that has ended by
+	 * now is one that the headroom takes, so only a span that is behind makes a system call.
+	 */
+	claims = now > span->deadline.target + slack && span->credit.clocked &&
+		 span->credit.rule != FT_ABSORBS_BY_POLICY;
+	if (!settle(span, now, ft_clock_monotonic(), claims))
 		return false;
+	if (claims)
+		tail = ft_usage_cost() / 2;
 	ft_stages_arm(span->deadline.target + slack + tail, span->noise);
 	return true;
 }

@@ -43,7 +43,7 @@ void ft_pad_init(void);
 /* Clears all but the noise. The owner may then add to the deadline's budget and extra time. */
 void ft_span_init(struct ft_span *span, const struct ft_plan *plan, uint64_t length);
 
-/* @entry is the tick at which the owner began to prepare; a short budget needs none. */
+/* @entry is the tick at which the owner began to prepare. */
 void ft_span_begin(struct ft_span *span, struct ft_link_page *page, uint64_t entry);
 
 /* During the work: adds to the budget. */
