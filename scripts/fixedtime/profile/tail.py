@@ -79,7 +79,8 @@ def least_to_cover(
     """
     if len(ns) < LEAST_CALLS or most_ns * (1 + margin) >= layouts.FT_LONG_BUDGET_NS:
         return most_ns
-    calls, usual_ns = _Calls(ns, samples["stalled_ns"].astype(float)), max(1, np.median(ns))
+    calls = _Calls(ns, samples["stalled_ns"].astype(float))
+    usual_ns = max(1.0, float(np.median(ns)))
     readings_ns = 2 * float(np.median(samples["reading_ns"]))
     for own_ns in np.geomspace(usual_ns, max(most_ns, usual_ns), CANDIDATES):
         room_ns = own_ns * (1 + margin)
