@@ -13,15 +13,17 @@ import time
 from pathlib import Path
 from typing import Any
 
-from bench import latency, modes, plots, resources, stages, startup, tls
+from bench import latency, modes, page, plots, resources, stages, startup, tls
 from bench.results import Line, table
 from bench.sampling import LOADS, Setting, console, make
 from fixedtime.errors import UserError
 from fixedtime.system import machine
+from harness import results_page
 from harness.support import BUILD, ROOT
 
 ROWS = {
     "empty": latency.empty,
+    "lengths": latency.lengths,
     "syscalls": resources.system_calls,
     "hook": resources.hook,
     "startup": startup.startup,
@@ -50,7 +52,8 @@ ROWS = {
 USUAL_ROWS = [name for name in ROWS if name != "rise"]
 DESCRIPTION = """Installs what it needs, builds, and runs the benchmarks beside their baselines.
 The usual rows take about 10 minutes, and need an idle machine. A figure is the median of
-several fresh processes, with their range. A missed target is reported, but is no failure."""
+several fresh processes, with their range. The latest release runs beside some rows, under
+the name of its commit. A missed target is reported, but is no failure."""
 
 
 def parse() -> argparse.Namespace:
@@ -67,7 +70,10 @@ def parse() -> argparse.Namespace:
     add("--load", choices=LOADS, help="time the rows under this neighbour only (default: both)")
     add("--output", type=Path, default=BUILD / "bench", metavar="DIR", help="default: build/bench")
     add("--add", action="store_true", help="keep the other rows of the record in DIR")
+    add("--publish", action="store_true", help="write the record's tables into docs/results.md")
     args = parser.parse_args()
+    if args.publish and (args.smoke or args.rate or args.load):
+        parser.error("--publish is for figures that were taken with the defaults")
     if unknown := [name for name in args.rows if name not in ROWS]:
         parser.error(f'there is no row "{unknown[0]}"; choose from {", ".join(ROWS)}')
     if args.rate is not None and not 0 < args.rate < 1:
@@ -121,6 +127,10 @@ def run(args: argparse.Namespace) -> int:
         print(f"## Targets\n\n{table(summary)}\n")
     if len(failed) < len(names):
         print("Wrote", *(path, *plots.draw(record["rows"], args.output)), file=sys.stderr)
+    if args.publish and not failed:
+        usual = {name: record["rows"][name] for name in USUAL_ROWS if name in record["rows"]}
+        results_page.publish(page.parts(usual))
+        print("Wrote", results_page.PAGE, *plots.draw(usual, ROOT / "docs"), file=sys.stderr)
     if failed:
         print(f"bench: these rows failed: {' '.join(failed)}", file=sys.stderr)
     return bool(failed)

@@ -20,7 +20,7 @@ static void turn(uintptr_t turns)
 	__asm__ volatile("1: nop; loop 1b" : "+c"(turns) : : "memory");
 }
 
-static const struct subject empty_subject = { "empty", NULL, draw_turns, turn, NULL };
+static const struct subject empty_subject = { "empty", NULL, draw_turns, turn, NULL, false };
 
 int main(int argc, char **argv)
 {
@@ -42,7 +42,7 @@ int main(int argc, char **argv)
 	if ((*subject)->set_up)
 		(*subject)->set_up();
 	if (argc == 2) {
-		methods[0] = method_hooked(*subject);
+		methods[0] = method_of_peer(*subject);
 		serve_turns(methods, (*subject)->draw);
 		return 0;
 	}

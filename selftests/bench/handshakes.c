@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Times full TLS 1.2 handshakes, from connect() on, with several servers on loopback.
- * The classes ask for two names, to which a server may give two keys.
+ * The classes ask for two names, to which a server may give two keys. A server that
+ * cannot has a twin with the second key, and is written PORT/PORT.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -36,12 +37,12 @@ static int connect_to(uint16_t port)
 
 static void shake_hands(struct method *server, const struct call *call)
 {
-	int fd = connect_to(server->port);
+	int fd = connect_to(server->ports[call->input]);
 	SSL *session = SSL_new(context);
 
 	if (!session || !SSL_set_fd(session, fd) ||
 	    !SSL_set_tlsext_host_name(session, names[call->input]) || SSL_connect(session) != 1)
-		errx(1, "the handshake with 127.0.0.1:%u failed", server->port);
+		errx(1, "the handshake with 127.0.0.1:%u failed", server->ports[call->input]);
 	SSL_shutdown(session);
 	SSL_free(session);
 	close(fd);
@@ -66,9 +67,15 @@ int main(int argc, char **argv)
 	    !SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM") ||
 	    !SSL_CTX_set1_groups_list(context, "P-256"))
 		errx(1, "OpenSSL offers no TLS 1.2 with ECDHE");
-	for (int i = 0; i < count; i++)
-		servers[i] = (struct method){ .run = shake_hands,
-					      .port = strtoul(argv[3 + i], NULL, 10) };
+	for (int i = 0; i < count; i++) {
+		char *rest;
+		uint16_t port = strtoul(argv[3 + i], &rest, 10);
+
+		servers[i] = (struct method){
+			.run = shake_hands,
+			.ports = { port, *rest == '/' ? strtoul(rest + 1, NULL, 10) : port }
+		};
+	}
 	interleave(servers, count, draw_name, strtod(argv[1], NULL));
 	return 0;
 }

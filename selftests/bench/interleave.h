@@ -17,6 +17,7 @@ struct subject {
 	void (*work)(uintptr_t input);
 	/* The library's own constant-time routine, if that is another one. */
 	void (*twin)(uintptr_t input);
+	bool is_hooked; /* and so protected by no call of the library */
 };
 
 struct call {
@@ -32,7 +33,7 @@ struct method {
 	struct fixed_time_interval *interval;
 	uint64_t ticks; /* a baseline's budget */
 	uint64_t overtimes;
-	uint16_t port;
+	uint16_t ports[2]; /* by class */
 	int peer; /* a socket to the process that takes this method's turns; or 0 */
 };
 

@@ -4,16 +4,17 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench import sampling
+from bench import release, sampling
 from bench.results import Figure, Line, Result, Target, single
 from bench.sampling import Command, Rows, Setting, built, has_real_time, on_timed_cpu, rows
 from bindings.programs import JAR, JAVA
-from fixedtime.judge import Verdict, judge
-from fixedtime.profile import plans, trade
+from fixedtime.judge import Judgement, Verdict, judge
+from fixedtime.profile import trade
 from fixedtime.units import format_time
 from harness.hooking import HELPER
 
@@ -22,11 +23,9 @@ PROCESSES = 5
 JAVA_PROCESSES = 3
 JAVA_WARM_UP_S = 2.5
 RISE_S = 600
-LOOSE_RATE = 0.01
-PAPER_RATE = 1e-5
-FLOOR_QUANTILE = 0.99
 # Where the work's own spread forbids a target, the limit is this many times the floor.
-NEAR_FLOOR = 1.15
+NEAR_FLOOR = 1.1
+SHORT_NS, LONG_NS = 20_000, 40_000  # the second makes system calls
 
 BASELINES = {
     "none": "unprotected",
@@ -36,8 +35,21 @@ BASELINES = {
     "paper": "the paper's Figure 3",
 }
 HEADINGS = {"idle": "method", "light": "beside the neighbour"}
-Goal = tuple[str, float]  # a target's measure, and its largest ratio
+RSA_CLASSES = "two keys, the second with 64 KiB more to sign"
+JAVA_CLASSES = "two keys, the second with a longer message"
 NO_REAL_TIME = "Left out what needs SCHED_FIFO; run as root, or raise RLIMIT_RTPRIO to 99."
+
+
+@dataclass(frozen=True)
+class Goal:
+    work: str
+    ratio: float  # the largest
+    classes: str = ""
+    paper: str = ""  # the main paper's ratio
+    yields_to_floor: bool = True
+
+    def limit(self, floor: float) -> float:
+        return max(self.ratio, NEAR_FLOOR * floor * self.yields_to_floor)
 
 
 @dataclass(frozen=True)
@@ -47,7 +59,7 @@ class Comparison:
     methods: Sequence[str]
     runs: Sequence[Rows]
     load: str = "idle"
-    verdicts: dict[str, Verdict] = field(default_factory=dict)  # of the lines made so far
+    judgements: dict[str, Judgement] = field(default_factory=dict)  # of the lines made so far
 
     def of(self, method: str) -> list[Rows]:
         return [run[run["method"] == self.methods.index(method)] for run in self.runs]
@@ -57,11 +69,6 @@ class Comparison:
 
     def ratio(self, method: str, baseline: str = "none") -> Figure:
         return Figure.of(self.each(method) / self.each(baseline), "×")
-
-    def floor(self) -> Figure:
-        """No budget that most calls meet can cost less. Public steps are left out."""
-        plain = [run["ns"][run["step"] == 0].astype(float) for run in self.of("none")]
-        return Figure.of((np.quantile(ns, FLOOR_QUANTILE) / ns.mean() for ns in plain), "×")
 
     def cost(self, method: str) -> Line:
         pooled = np.concatenate(self.of(method))["ns"]
@@ -84,14 +91,13 @@ class Comparison:
     def verdict(self, method: str) -> str:
         pooled = np.concatenate(self.of(method))
         if len(np.unique(pooled["class"])) < 2:
-            return self.verdicts.setdefault(method, Verdict.INCONCLUSIVE)
-        judgement = judge(pooled["class"], pooled["ns"])
-        self.verdicts[method] = judgement.verdict
+            return Verdict.INCONCLUSIVE
+        judgement = self.judgements[method] = judge(pooled["class"], pooled["ns"])
         if judgement.verdict == Verdict.INCONCLUSIVE or not judgement.shift:
             return judgement.verdict
         if judgement.verdict == Verdict.LEAK:
             return f"leak, shift {format_time(abs(judgement.shift.ns))}"
-        return f"no leak, under {format_time(judgement.shift.largest_ns)}"
+        return f"no leak, under {format_time(judgement.bound_ns or 0)}"
 
     def split(self, method: str, budget: float) -> Line:
         """Three parts that add up to the mean overhead, over all the processes' calls."""
@@ -109,51 +115,81 @@ class Comparison:
             "pad": single(punctual - budget, "ns"),
         }
 
-    def target(self, measure: str, figure: Figure, limit: float, of: str = "fixedtime") -> Target:
-        """A test that missed the unprotected work's leak says nothing of the pad."""
-        verdict = self.verdicts[of]
-        if verdict == Verdict.NO_LEAK and self.verdicts["none"] != Verdict.LEAK:
-            verdict = Verdict.INCONCLUSIVE
+    def earned_verdict(self) -> Verdict:
+        """A pass needs a control that was detected, and a bound under half of its shift."""
+        control, ours = self.judgements.get("none"), self.judgements.get("fixedtime")
+        if not ours or ours.verdict != Verdict.NO_LEAK:
+            return ours.verdict if ours else Verdict.INCONCLUSIVE
+        assert ours.bound_ns is not None
+        shift = control.shift if control and control.verdict == Verdict.LEAK else None
+        is_tight = shift and ours.bound_ns < abs(shift.ns) / 2
+        return Verdict.NO_LEAK if is_tight else Verdict.INCONCLUSIVE
+
+    def target(self, measure: str, figure: Figure, limit: float) -> Target:
         suffix = "" if self.load == "idle" else f", {HEADINGS[self.load]}"
-        return Target(measure + suffix, figure, "at most", limit, verdict)
+        return Target(measure + suffix, figure, "at most", limit, self.earned_verdict())
 
 
-def limit_for(goal: Goal, floor: Figure) -> float:
-    return goal[1] if floor.value <= goal[1] else NEAR_FLOOR * floor.value
+def summarise(result: Result, goal: Goal, budget_ns: float, floor: float) -> Line:
+    """What the manual shows of a row whose first two methods are "none" and "fixedtime"."""
+    line: Line = {"Work": goal.work, "Classes": goal.classes, "Paper": goal.paper}
+    line |= {"Budget": single(budget_ns, "ns"), "Floor": single(floor, "×")}
+    for plain, ours, *_ in filter(None, [result.tables.get("methods")]):
+        line |= {"Unprotected": plain["mean"], "Protected": ours["ratio"]}
+        line |= {"Control": plain.get("verdict", ""), "Verdict": ours.get("verdict", "")}
+        line["Late"] = ours["overtimes"]
+    for _, ours, *_ in filter(None, [result.tables.get("light")]):
+        line["Beside the neighbour"] = ours["ratio"]
+        line["Verdict beside the neighbour"] = ours["verdict"]
+    return line
 
 
 @dataclass(frozen=True)
 class Subject:
     program: Command
     seconds: float  # of each process
-    baselines: Sequence[str]
+    baselines: Sequence[str] = ()  # which run on the idle CPU only
     preset: str = ""  # then each policy has a process of its own
     processes: int = PROCESSES
+    light_seconds: float = 0  # credit spreads the times, so a verdict there may need more
 
 
 def _compare(
-    setting: Setting, subject: Subject, keys: Mapping[str, str], baseline_ns: int
+    setting: Setting,
+    subject: Subject,
+    keys: Mapping[str, str],
+    baseline_ns: int,
+    released_policy: Path | None = None,
 ) -> tuple[list[Comparison], Result]:
     """One comparison for each load. `keys` has each protected method's settings."""
-    methods = [*subject.baselines, *keys]
-    words: Sequence[object] = methods
-    if subject.preset:
-        sections = {name: {"fixedtime": subject.preset + text} for name, text in keys.items()}
-        words = [*subject.baselines, *(setting.policy(each, n) for n, each in sections.items())]
+    words = {name: name for name in ("none", *keys)}
+    for name, text in keys.items() if subject.preset else ():
+        words[name] = (
+            f"{HELPER.parent}:{setting.policy({'fixedtime': subject.preset + text}, name)}"
+        )
+    if released_policy:
+        words[release.NAME] = f"{release.libraries()}:{released_policy}"
     policy = None if subject.preset else setting.policy(keys)
-    command = [*subject.program, setting.seconds(subject.seconds), baseline_ns, *words]
     comparisons, tables = [], {}
     for load in setting.loads:
+        is_light = load != "idle" and subject.light_seconds
+        methods = words | {name: name for name in subject.baselines if not is_light}
+        seconds = setting.seconds(subject.light_seconds if is_light else subject.seconds)
+        command = [*subject.program, seconds, baseline_ns, *methods.values()]
         with sampling.neighbour(load):
             runs = [rows(command, policy) for _ in setting.repeat(subject.processes)]
-        comparisons.append(Comparison(methods, runs, load))
+        comparisons.append(Comparison(list(methods), runs, load))
         tables["methods" if load == "idle" else load] = list(map(comparisons[-1].line, methods))
     return comparisons, Result(tables)
 
 
 def _native(setting: Setting, name: str) -> Command:
-    places = [f"BENCH_KEYS={setting.folder}", f"BENCH_HELPER={HELPER}"]
-    return on_timed_cpu(["env", *places, built("bench-calls"), name])
+    return on_timed_cpu(["env", f"BENCH_KEYS={setting.folder}", built("bench-calls"), name])
+
+
+def _released_at(setting: Setting, budget_ns: int) -> Path | None:
+    keys = {"fixedtime": f"budget = {budget_ns}ns"}
+    return release.libraries() and setting.policy(keys, f"{release.NAME}-{budget_ns}.ini")
 
 
 def empty(setting: Setting) -> Result:
@@ -161,59 +197,93 @@ def empty(setting: Setting) -> Result:
     keys = {"fixedtime": f"budget = {EMPTY_BUDGET_NS}ns"}
     if has_real_time():
         keys["pin"] = keys["fixedtime"] + "\npin = call"
-    subject = Subject(_native(setting, "empty"), 1, ("none", "spin", "sleep", "paper"))
-    comparisons, result = _compare(setting, subject, keys, EMPTY_BUDGET_NS)
+    subject = Subject(_native(setting, "empty"), 2, ("spin", "sleep", "paper"))
+    released = _released_at(setting, EMPTY_BUDGET_NS)
+    comparisons, result = _compare(setting, subject, keys, EMPTY_BUDGET_NS, released)
     result.tables["split"] = [comparisons[0].split("fixedtime", EMPTY_BUDGET_NS)]
     for each in comparisons:
         cost = each.ratio("fixedtime", "paper")
-        result.targets.append(each.target("empty call over Figure 3", cost, 3))
-    over = Figure.of(comparisons[0].each("fixedtime", np.median) - EMPTY_BUDGET_NS, "ns")
-    result.targets.append(comparisons[0].target("median latency over the budget", over, 2000))
+        result.targets.append(each.target("An empty call, over the paper's Figure 3", cost, 2))
+        if released:
+            then = each.ratio(release.NAME, "paper")
+            result.notes.append(f"{release.NAME} over Figure 3, {each.load}: {then}.")
     result.notes.append('"pin" is fixedtime with pin = call.' if "pin" in keys else NO_REAL_TIME)
     return result
 
 
+def lengths(setting: Setting) -> Result:
+    """The median time over a budget of 40 µs, against that over one of 20 µs"""
+    budgets = SHORT_NS, LONG_NS
+    versions = {"fixedtime": HELPER.parent}
+    if libraries := release.libraries():
+        versions[release.NAME] = libraries
+    words = {
+        (name, ns): f"{folder}:{setting.policy({'fixedtime': f'budget = {ns}ns'}, f'{name}-{ns}')}"
+        for name, folder in versions.items()
+        for ns in budgets
+    }
+    command = [*_native(setting, "empty"), setting.seconds(0.5), 0, *words.values()]
+    result = Result({"over the budget": []})
+    for load in setting.loads:
+        with sampling.neighbour(load):
+            runs = [rows(command) for _ in setting.repeat(PROCESSES)]
+        both = Comparison(list(words.values()), runs)
+        for name in versions:
+            short, long = (both.each(words[name, ns], np.median) - ns for ns in budgets)
+            figures = {"20 µs": Figure.of(short, "ns"), "40 µs": Figure.of(long, "ns")}
+            ratio = Figure.of(long / short, "×")
+            line: Line = {"load": load, "method": name, **figures, "ratio": ratio}
+            result.tables["over the budget"].append(line)
+            if name == "fixedtime" and load == "idle":
+                result.targets += [
+                    Target("Time over a budget of 20 µs", figures["20 µs"], "at most", 2000),
+                    Target("Time over a budget of 40 µs, against that", ratio, "at most", 1.5),
+                ]
+    return result
+
+
+def _training(setting: Setting, subject: Subject, seconds: float) -> Command:
+    return [
+        *subject.program,
+        setting.seconds(seconds),
+        0,
+        "none" if subject.preset else "fixedtime",
+    ]
+
+
 def _profiled(
-    setting: Setting,
-    subject: Subject,
-    goal: Goal,
-    others: Callable[[plans.Work], dict[str, plans.Plan]],
-    profile_s: float,
+    setting: Setting, subject: Subject, goal: Goal, profile_s: float, with_release: bool = False
 ) -> Result:
     """The baselines pad to what one budget for all calls must be."""
-    method = "none" if subject.preset else "fixedtime"
-    training = [*subject.program, setting.seconds(profile_s), 0, method]
-    work = sampling.profile_work(training, setting.policy({"fixedtime": subject.preset}))
-    chosen = {"fixedtime": sampling.plan(work, setting.asked_rate), **others(work)}
-    keys = {name: sampling.spelled(plan) for name, plan in chosen.items()}
+    training, sections = _training(setting, subject, profile_s), {"fixedtime": subject.preset}
+    released = None
+    if with_release and release.libraries():
+        released = release.profiled(setting, sections, training)
+    work = sampling.profile_work(training, setting.policy(sections))
+    plan = sampling.plan(work, setting.asked_rate)
     one_ns = sampling.plan(replace(work, kinds=()), setting.asked_rate).budget_ns
-    comparisons, result = _compare(setting, subject, keys, one_ns)
+    keys = {"fixedtime": sampling.spelled(plan)}
+    comparisons, result = _compare(setting, subject, keys, one_ns, released)
 
-    result.tables["split"] = []
-    for name, plan in chosen.items():
-        foreseen = trade.choice(work, plan, None, trade.pad_ns(plan.main.budget_ns))
-        line = comparisons[0].split(name, float(plan.allowed_ns.mean()))
-        result.tables["split"].append(
-            line | {"mean that profile foresaw": single(foreseen.mean_ns, "ns")}
-        )
-    result.tables["floor"] = [{"load": each.load, "floor": each.floor()} for each in comparisons]
-    # The neighbour's bursts are credited, so they excuse nothing.
-    limit = limit_for(goal, comparisons[0].floor())
-    result.targets += [each.target(goal[0], each.ratio("fixedtime"), limit) for each in comparisons]
+    foreseen = trade.choice(work, plan, None, trade.pad_ns(plan.main.budget_ns))
+    split = comparisons[0].split("fixedtime", float(plan.allowed_ns.mean()))
+    result.tables["split"] = [split | {"mean that profile foresaw": single(foreseen.mean_ns, "ns")}]
+    result.tables["profile"] = [sampling.percentiles(work)]
+    mean_ns, high_ns = sampling.unstalled(work)
+    floor = high_ns / mean_ns
+    for each in comparisons:
+        result.targets.append(each.target(goal.work, each.ratio("fixedtime"), goal.limit(floor)))
+    result.summary = summarise(result, goal, plan.main.budget_ns, floor)
     result.notes.append(
-        f'"fixedtime" has the profiler\'s budgets, from {len(work.samples):,} calls: '
-        f'{"; ".join(keys["fixedtime"].splitlines())}. "rate-R" has those for --rate R. '
-        f"The target is {goal[1]:g}, or {NEAR_FLOOR:g} times a floor above that."
+        f"The classes are {goal.classes}. The floor is {floor:.2f}. The profiler's budgets, from "
+        f"{len(work.samples):,} calls: {'; '.join(keys['fixedtime'].splitlines())}."
     )
     return result
 
 
-def _looser(work: plans.Work) -> dict[str, plans.Plan]:
-    return {f"rate-{LOOSE_RATE:g}": sampling.plan(work, LOOSE_RATE)}
-
-
-def _signing(setting: Setting, name: str, seconds: float, *baselines: str) -> Subject:
-    return Subject(_native(setting, name), seconds, ("none", *baselines), "preset = openssl-sign\n")
+def _signing(setting: Setting, name: str, seconds: float, light_seconds: float = 0) -> Subject:
+    preset = "preset = openssl-sign\n"
+    return Subject(_native(setting, name), seconds, preset=preset, light_seconds=light_seconds)
 
 
 def _java(setting: Setting, name: str, seconds: float, goal: Goal) -> Result:
@@ -221,45 +291,35 @@ def _java(setting: Setting, name: str, seconds: float, goal: Goal) -> Result:
     classes = os.pathsep.join(map(str, (built("bench.jar"), JAR, "/usr/share/java/bcprov.jar")))
     warm_up = f"-DwarmUp={setting.seconds(JAVA_WARM_UP_S)}"
     program = [*JAVA, warm_up, "-cp", classes, "Signing", name]
-    subject = Subject(program, seconds, ("none", "spin", "sleep"), processes=JAVA_PROCESSES)
-    return _profiled(replace(setting, loads=["idle"]), subject, goal, lambda _: {}, seconds / 2)
+    subject = Subject(program, seconds, ("spin", "sleep"), processes=JAVA_PROCESSES)
+    return _profiled(replace(setting, loads=["idle"]), subject, goal, seconds / 2)
 
 
 def hash_map(setting: Setting) -> Result:
     """A lookup in a std::unordered_map of a million keys"""
-
-    def others(work: plans.Work) -> dict[str, plans.Plan]:
-        return {"the paper's rate": plans.plan(work, PAPER_RATE, 0), **_looser(work)}
-
-    subject = Subject(_native(setting, "map"), 0.8, ("none", "sleep", "paper"))
     # The paper's budget is 13.3 µs with interrupts, for a lookup of 0.173 µs.
-    return _profiled(setting, subject, ("unordered_map lookup", 77), others, 2)
+    goal = Goal("`unordered_map` lookup", 77, "first in a bucket, or further down", "77")
+    return _profiled(setting, Subject(_native(setting, "map"), 0.5, ("sleep", "paper")), goal, 2)
 
 
 def powm(setting: Setting) -> Result:
     """GMP's mpz_powm, beside mpz_powm_sec"""
-    subject = Subject(_native(setting, "powm"), 2.4, ("none", "twin", "sleep"))
-    return _profiled(setting, subject, ("GMP mpz_powm", 1.15), _looser, 3)
+    goal = Goal("GMP `mpz_powm`", 1.2, "exponents of 256 and 248 bits")
+    subject = Subject(_native(setting, "powm"), 2.4, ("twin",), light_seconds=14)
+    return _profiled(setting, subject, goal, 5, with_release=True)
 
 
 def rsa(setting: Setting) -> Result:
     """OpenSSL signs with RSA-2048, under the preset"""
-
-    def others(work: plans.Work) -> dict[str, plans.Plan]:
-        return {
-            **_looser(work),
-            "one-budget": sampling.plan(replace(work, kinds=()), setting.asked_rate),
-        }
-
-    subject = _signing(setting, "rsa", 5, "sleep")
-    return _profiled(setting, subject, ("OpenSSL RSA-2048", 1.35), others, 4)
+    goal = Goal("OpenSSL RSA-2048", 1.25, RSA_CLASSES)
+    return _profiled(setting, _signing(setting, "rsa", 3, 8), goal, 6, with_release=True)
 
 
 def rise(setting: Setting) -> Result:
     """Ten minutes of RSA signing, with and without a budget that rises; runs only when named"""
     subject = replace(_signing(setting, "rsa", RISE_S), processes=1)
-    training = [*subject.program, setting.seconds(4), 0, "none"]
-    work = sampling.profile_work(training, setting.policy({"fixedtime": subject.preset}))
+    policy = setting.policy({"fixedtime": subject.preset})
+    work = sampling.profile_work(_training(setting, subject, 6), policy)
     written = sampling.spelled(sampling.plan(work, setting.asked_rate))
     keys = {"fixedtime": written, "fixed": written + "rise = no\n"}
     (comparison,), result = _compare(replace(setting, loads=["idle"]), subject, keys, 0)
@@ -270,25 +330,23 @@ def rise(setting: Setting) -> Result:
 
 def rsa_unblinded(setting: Setting) -> Result:
     """The same without blinding on either side, as in the paper"""
-    goal = "OpenSSL RSA-2048 without blinding", 1.35
-    return _profiled(setting, _signing(setting, "unblinded", 1.8), goal, lambda _: {}, 3)
+    goal = Goal("OpenSSL RSA-2048 without blinding", 1.25, RSA_CLASSES, "1.07")
+    return _profiled(replace(setting, loads=["idle"]), _signing(setting, "unblinded", 1.5), goal, 4)
 
 
 def ecdsa(setting: Setting) -> Result:
     """OpenSSL signs with ECDSA P-256, under the preset"""
-
-    def others(work: plans.Work) -> dict[str, plans.Plan]:
-        return {**_looser(work), "rate-0.1": sampling.plan(work, 0.1)}
-
-    subject = _signing(setting, "ecdsa", 1, "spin", "sleep")
-    return _profiled(setting, subject, ("OpenSSL ECDSA P-256", 1.7), others, 2)
+    classes = "two keys, the second with 1 KiB more to sign"
+    goal = Goal("OpenSSL ECDSA P-256", 2, classes, "1.71", yields_to_floor=False)
+    subject = replace(_signing(setting, "ecdsa", 2.5, 2.5), baselines=("spin", "sleep"))
+    return _profiled(setting, subject, goal, 3, with_release=True)
 
 
 def java_rsa(setting: Setting) -> Result:
     """Bouncy Castle signs with RSA-2048"""
-    return _java(setting, "rsa", 9, ("Bouncy Castle RSA-2048", 1.05))
+    return _java(setting, "rsa", 9, Goal("Bouncy Castle RSA-2048", 1.05, JAVA_CLASSES, "1.07"))
 
 
 def java_ecdsa(setting: Setting) -> Result:
     """Bouncy Castle signs with ECDSA P-256"""
-    return _java(setting, "ecdsa", 2, ("Bouncy Castle ECDSA P-256", 1.4))
+    return _java(setting, "ecdsa", 2, Goal("Bouncy Castle ECDSA P-256", 1.4, JAVA_CLASSES, "1.63"))

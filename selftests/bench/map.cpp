@@ -36,4 +36,4 @@ void look_up(uintptr_t key)
 }
 } // namespace
 
-const struct subject map_subject = { "map", fill, draw_key, look_up, nullptr };
+const struct subject map_subject = { "map", fill, draw_key, look_up, nullptr, false };

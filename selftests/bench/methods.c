@@ -4,6 +4,8 @@
 
 #include <err.h>
 #include <fixedtime.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -81,19 +83,20 @@ static uint64_t library_overtimes(const struct method *method)
 	return stats.overtimes;
 }
 
-static int start_peer(const char *policy, const struct subject *subject)
+static int start_peer(const char *name, const struct subject *subject)
 {
-	const char *helper = getenv("BENCH_HELPER");
+	const char *policy = strchr(name, ':') + 1;
+	char folder[PATH_MAX];
 	int ends[2];
 	pid_t child;
 
-	if (!helper)
-		errx(2, "set BENCH_HELPER to the path of libfixedtime-preload.so");
+	snprintf(folder, sizeof(folder), "%.*s", (int)(policy - 1 - name), name);
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) || (child = fork()) < 0)
 		err(1, "cannot start a process for %s", policy);
 	if (!child) {
 		if (dup2(ends[1], STDIN_FILENO) >= 0 && !setenv("FIXEDTIME_POLICY", policy, 1) &&
-		    !setenv("LD_PRELOAD", helper, 1))
+		    !setenv("LD_LIBRARY_PATH", folder, 1) &&
+		    !setenv("LD_PRELOAD", subject->is_hooked ? "libfixedtime-preload.so" : "", 1))
 			execl("/proc/self/exe", "calls", subject->name, NULL);
 		err(1, "cannot start a process for %s", policy);
 	}
@@ -101,11 +104,12 @@ static int start_peer(const char *policy, const struct subject *subject)
 	return ends[0];
 }
 
-struct method method_hooked(const struct subject *subject)
+struct method method_of_peer(const struct subject *subject)
 {
 	struct method method = method_named("fixedtime", subject, 0);
 
-	method.run = unprotected;
+	if (subject->is_hooked)
+		method.run = unprotected;
 	return method;
 }
 
@@ -115,7 +119,7 @@ struct method method_named(const char *name, const struct subject *subject, doub
 				 .work = subject->work,
 				 .ticks = (uint64_t)(budget_ns * ticks_per_ns()) };
 
-	if (name[0] == '/') {
+	if (strchr(name, ':')) {
 		method.peer = start_peer(name, subject);
 	} else if (!strcmp(name, "twin") && subject->twin) {
 		method.work = subject->twin;

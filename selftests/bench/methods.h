@@ -7,12 +7,12 @@
 
 /*
  * @name is a baseline (none, twin, spin, sleep or paper), which pads to
- * @budget_ns; a section of the policy, which has its own budget; or the path of
- * a policy with hooks, which a process of its own runs under BENCH_HELPER.
+ * @budget_ns; a section of the policy, which has its own budget; or FOLDER:POLICY,
+ * which a process of its own runs with the libraries in FOLDER.
  */
 struct method method_named(const char *name, const struct subject *subject, double budget_ns);
 
 /* That process's method. Its policy has one section, "fixedtime". */
-struct method method_hooked(const struct subject *subject);
+struct method method_of_peer(const struct subject *subject);
 
 #endif

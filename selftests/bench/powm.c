@@ -46,4 +46,4 @@ static void powm_sec(uintptr_t index)
 	mpz_powm_sec(result, base, exponents[index / 2][index % 2], modulus);
 }
 
-const struct subject powm_subject = { "powm", make_numbers, draw_exponent, powm, powm_sec };
+const struct subject powm_subject = { "powm", make_numbers, draw_exponent, powm, powm_sec, false };

@@ -46,7 +46,7 @@ def system_calls(setting: Setting) -> Result:
     ours = for_each("fixedtime", max(setting.count(1_000_000), 50_000))
     lines: list[Line] = [{"method": "fixedtime", "system calls": ours}]
     lines.append({"method": "sleep", "system calls": for_each("sleep", 500)})
-    target = Target("system calls for each call", ours, "at most", 1 / 200)
+    target = Target("System calls for each short call", ours, "at most", 1 / 200)
     return Result({"methods": lines}, [target])
 
 
@@ -57,7 +57,7 @@ def hook(setting: Setting) -> Result:
     runs = [output(command, policy, LD_PRELOAD=HELPER).split() for _ in setting.repeat(9)]
     hooked, direct = np.array(runs, float).T
     line: Line = {"hooked": Figure.of(hooked, "ns"), "direct": Figure.of(direct, "ns")}
-    target = Target("hook over a direct call", Figure.of(hooked - direct, "ns"), "at most", 100)
+    target = Target("A hook, over a direct call", Figure.of(hooked - direct, "ns"), "at most", 100)
     return Result({"medians": [line]}, [target])
 
 
@@ -84,7 +84,9 @@ def sleeping(setting: Setting) -> Result:
         }
         for name, count in calls.items()
     ]
-    target = Target("wait = sleep: time on the CPU", shares["wait-sleep"], "at most", 0.05)
+    target = Target(
+        "Time on the CPU in 10 ms of `wait = sleep`", shares["wait-sleep"], "at most", 0.05
+    )
     return Result(
         {"methods": lines}, [target], ['"sleep" is the baseline; the rest are fixedtime.']
     )
@@ -107,7 +109,7 @@ def threads(setting: Setting) -> Result:
         gains[name] = Figure.of(two / one, "×")
         speed = single(np.median(one), "calls/s")
         lines.append({"method": name, "one thread": speed, "two threads": gains[name]})
-    target = Target("two threads' calls over one's", gains["fixedtime"], "at least", 1.9)
+    target = Target("Two threads' calls, over one thread's", gains["fixedtime"], "at least", 1.9)
     return Result({"methods": lines}, [target], ["A plain spin shares nothing: it is the ceiling."])
 
 
@@ -129,7 +131,7 @@ def memory(setting: Setting) -> Result:
         for name, use in uses.items()
     ]
     most = max(max(use["mapped"], use["resident"]) for use in uses.values())
-    target = Target("memory for each thread", single(most / KIB, "KiB"), "at most", 64)
+    target = Target("Memory for each thread", single(most / KIB, "KiB"), "at most", 64)
     return Result({"memory": lines}, [target], ["The module adds two pages for each thread."])
 
 
@@ -153,7 +155,14 @@ def switches(setting: Setting) -> Result:
         states = {"no module": absent, "loaded": loaded, "a thread attached": in_use}
         lines.append(labelled("switch by", way, {k: Figure.of(v, "") for k, v in states.items()}))
         more = Figure.of(np.maximum(loaded, in_use) / absent - 1, "share")
-        targets.append(Target(f"more instructions in a switch by {way}", more, "at most", 0.02))
+        targets.append(
+            Target(
+                f"Guest instructions that the module adds to others' switches by {way}",
+                more,
+                "at most",
+                0.02,
+            )
+        )
     return Result({"instructions": lines}, targets)
 
 
@@ -176,7 +185,12 @@ def analyze(setting: Setting) -> Result:
     ]
     growth, peak = Figure.of(seconds[1] / seconds[0], "×"), Figure.of(kib[1] / KIB, "MiB")
     targets = [
-        Target("analyze: time for ten times the samples", growth, "under", 15),
-        Target("analyze: memory", peak, "under", 1024),
+        Target(
+            "`analyze`: the time for ten million samples, over that for a million",
+            growth,
+            "under",
+            15,
+        ),
+        Target("`analyze`: the memory for ten million samples", peak, "under", 1024),
     ]
     return Result({"sizes": lines}, targets)

@@ -83,6 +83,7 @@ class Result:
     tables: dict[str, list[Line]]
     targets: list[Target] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    summary: Line = field(default_factory=dict)  # of real work, for the manual
 
     def __str__(self) -> str:
         tables = [*self.tables.values(), [target.line() for target in self.targets]]

@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 from rich.console import Console
 
 import evidence.sampling
+from bench.results import Line, single
 from fixedtime import launch
 from fixedtime.errors import UserError
-from fixedtime.profile import budgets, plans, recording
+from fixedtime.profile import budgets, plans, recording, tail
 from fixedtime.system import machine
 from harness.support import PROGRAMS, ROOT, write_policy
 
@@ -26,6 +27,7 @@ from harness.support import PROGRAMS, ROOT, write_policy
 ROW = np.dtype([("method", "u1"), ("class", "u1"), ("late", "u1"), ("step", "u1"), ("ns", "f4")])
 SMOKE_SHARE = 0.02
 TIMEOUT_S = 900
+FLOOR_RATE = 0.01
 LOADS = ("idle", "light")  # what else runs on the timed CPU
 
 Rows = NDArray[np.void]
@@ -152,6 +154,24 @@ def profile(command: Command, policy: Path) -> Rows:
 def plan(work: plans.Work, rate: float | None) -> plans.Plan:
     """What `fixedtime profile` would write, with its default margin."""
     return plans.plan(work, rate, budgets.DEFAULT_MARGIN)
+
+
+def unstalled(work: plans.Work) -> tuple[float, float]:
+    """The mean and the 99th percentile that the work would have with no stall or public step."""
+    samples = work.samples[work.samples["key_step"] == 0]
+    ns, stalled_ns = budgets.charged(samples, False, 0), samples["stalled_ns"].astype(float)
+    calls = tail.Calls(ns, stalled_ns)
+    candidates = np.geomspace(*np.quantile(ns, [0.5, 1 - FLOOR_RATE]), num=tail.CANDIDATES)
+    fitting = (each for each in candidates if calls.fit_unstalled(each, FLOOR_RATE))
+    return float(ns.mean() - stalled_ns.mean()), float(next(fitting, candidates[-1]))
+
+
+def percentiles(work: plans.Work) -> Line:
+    """Of the calls with no public step, and the share of the spins beside them that stalled."""
+    samples = work.samples[work.samples["key_step"] == 0]
+    ns = budgets.charged(samples, False, 0)
+    line: Line = {f"{p:g}%": single(np.percentile(ns, p), "ns") for p in (1, 50, 90, 99, 99.9)}
+    return line | {"spins stalled": single(np.mean(samples["stalled_ns"] > 0), "share")}
 
 
 def spelled(plan: plans.Plan) -> str:

@@ -100,7 +100,8 @@ static void sign(uintptr_t key)
 		errx(1, "OpenSSL cannot sign");
 }
 
-const struct subject rsa_subject = { "rsa", make_rsa_signers, draw_key, sign, NULL };
-const struct subject unblinded_subject = { "unblinded", make_unblinded_signers, draw_key, sign,
-					   NULL };
-const struct subject ecdsa_subject = { "ecdsa", make_ecdsa_signers, draw_key, sign, NULL };
+const struct subject rsa_subject = { "rsa", make_rsa_signers, draw_key, sign, NULL, true };
+const struct subject unblinded_subject = { "unblinded", make_unblinded_signers,
+					   draw_key,	sign,
+					   NULL,	true };
+const struct subject ecdsa_subject = { "ecdsa", make_ecdsa_signers, draw_key, sign, NULL, true };

@@ -46,5 +46,6 @@ def startup(setting: Setting) -> Result:
     ]
     most = figures[setting.loads[0]][-1]
     return Result(
-        {"start": lines}, [Target(f"start-up, {MOST_HOOKS} hooks", most, "at most", 20e6)]
+        {"start": lines},
+        [Target(f"`openssl version` with {MOST_HOOKS} hooks", most, "at most", 20e6)],
     )

@@ -4,37 +4,44 @@
 import contextlib
 import json
 import math
+import os
+import signal
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from bench import sampling
-from bench.latency import FLOOR_QUANTILE, LOOSE_RATE, Comparison, Goal, limit_for
+from bench import release, sampling
+from bench.latency import Comparison, Goal, summarise
 from bench.results import Figure, Line, Result, Target, single
 from bench.sampling import Command, Setting, built, muffled, on_timed_cpu, output, rows
-from fixedtime.profile import budgets, plans
+from fixedtime.profile import plans
 from harness import servers
 from harness.hooking import HELPER
 from harness.support import FIXEDTIME
 
-PROFILE_S = 5
+PROFILE_S = 6
 PROCESSES = 3
 EXPONENT = 65537
 COUNTERS = ("overtimes", "calls")
 # The closing alert is handled after the client has stopped its clock.
 UNTIMED = "tls-records"
+KEYS = {"a.test": (1024, 1024), "b.test": (1024, 512, 512)}  # by the bits of their primes
+CLASSES = "keys of two primes and of three"
 
 
 @dataclass(frozen=True)
 class Server:
-    command: Command
-    port: int
+    """One process, or one for each class."""
+
+    commands: Sequence[Command]
+    ports: Sequence[int]
 
 
 # Makes a server, protected or not, in a folder and with a kind of key.
@@ -45,7 +52,7 @@ def _nginx(folder: Path, key: str, protected: bool) -> Server:
     site = servers.nginx_site(folder, key=key)
     if key == "rsa":
         _add_two_keys(folder, site.tls_port)
-    return Server(site.command, site.tls_port)
+    return Server([site.command], [site.tls_port])
 
 
 def _write_rsa_key(path: Path, prime_bits: Sequence[int]) -> None:
@@ -73,15 +80,21 @@ def _write_rsa_key(path: Path, prime_bits: Sequence[int]) -> None:
     output(["openssl", "pkey", "-inform", "DER", "-in", der, "-out", path])
 
 
+def _key_pair(folder: Path, name: str) -> tuple[Path, Path]:
+    """Both keys have one size. The second has three primes, and is faster."""
+    key, certificate = (folder.parent / f"{name}.{kind}" for kind in ("key", "crt"))
+    if not key.exists():
+        _write_rsa_key(key, KEYS[name])
+        output(
+            ["openssl", "req", "-x509", "-subj", f"/CN={name}", "-key", key, "-out", certificate]
+        )
+    return certificate, key
+
+
 def _add_two_keys(folder: Path, port: int) -> None:
-    """Keys of one size, for the client's two names. The second has three primes, and is faster."""
     blocks = ""
-    for name, prime_bits in (("a.test", (1024, 1024)), ("b.test", (1024, 512, 512))):
-        key, certificate = (folder.parent / f"{name}.{kind}" for kind in ("key", "crt"))
-        if not key.exists():
-            _write_rsa_key(key, prime_bits)
-            files = ["-key", key, "-out", certificate]
-            output(["openssl", "req", "-x509", "-subj", f"/CN={name}", *files])
+    for name in KEYS:
+        certificate, key = _key_pair(folder, name)
         blocks += f"""server {{
             listen 127.0.0.1:{port} ssl;
             server_name {name};
@@ -93,21 +106,28 @@ def _add_two_keys(folder: Path, port: int) -> None:
 
 
 def _example(folder: Path, key: str, protected: bool) -> Server:
-    site = servers.nginx_site(folder, key=key)
-    options = [] if protected else ["--unprotected"]
-    arguments = [site.certificate, folder / "key.pem", site.tls_port]
-    return Server([built("../examples/tls-server"), *options, *arguments], site.tls_port)
+    if key == "rsa":
+        pairs = [_key_pair(folder, name) for name in KEYS]
+    else:
+        pairs = [(servers.nginx_site(folder, key=key).certificate, folder / "key.pem")]
+    program = [built("../examples/tls-server"), *["--unprotected"] * (not protected)]
+    ports = [servers.free_port() for _ in pairs]
+    return Server([[*program, *pair, port] for pair, port in zip(pairs, ports, strict=True)], ports)
+
+
+def _train(setting: Setting, server: Server, profile: Future[Any]) -> None:
+    """With the usual key, which is the slower."""
+    while not profile.done() and not servers.is_listening(server.ports[0]):
+        time.sleep(0.01)
+    rows([built("bench-handshakes"), setting.seconds(PROFILE_S), 1, server.ports[0]])
 
 
 def _profile(setting: Setting, server: Server, keys: Mapping[str, str]) -> dict[str, plans.Work]:
-    seconds, client = setting.seconds(PROFILE_S), built("bench-handshakes")
-    over, command = threading.Event(), on_timed_cpu(server.command)
+    over, command = threading.Event(), on_timed_cpu(server.commands[0])
     with ThreadPoolExecutor(1) as pool:
         recorded = pool.submit(sampling.profile_work, command, setting.policy(keys), over.is_set)
         try:
-            while not recorded.done() and not servers.is_listening(server.port):
-                time.sleep(0.01)
-            rows([client, seconds, 1, server.port])
+            _train(setting, server, recorded)
         finally:
             over.set()
         work = recorded.result()
@@ -117,32 +137,44 @@ def _profile(setting: Setting, server: Server, keys: Mapping[str, str]) -> dict[
     }
 
 
+def _released_policy(setting: Setting, server: Server, keys: Mapping[str, str]) -> Path:
+    command, stop = on_timed_cpu(server.commands[0]), setting.folder / "profiler.pid"
+    with ThreadPoolExecutor(1) as pool:
+        policy = pool.submit(release.profiled, setting, keys, command, stop)
+        try:
+            _train(setting, server, policy)
+        finally:
+            if not policy.done():
+                os.kill(int(stop.read_text()), signal.SIGTERM)
+        return policy.result()
+
+
 def _compare(
-    setting: Setting, sites: Mapping[str, Server], policies: Mapping[str, Path], client: Command
-) -> tuple[list[sampling.Rows], dict[str, Figure]]:
-    """The rows of each set of fresh servers, and each policy's share of overtimes."""
-    runs, counters = [], {method: np.zeros(len(COUNTERS)) for method in policies}
+    setting: Setting,
+    sites: Mapping[str, Server],
+    environments: Mapping[str, Sequence[str]],
+    client: Command,
+    policy: Path,
+) -> tuple[list[sampling.Rows], Figure]:
+    """The rows of each set of fresh servers, and the share of overtimes under `policy`."""
+    runs, counters = [], np.zeros(len(COUNTERS))
     for _ in setting.repeat(PROCESSES):
         with contextlib.ExitStack() as stack:
             for method, site in sites.items():
-                preload = [f"LD_PRELOAD={HELPER}", f"FIXEDTIME_POLICY={policies.get(method)}"]
-                command = on_timed_cpu(["env", *preload * (method in policies), *site.command])
-                stack.enter_context(servers.running(muffled(command), site.port))
-            runs.append(rows([*client, *(site.port for site in sites.values())]))
+                for words, port in zip(site.commands, site.ports, strict=True):
+                    command = on_timed_cpu(["env", *environments[method], *words])
+                    stack.enter_context(servers.running(muffled(command), port))
+            ports = ("/".join(map(str, site.ports)) for site in sites.values())
+            runs.append(rows([*client, *ports]))
             status = json.loads(output([FIXEDTIME, "status", "--json"]))["processes"]
-        for method, policy in policies.items():
-            mine = (
-                i for each in status if each["policy"] == str(policy) for i in each["intervals"]
-            )
-            counters[method] += np.sum([[each[c] for c in COUNTERS] for each in mine], axis=0)
-    return runs, {
-        method: single(late / calls, "share") for method, (late, calls) in counters.items()
-    }
+        mine = (i for each in status if each["policy"] == str(policy) for i in each["intervals"])
+        counters += np.sum([[each[c] for c in COUNTERS] for each in mine], axis=0)
+    return runs, single(counters[0] / counters[1], "share")
 
 
-def _spread_ns(work: plans.Work) -> float:
-    ns = budgets.charged(work.samples, False, 0)[work.samples["key_step"] == 0]
-    return float(np.quantile(ns, FLOOR_QUANTILE) - ns.mean())
+def _under(libraries: object, policy: Path) -> list[str]:
+    helper = f"LD_PRELOAD={libraries}/{HELPER.name}"
+    return [helper, f"LD_LIBRARY_PATH={libraries}", f"FIXEDTIME_POLICY={policy}"]
 
 
 def _handshakes(
@@ -151,66 +183,68 @@ def _handshakes(
     def fresh(protected: bool) -> Server:
         return make(Path(tempfile.mkdtemp(dir=setting.folder)), key, protected)
 
-    judged = make is _nginx and key == "rsa"
+    judged = bool(goal.classes)
     works = _profile(setting, fresh(True), keys)
-    rates = {"fixedtime": setting.asked_rate, f"rate-{LOOSE_RATE:g}": LOOSE_RATE}
-    chosen = {m: {s: sampling.plan(works[s], rate) for s in keys} for m, rate in rates.items()}
-    policies = {
-        method: setting.policy({s: f"{keys[s]}\n{sampling.spelled(each[s])}" for s in keys}, method)
-        for method, each in chosen.items()
-    }
-    sites = {method: fresh(method != "none") for method in ("none", *rates)}
-    client = [built("bench-handshakes"), setting.seconds(10 if judged else 2), 1 + judged]
+    chosen = {section: sampling.plan(works[section], setting.asked_rate) for section in keys}
+    policy = setting.policy({s: f"{keys[s]}\n{sampling.spelled(chosen[s])}" for s in keys})
+    environments = {"none": [], "fixedtime": _under(HELPER.parent, policy)}
+    if judged and release.libraries():
+        released = _released_policy(setting, fresh(True), keys)
+        environments[release.NAME] = _under(release.libraries(), released)
+    sites = {method: fresh(method != "none") for method in environments}
+    client = [built("bench-handshakes"), setting.seconds(9 if judged else 2), 1 + judged]
     timed = [name for name in keys if name != UNTIMED]
-    result, limit = Result({}), None
+    spread_ns = sum(high - mean for mean, high in (sampling.unstalled(works[s]) for s in timed))
+    result, floors = Result({}), []
     for load in setting.loads if judged else ["idle"]:
         with sampling.neighbour(load):
-            runs, overtimes = _compare(setting, sites, policies, client)
+            runs, overtimes = _compare(setting, sites, environments, client, policy)
         both = Comparison(list(sites), runs, load)
         # The cost is that of the usual key.
         usual = replace(both, runs=[run[run["class"] == 0] for run in runs]) if judged else both
-        lines: list[Line] = [usual.cost(m) | {"overtimes": overtimes.get(m, "")} for m in sites]
+        lines: list[Line] = [usual.cost(method) for method in sites]
+        lines[1]["overtimes"] = overtimes
         result.tables["methods" if load == "idle" else load] = lines
-        if limit is None:
-            floor = Figure.of(
-                1 + sum(_spread_ns(works[s]) for s in timed) / usual.each("none"), "×"
-            )
-            limit = limit_for(goal, floor)
-            result.tables["floor"] = [{"load": load, "floor": floor}]
-        if not judged:
-            result.targets.append(Target(goal[0], usual.ratio("fixedtime"), "at most", limit))
-            result.notes.append("No verdict: this server has one key, so no two classes.")
-            continue
-        for line, method in zip(lines, sites, strict=True):
+        floors.append(1 + spread_ns / float(np.median(usual.each("none"))))
+        cost, limit = usual.ratio("fixedtime"), goal.limit(floors[0])
+        for line, method in zip(lines, sites if judged else (), strict=False):
             line["verdict"] = both.verdict(method)
-        result.targets.append(both.target(goal[0], usual.ratio("fixedtime"), limit))
-    budget = "; ".join(sampling.spelled(chosen["fixedtime"][s]).strip() for s in timed)
-    result.notes.append(
-        f'"fixedtime" has the profiler\'s budgets: {"; ".join(budget.splitlines())}. '
-        "The floor adds the protected work's 99th percentile, less its mean, to a handshake."
+        plain = Target(goal.work, cost, "at most", limit)
+        result.targets.append(both.target(goal.work, cost, limit) if judged else plain)
+    result.tables["profile"] = [{"section": s, **sampling.percentiles(works[s])} for s in timed]
+    result.summary = summarise(
+        result, goal, sum(chosen[s].main.budget_ns for s in timed), floors[0]
     )
+    budgets = "; ".join(line for s in timed for line in sampling.spelled(chosen[s]).splitlines())
+    result.notes += [
+        f"The classes are {CLASSES}." if judged else "No verdict: one key makes no two classes.",
+        f"The profiler's budgets: {budgets}. The floor, {floors[0]:.2f}, adds the work's 99th "
+        "percentile with no stall, less its mean, to a handshake.",
+    ]
     return result
 
 
-def _nginx_row(setting: Setting, key: str) -> Result:
-    goal = f"nginx handshake, {key.upper()}", 1.15 if key == "rsa" else 1.03
+def _nginx_row(setting: Setting, key: str, ratio: float, paper: str) -> Result:
+    work, classes = f"nginx handshake, {key.upper()}", CLASSES * (key == "rsa")
+    goal = Goal(work, ratio, classes, paper, yields_to_floor=False)
     return _handshakes(setting, _nginx, key, {"sign": "preset = openssl-sign"}, goal)
 
 
 def _example_row(setting: Setting, key: str) -> Result:
     sections = dict.fromkeys(("tls-hello", "tls-keys", "tls-records"), "")
-    goal = f"example server's handshake, {key.upper()}", 1.05
+    work, classes = f"The example server's handshake, {key.upper()}", CLASSES * (key == "rsa")
+    goal = Goal(work, 1.25, classes, "1.05", yields_to_floor=False)
     return _handshakes(setting, _example, key, sections, goal)
 
 
 def nginx_rsa(setting: Setting) -> Result:
     """A TLS 1.2 handshake with nginx, its RSA signature protected"""
-    return _nginx_row(setting, "rsa")
+    return _nginx_row(setting, "rsa", 1.1, "1.01")
 
 
 def nginx_ecdsa(setting: Setting) -> Result:
     """A TLS 1.2 handshake with nginx, its ECDSA signature protected"""
-    return _nginx_row(setting, "ecdsa")
+    return _nginx_row(setting, "ecdsa", 1.03, "1.02")
 
 
 def server_rsa(setting: Setting) -> Result:

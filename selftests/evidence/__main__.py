@@ -16,6 +16,7 @@ from fixedtime import native
 from fixedtime.errors import UserError
 from fixedtime.judge import ALPHA, Verdict
 from fixedtime.system import machine, pages
+from harness import results_page
 
 
 def parse() -> argparse.Namespace:
@@ -28,7 +29,10 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--long", action="store_true", help="only the short loop, for 600 million calls"
     )
+    parser.add_argument("--publish", action="store_true", help="also write docs/results.md")
     args = parser.parse_args()
+    if args.publish and (args.only or args.list or args.long):
+        parser.error("--publish writes whole groups, so it takes no other option")
     if unknown := set(args.groups) - set(GROUPS):
         parser.error(f"there is no group {min(unknown)!r}; choose from {', '.join(GROUPS)}")
     if args.long and (args.groups or args.only or args.list):
@@ -54,12 +58,16 @@ def main(args: argparse.Namespace) -> int:
     for name, group in {} if args.long else groups.items():
         if group:
             print(f"\n### {name.capitalize()}\n\n{table.header()}", flush=True)
+        lines = [table.header()]
         for cell in group:
             if not sys.stdout.isatty():
                 print(f"[{len(verdicts) + 1}/{len(cells)}] {cell.name}", file=sys.stderr)
             row = table.row(cell, sampling.measure(cell))
             verdicts.append(row.verdict)
-            print(table.markdown(row.cells), flush=True)
+            lines.append(table.markdown(row.cells))
+            print(lines[-1], flush=True)
+        if args.publish:
+            results_page.publish({name: "\n".join(lines)})
     worst = (each for each in (Verdict.LEAK, Verdict.INCONCLUSIVE) if each in verdicts)
     return next(worst, Verdict.NO_LEAK).exit_status
 

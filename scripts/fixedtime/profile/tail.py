@@ -32,7 +32,7 @@ def _share_over(ordered: Times, limits: Times) -> Times:
     return np.asarray(1 - np.searchsorted(ordered, limits, "right") / len(ordered))
 
 
-class _Calls:
+class Calls:
     """A profile's times, and the questions that a budget must answer about them."""
 
     def __init__(self, ns: Times, stalled_ns: Times) -> None:
@@ -79,7 +79,7 @@ def least_to_cover(
     """
     if len(ns) < LEAST_CALLS or most_ns * (1 + margin) >= layouts.FT_LONG_BUDGET_NS:
         return most_ns
-    calls = _Calls(ns, samples["stalled_ns"].astype(float))
+    calls = Calls(ns, samples["stalled_ns"].astype(float))
     usual_ns = max(1.0, float(np.median(ns)))
     readings_ns = 2 * float(np.median(samples["reading_ns"]))
     for own_ns in np.geomspace(usual_ns, max(most_ns, usual_ns), CANDIDATES):
