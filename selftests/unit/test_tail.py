@@ -4,7 +4,9 @@
 import numpy as np
 import pytest
 
-from fixedtime.profile import budgets, recording
+from fixedtime import policy
+from fixedtime.commands import profile
+from fixedtime.profile import budgets, plans, recording
 from fixedtime.system import pages
 from harness.support import write_policy
 from unit.calling import CALLER
@@ -74,3 +76,12 @@ def test_a_profile_times_a_spin_after_each_call_that_earns_credit(tmp_path):
     credited, absorbing = (table["stalled_ns"][table["section"] == place] for place in (1, 2))
     assert credited.any() and np.median(credited) < 500 * US
     assert len(absorbing) == 30 and not absorbing.any()
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_lean"), [("", True), ("rise = no", False), ("max_overtimes = 9", False)]
+)
+def test_a_policy_that_cannot_afford_late_calls_pays_for_stalls(tmp_path, keys, is_lean):
+    section = policy.load(write_policy(tmp_path, f"[a]\n{keys}\n"), need_budgets=False)["a"]
+    work = plans.Work(profiled(25 * US), may_be_late=profile.may_be_late(section))
+    assert (plans.plan(work, None, budgets.DEFAULT_MARGIN).budget_ns < 40 * US) == is_lean

@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--rate",
         type=float,
         help="the share of undisturbed calls that may overrun "
-        "(default: about 1e-3, without following the few slowest calls)",
+        "(default: about 1e-3, without following stalls or the few slowest calls)",
     )
     parser.add_argument(
         "--margin", type=float, default=10, metavar="PERCENT", help="added on top (default: 10)"
@@ -102,6 +102,11 @@ def may_have_key_budgets(section: policy.Section) -> bool:
     )
 
 
+def may_be_late(section: policy.Section) -> bool:
+    """Not if late calls end the service, or if no rise would catch an input that was missed."""
+    return section.get("rise") != "no" and section.get("max_overtimes") in (None, "0")
+
+
 def describe(name: str, work: "Work", plan: "Plan", rate: float | None) -> list[str]:
     from fixedtime.profile.budgets import CONFIDENCE, DEFAULT_RATE
 
@@ -143,8 +148,8 @@ def describe_cost(others: list["Choice"], chosen: "Choice", calls: int) -> list[
     )
     if late := round(chosen.overruns * calls):
         lines.append(
-            f"  {late:,} of these calls would overrun. If such calls come back, the budget will "
-            "rise for a while; to cover them from the start, lower --rate"
+            f"  {late:,} of these calls would overrun. If such calls come back more often than "
+            "stalls do, the budget will rise for a while; to cover them from the start, give --rate"
         )
     return lines
 
@@ -201,7 +206,7 @@ def run(args: argparse.Namespace) -> int:
         loaded = bool(kinds or chooses_load) and budgets.met_load(samples[name])
         earned_ns = penalty_ns or round(parse_time(section.get("penalty") or ""))
         keys = recorded.kinds if may_have_key_budgets(section) else ()
-        work = plans.Work(samples[name], keys, scaled, by_wall, earned_ns)
+        work = plans.Work(samples[name], keys, scaled, by_wall, earned_ns, may_be_late(section))
         plan = plans.plan(work, args.rate, margin)
         warm = section.get("mode") == "warm"
         warm_ns = warm and budgets.fit_warm(samples[name], plan.main, margin)

@@ -141,11 +141,13 @@ def fit(
     scaled: bool,
     absorbs: bool,
     penalty_ns: int,
+    may_be_late: bool = True,
 ) -> Budget:
     """The least budget that all but `rate` of the calls meet, plus `margin`.
 
     Each call is timed by the clock that will enforce it: the wall's if the interval absorbs
-    stalls, and else the thread's. No rate means the default.
+    stalls, and else the thread's. No rate means the default, which pays for no stall that it
+    need not, if a stalled call `may_be_late`.
     """
     ns, length = charged(samples, absorbs, penalty_ns), samples["length"].astype(float)
     kept = np.ones(len(ns), bool)
@@ -164,7 +166,7 @@ def fit(
     worst = _covering(ordered, rate or DEFAULT_RATE)
     if not rate:
         worst = min(worst, _default_limit(fixed[kept], samples[kept], absorbs))
-        if not absorbs and not per_unit:
+        if may_be_late and not absorbs and not per_unit:
             worst = tail.least_to_cover(fixed[kept], samples[kept], worst, margin, DEFAULT_RATE)
         worst = min(_covering(ordered, STRICT_RATE), max(worst, STRICT_NS))
     excluded = int(np.count_nonzero(ordered > worst))

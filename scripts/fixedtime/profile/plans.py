@@ -24,11 +24,14 @@ class Work:
     scaled: bool = False
     absorbs: bool = False
     penalty_ns: int = 0
+    may_be_late: bool = True
 
     def fit(self, calls: NDArray[np.bool_], rate: float | None, margin: float) -> budgets.Budget:
         samples = self.samples if calls.all() else self.samples[calls]
         scaled = self.scaled and not (self.kinds and samples["kind"].all())
-        return budgets.fit(samples, rate, margin, scaled, self.absorbs, self.penalty_ns)
+        return budgets.fit(
+            samples, rate, margin, scaled, self.absorbs, self.penalty_ns, self.may_be_late
+        )
 
     def by_kind(self) -> dict[str, NDArray[np.bool_]]:
         """The commonest first. Two processes may have listed one kind twice."""
