@@ -161,7 +161,8 @@ def unstalled(work: plans.Work) -> tuple[float, float]:
     samples = work.samples[work.samples["key_step"] == 0]
     ns, stalled_ns = budgets.charged(samples, False, 0), samples["stalled_ns"].astype(float)
     calls = tail.Calls(ns, stalled_ns)
-    candidates = np.geomspace(*np.quantile(ns, [0.5, 1 - FLOOR_RATE]), num=tail.CANDIDATES)
+    median, highest = np.quantile(ns, [0.5, 1 - FLOOR_RATE])
+    candidates = np.geomspace(median, highest, tail.CANDIDATES)
     fitting = (each for each in candidates if calls.fit_unstalled(each, FLOOR_RATE))
     return float(ns.mean() - stalled_ns.mean()), float(next(fitting, candidates[-1]))
 
