@@ -21,6 +21,10 @@
 #define PREPARATION_SHIFT 7
 #define LONGEST_PREPARATION_NS 1000000
 
+/* A long wait leaves the code between the deadline and the stages cold, so it gets more time. */
+#define TAIL_SHIFT 8
+#define LONGEST_TAIL_NS 3000
+
 /* Long enough for a few cache and TLB misses. */
 #define REFRESH_LEAD_NS 5000
 #define REFRESH_STACK 1024
@@ -350,7 +354,7 @@ static void refresh_return(const struct ft_span *span)
 
 bool ft_span_leave(struct ft_span *span)
 {
-	uint64_t now, tail = 0;
+	uint64_t now, tail = ticks(MIN(span->deadline.budget_ns >> TAIL_SHIFT, LONGEST_TAIL_NS));
 	bool claims;
 
 	/* A profile sweeps too, so that it times work that starts as cold as it will. */
@@ -370,7 +374,7 @@ bool ft_span_leave(struct ft_span *span)
 	if (!settle(span, now, ft_clock_monotonic(), claims))
 		return false;
 	if (claims)
-		tail = ft_usage_cost() / 2;
+		tail += ft_usage_cost() / 2;
 	ft_stages_arm(span->deadline.target + slack + tail, span->noise);
 	return true;
 }
