@@ -35,6 +35,20 @@ PYTHON_SERVER = """
         except KeyError:
             pass
 
+    def errors(user=None):
+        if user:
+            Users().check(user)
+
+    def is_valid(user):
+        errors(user)
+
+    def render():
+        errors()
+
+    def form(user):
+        is_valid(user)
+        render()
+
     def serve(client):
         with client:
             if user := client.recv(9):
@@ -90,6 +104,7 @@ def assert_accepted(folder, output, *command):
     ("call", "hook", "warning"),
     [
         ("Users().check", "Users.check", 'hash_password .* only "a" calls it'),
+        ("form", "Users.check", 'hash_password .* only "a" calls it'),
         ("catching", "catching", 'look_up raises an exception for "a"'),
         ("look_up", "look_up", "lies in the caller python:__main__:serve.* raises an exception"),
     ],

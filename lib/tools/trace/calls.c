@@ -14,7 +14,7 @@ static __thread __attribute__((tls_model("initial-exec"))) struct {
 	} calls[MAX_OPEN];
 } thread;
 
-void ft_calls_enter(const struct trace *trace, struct trace_function *function, const void *key)
+void ft_calls_enter(struct trace_function *function, const void *key)
 {
 	for (uint32_t i = 0; i < thread.depth; i++) {
 		if (thread.calls[i].function == function) {
@@ -24,9 +24,6 @@ void ft_calls_enter(const struct trace *trace, struct trace_function *function, 
 	}
 	if (thread.depth == MAX_OPEN)
 		return;
-	function->depth = thread.depth;
-	function->caller =
-		thread.depth ? thread.calls[thread.depth - 1].function - trace->functions + 1 : 0;
 	thread.calls[thread.depth++] = (struct open_call){ key, function, ft_trace_now_ns(), 0 };
 }
 
@@ -42,7 +39,8 @@ void ft_calls_leave(const struct trace *trace, const void *key, bool raised)
 			call->nested--;
 			return;
 		}
-		ft_trace_count(trace, call->function, call->start_ns);
+		ft_trace_count(trace, call->function, call->start_ns, i ? call[-1].function : NULL,
+			       i);
 		if (raised)
 			call->function->raises++;
 		thread.depth = i;

@@ -50,7 +50,7 @@ NATIVE(uint8_t, open, struct jni **env, void *class, int32_t row)
 	(void)class;
 	if (!function->wanted)
 		return false;
-	ft_calls_enter(trace, function, function);
+	ft_calls_enter(function, function);
 	return true;
 }
 

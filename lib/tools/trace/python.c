@@ -93,7 +93,7 @@ static int on_event(void *context, void *frame, int event, void *result)
 
 	(void)context;
 	if (function && function->wanted)
-		ft_calls_enter(trace, function, frame);
+		ft_calls_enter(function, frame);
 	else if (event == PY_TRACE_RETURN)
 		ft_calls_leave(trace, frame, !result);
 	return 0;

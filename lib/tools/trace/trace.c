@@ -60,16 +60,13 @@ static bool is_vfork_child(void)
 static bool start_timer(struct ft_frame *frame, struct ft_call *call)
 {
 	struct trace_function *function = function_of(frame);
-	uint32_t depth = 0;
 
 	(void)call;
 	if (!function->wanted || is_vfork_child())
 		return false;
-	for (const struct ft_frame *outer = frame->outer; outer; outer = outer->outer, depth++)
+	for (const struct ft_frame *outer = frame->outer; outer; outer = outer->outer)
 		if (outer->probe == frame->probe)
 			return false;
-	function->depth = depth;
-	function->caller = frame->outer ? function_of(frame->outer) - trace->functions + 1 : 0;
 	thread.innermost = frame;
 	frame->cookie = ft_trace_now_ns();
 	return true;
@@ -77,7 +74,12 @@ static bool start_timer(struct ft_frame *frame, struct ft_call *call)
 
 static void stop_timer(const struct ft_frame *frame)
 {
-	ft_trace_count(trace, function_of(frame), frame->cookie);
+	uint32_t depth = 0;
+
+	for (const struct ft_frame *outer = frame->outer; outer; outer = outer->outer)
+		depth++;
+	ft_trace_count(trace, function_of(frame), frame->cookie,
+		       frame->outer ? function_of(frame->outer) : NULL, depth);
 	thread.innermost = frame->outer;
 }
 

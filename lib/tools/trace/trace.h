@@ -25,13 +25,14 @@ struct trace_function {
 	_Atomic uint64_t ns; /* callees included */
 	_Atomic uint64_t raises; /* calls that a Python or Java exception ended */
 	_Atomic uint64_t waits; /* calls that began before the sample did */
+	uint64_t longest_ns;
 
 	/* Written once, before the object is published. */
 	uint64_t offset;
 	uint32_t name;
 	uint32_t object;
 
-	/* As of the latest call. */
+	/* As of the longest call in the sample, since a helper's brief calls may come from anywhere. */
 	uint32_t caller; /* index plus one; zero without a traced caller */
 	uint32_t depth;
 
@@ -86,16 +87,23 @@ static inline uint64_t ft_trace_now_ns(void)
 
 /* A worker that waited for this request spent that time in other samples, which do not count. */
 static inline void ft_trace_count(const struct trace *trace, struct trace_function *function,
-				  uint64_t start_ns)
+				  uint64_t start_ns, const struct trace_function *caller,
+				  uint32_t depth)
 {
-	uint64_t sample_start_ns = trace->sample_start_ns;
+	uint64_t sample_start_ns = trace->sample_start_ns, ns;
 
 	if (start_ns < sample_start_ns) {
 		start_ns = sample_start_ns;
 		function->waits++;
 	}
-	function->ns += ft_trace_now_ns() - start_ns;
+	ns = ft_trace_now_ns() - start_ns;
+	function->ns += ns;
 	function->calls++;
+	if (ns >= function->longest_ns) {
+		function->longest_ns = ns;
+		function->caller = caller ? (uint32_t)(caller - trace->functions) + 1 : 0;
+		function->depth = depth;
+	}
 }
 
 /* catalogue.c */
@@ -130,7 +138,7 @@ void ft_java_follow(struct trace *trace, const struct ft_object *jvm);
 /* calls.c */
 
 /* A call inside another of the same function counts towards that. @key pairs the two reports. */
-void ft_calls_enter(const struct trace *trace, struct trace_function *function, const void *key);
+void ft_calls_enter(struct trace_function *function, const void *key);
 void ft_calls_leave(const struct trace *trace, const void *key, bool raised);
 
 /* Applies @mark to the functions that are open on this thread. */

@@ -216,7 +216,7 @@ def _choose(
 
 
 class CallTree:
-    """Each function under its latest caller."""
+    """Each function under the caller of its longest calls."""
 
     def __init__(self, functions: list[Function], one_sided: list[Function]) -> None:
         self.functions = {function.index: function for function in functions}

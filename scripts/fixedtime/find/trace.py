@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import mmap
 import os
+import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from fixedtime.system import layouts
 
 SHARED_MEMORY = "/dev/shm"
 COUNTED = ("calls", "ns", "raises", "waits")
+PLACED = ("longest_ns", "caller", "depth")
 TEXT_AT = layouts.trace.text.offset
 
 SURVEY_SAMPLES = 5
@@ -104,21 +106,25 @@ class Trace:
     ) -> list[Function]:
         """The calls and the time of each live function in each sample."""
         counts = np.empty((len(COUNTED), len(live), len(order)))
+        places = np.empty((len(PLACED), len(live), len(order)), np.float32)
         for place, index in enumerate(with_progress(order, "Tracing")):
             self.header.sample_start_ns = time.monotonic_ns()
             take(index)
             self._settle()
-            for row, field in enumerate(COUNTED):
-                counts[row, :, place] = self.table[field][live]
+            for row, field in zip([*counts, *places], COUNTED + PLACED, strict=True):
+                row[:, place] = self.table[field][live]
                 self.table[field][live] = 0
-        return [self._describe(int(index), *counts[:, i]) for i, index in enumerate(live)]
+        return [
+            self._describe(int(index), *_usual_place(places[:, i]), *counts[:, i])
+            for i, index in enumerate(live)
+        ]
 
     def _used(self) -> NDArray[np.void]:
         return self.table[: self.header.function_count]
 
     def _drain(self) -> None:
         self._settle()
-        for field in COUNTED:
+        for field in COUNTED + PLACED:
             self._used()[field] = 0
 
     def _settle(self) -> None:
@@ -136,7 +142,9 @@ class Trace:
         start = TEXT_AT + int(offset)
         return decode(self.memory[start : self.memory.find(b"\0", start)])
 
-    def _describe(self, index: int, *counts: NDArray[np.float64]) -> Function:
+    def _describe(
+        self, index: int, caller: int, depth: int, *counts: NDArray[np.float64]
+    ) -> Function:
         row, (calls, ns, raises, waits) = self.table[index], counts
         name = self._text(row["name"])
         function = Function(
@@ -144,8 +152,8 @@ class Trace:
             library=JAVA if "#" in name else PYTHON,
             symbol=name.lstrip(naming.UNHOOKABLE + naming.STANDARD + naming.COROUTINE),
             is_hookable=not name.startswith(naming.UNHOOKABLE),
-            caller=int(row["caller"]) - 1 if row["caller"] else None,
-            depth=int(row["depth"]),
+            caller=caller - 1 if caller else None,
+            depth=depth,
             replies=bool(row["replies"]),
             reads=bool(row["reads"]),
             is_coroutine=name.startswith(naming.COROUTINE),
@@ -167,6 +175,14 @@ class Trace:
             build_id=self._text(owner["build_id"]),
             offset=int(row["offset"]),
         )
+
+
+def _usual_place(rows: NDArray[np.float32]) -> tuple[int, int]:
+    """The commonest caller and depth of its long calls. One stall in a brief call has one vote."""
+    longest_ns, callers, depths = rows
+    is_long = longest_ns >= max(float(np.median(longest_ns)), 1)
+    places = zip(map(int, callers[is_long]), map(int, depths[is_long]), strict=True)
+    return statistics.mode([*places, (0, 0)])
 
 
 def _name_list(names: Sequence[str]) -> bytes:
