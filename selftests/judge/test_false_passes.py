@@ -30,9 +30,9 @@ SERVER = [sys.executable, Path(__file__).with_name("login_server.py")]
 
 
 def judged(rng, gaps, samples=1000):
-    """Replies in four pieces, each with its own noise. `gaps` delays some for the second class."""
+    """Five moments, each with its own noise. `gaps` delays some for the second class."""
     order, table = rng.permutation(np.arange(2 * samples) % 2).astype(np.uint8), moments.Table()
-    names = moments.FIRST, moments.INTERIM.format(2), moments.HEADER, moments.LAST
+    names = moments.FIRST, moments.INTERIM.format(2), moments.HEADER, moments.LAST, moments.CLOSE
     ns = np.cumsum(rng.lognormal(11, 0.3, (len(order), len(names))), axis=1)
     ns += np.outer(order, [gaps.get(name, 0) for name in names])
     for row in ns.round().tolist():
@@ -41,7 +41,7 @@ def judged(rng, gaps, samples=1000):
 
 
 @pytest.mark.parametrize("runs", [2, pytest.param(200, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", [moments.FIRST, moments.INTERIM.format(2), moments.LAST])
+@pytest.mark.parametrize("name", ["first byte", "interim reply 2", "last byte", "close"])
 def test_a_leak_at_any_one_moment_is_found(name, runs):
     rng = np.random.default_rng(1)
     results = [judged(rng, {name: 15_000}) for _ in range(runs)]
@@ -55,7 +55,7 @@ def test_more_moments_raise_no_more_false_alarms(runs, monkeypatch):
     rng = np.random.default_rng(2)
     monkeypatch.setattr(moments, "ALPHA", 0.05)
     alarms = sum(judged(rng, {})[1].verdict == Verdict.LEAK for _ in range(runs))
-    print(f"\nfour moments: {alarms} false alarms in {runs} runs at α = 0.05")
+    print(f"\nfive moments: {alarms} false alarms in {runs} runs at α = 0.05")
     assert alarms <= 0.05 * runs
 
 
