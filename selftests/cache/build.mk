@@ -8,8 +8,9 @@ $(BUILD)/selftests/cache-model.so: $(call objects,selftests/cache/plugin.c selft
 $(BUILD)/selftests/cache-pair: $(call objects,selftests/cache/pair.c selftests/cache/observer.c \
 	selftests/colour/pages.c)
 $(BUILD)/selftests/leakage-sweep: $(call objects,selftests/cache/sweep.c)
-$(BUILD)/selftests/cache-pair $(BUILD)/selftests/leakage-sweep: $(CORE)
+$(BUILD)/selftests/leakage-itlb: $(call objects,selftests/cache/itlb.c)
+$(addprefix $(BUILD)/selftests/,cache-pair leakage-sweep leakage-itlb): $(CORE)
 	@mkdir -p $(@D)
 	$(CC) $(FT_LDFLAGS) $(filter %.o,$^) $(LINK_CORE) -o $@
 
-SELFTESTS += $(addprefix $(BUILD)/selftests/,cache-model.so cache-pair leakage-sweep)
+SELFTESTS += $(addprefix $(BUILD)/selftests/,cache-model.so cache-pair leakage-sweep leakage-itlb)

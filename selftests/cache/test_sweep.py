@@ -2,12 +2,15 @@
 """The library's eager sweep, on this machine's own caches and without the module."""
 
 import os
+import resource
+import subprocess
 from functools import partial
 
 import numpy as np
 import pytest
 
 from fixedtime.selftest import core, sampling
+from fixedtime.system import pages
 from harness.leakcheck import assert_bounded, assert_detected, assert_exceeds, assert_quiet, examine
 from harness.support import PROGRAMS, fixedtime, write_policy
 from leakage.sampling import sample
@@ -17,6 +20,7 @@ pytestmark = pytest.mark.timing
 
 SAMPLES = 10_000  # in each of three processes
 ONE_MISS_NS = 3  # in the L1D
+ITLB_GAP_NS = 500  # under 8 ns for each watched page, which is less than a page walk
 # The work takes under 3 µs even from memory. The sweep's time depends on the CPU.
 PLAIN = "[plain]\nbudget = 5us\n"
 EAGER = "[eager]\ncleanse = eager\n"
@@ -51,6 +55,34 @@ def test_the_sweep_hides_which_sets_of_the_l1d_the_work_filled():
     assert_exceeds("no sweep", *unswept, bound_ns, processes=PROCESSES)
     swept = sample_enough(partial(probe_l1d, True), bound_ns, pilot=300)
     assert_bounded("sweep", *swept, bound_ns, processes=PROCESSES)
+
+
+def test_the_sweep_hides_how_many_pages_of_code_the_work_ran():
+    """The control is the same sweep without that step, for which it may make no file."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        without = sample("itlb", 600)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    gap_ns = abs(examine("without the step", *without).shift.ns)
+    if gap_ns < ITLB_GAP_NS:
+        pytest.skip("on this CPU the rest of the cleanse displaces the instruction TLB")
+    assert_exceeds("without the step", *without, gap_ns / 2, processes=PROCESSES)
+    swept = sample_enough(partial(sample, "itlb"), gap_ns / 2, pilot=100)
+    assert_bounded("sweep", *swept, gap_ns / 2, processes=PROCESSES)
+
+
+@pytest.mark.parametrize(
+    ("confinement", "warnings"),
+    [([PROGRAMS / "hooks/confined", "deny-write-execute"], 0), (["prlimit", "--fsize=0"], 1)],
+)
+def test_a_sweep_that_cannot_map_its_code_says_so_once(confinement, warnings):
+    if pages.LEVELS[core.level()] != "padding":
+        pytest.skip("the module flushes the TLB")
+    command = [*confinement, PROGRAMS / "leakage-itlb", "1"]
+    errors = subprocess.run(command, capture_output=True, check=True).stderr
+    assert errors.count(b"leaves the instruction TLB as it is") == warnings
 
 
 @pytest.mark.slow

@@ -32,8 +32,12 @@ static int check(struct ft_thread *thread, const struct ft_plan *plan)
  */
 static void plan_sweep(struct ft_span *span, struct ft_link_page *page)
 {
-	if (!page->tlb_prepared)
+	ft_sweep_warn_if_partial();
+	/* A fork copies the page tables of neither TLB's sweep, and the faults would outlast a pad. */
+	if (!page->tlb_prepared) {
 		page->tlb_sweep_ns = ft_tlb_prepare();
+		ft_sweep_itlb();
+	}
 	page->tlb_prepared = true;
 	span->even_out = ft_sweep_unprivileged;
 	span->even_out_ns = (uint32_t)ft_sweep_ns();

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The library's side of the sweep: its memory, its time, and the TLB, which it cannot flush. */
 #include <errno.h>
+#include <stdatomic.h>
 #include <sweep/sweep.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -16,11 +17,16 @@
 #define LARGEST_L1D (64 << 10)
 #define LARGEST_L2 (4 << 20)
 
+/* Twice the entries of the instruction TLB in a Zen 3, and in a Zen 5. */
+#define CODE_PAGES 1024
+#define LARGE_CODE_PAGES 4096
+
 #define CALIBRATION_RUNS 5
 
 static struct ft_sweep_size size;
 static char *chunks[FT_SWEEP_MAX_CHUNKS];
 static uint64_t allowance_ns;
+static _Atomic int itlb_error;
 
 static char *l1_buffer;
 static size_t l1_size;
@@ -44,6 +50,7 @@ static char *map_distinct_pages(size_t bytes)
 static void sweep(void)
 {
 	ft_tlb_sweep(UINT64_MAX);
+	ft_sweep_itlb();
 	ft_sweep_core(size, chunks);
 }
 
@@ -76,6 +83,7 @@ static uint64_t calibrate(void)
 int ft_sweep_init(void)
 {
 	char *buffer;
+	size_t l2;
 
 	if (!ft_tlb_prepare())
 		return ft_fail(
@@ -83,15 +91,25 @@ int ft_sweep_init(void)
 			"cannot map the addresses that displace the TLB; raise RLIMIT_AS and RLIMIT_MEMLOCK");
 	if (allowance_ns)
 		return 0;
-	size = ft_sweep_size_for(cache_size(_SC_LEVEL1_DCACHE_SIZE, LARGEST_L1D),
-				 cache_size(_SC_LEVEL2_CACHE_SIZE, LARGEST_L2));
+	l2 = cache_size(_SC_LEVEL2_CACHE_SIZE, LARGEST_L2);
+	size = ft_sweep_size_for(cache_size(_SC_LEVEL1_DCACHE_SIZE, LARGEST_L1D), l2);
 	buffer = map_distinct_pages(size.chunks * FT_SWEEP_CHUNK);
 	if (!buffer)
 		return -ENOMEM;
 	for (unsigned int i = 0; i < size.chunks; i++)
 		chunks[i] = buffer + i * FT_SWEEP_CHUNK;
+	itlb_error = ft_sweep_itlb_init(l2 < FT_SWEEP_LARGE_L2 ? CODE_PAGES : LARGE_CODE_PAGES);
 	allowance_ns = 1 + calibrate();
 	return 0;
+}
+
+void ft_sweep_warn_if_partial(void)
+{
+	int error = itlb_error ? atomic_exchange(&itlb_error, 0) : 0;
+
+	if (error)
+		ft_warn("cleanse = eager leaves the instruction TLB as it is, since it cannot map code from a memfd: %s; allow that, or load the module",
+			ft_strerror(-error));
 }
 
 uint64_t ft_sweep_ns(void)
