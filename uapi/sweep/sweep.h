@@ -37,10 +37,13 @@ static inline unsigned long ft_sweep_code_size(void)
 	return (unsigned long)ft_x86_read - (unsigned long)ft_x86_near_jumps;
 }
 
-/* Some multiple of each cache, since replacement is only roughly LRU. An L2 may omit the L1D. */
+/*
+ * Three times each cache, since replacement is only roughly LRU: after twice, a Zen 3
+ * keeps about one line in a hundred. An L2 may omit the L1D.
+ */
 static inline struct ft_sweep_size ft_sweep_size_for(unsigned long l1d, unsigned long l2)
 {
-	unsigned long bytes = (l2 < FT_SWEEP_LARGE_L2 ? 2 : 3) * (l1d + l2);
+	unsigned long bytes = 3 * (l1d + l2);
 
 	return (struct ft_sweep_size){
 		.chunks = (bytes + FT_SWEEP_CHUNK - 1) / FT_SWEEP_CHUNK,
