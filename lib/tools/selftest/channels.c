@@ -18,6 +18,10 @@
 #define QUIET_OFFSET 0x100
 #define WATCHED_OFFSET 0x900
 #define WATCHED_LINES 24
+/* Has no factor in common with that, and keeps a page's lines from being neighbours. */
+#define LINE_STEP 7
+/* With more, a prefetcher fetches the rest of a page in some probes and not in others. */
+#define SPARSE_LINES 3
 
 /* As large as any L1D, so that both classes displace that, and smaller than any L2. */
 #define BLOCK (64 << 10)
@@ -38,7 +42,7 @@ struct line {
 static struct line *watched;
 static const volatile char *zeros;
 static char *blocks;
-static size_t block_count;
+static size_t block_count, watched_pages, lines_in_page;
 
 static char *map_pages(size_t count, int protection)
 {
@@ -53,14 +57,14 @@ static char *map_pages(size_t count, int protection)
 
 static struct line *line_at(char *first, size_t index)
 {
-	return (struct line *)(first + index / WATCHED_LINES * PAGE +
-			       index % WATCHED_LINES * FT_CACHE_LINE);
+	return (struct line *)(first + index / lines_in_page * PAGE +
+			       index * LINE_STEP % WATCHED_LINES * FT_CACHE_LINE);
 }
 
 /* Sattolo's shuffle, cut open: a list in an order that no prefetcher follows. */
-static struct line *link_lines(char *first, size_t pages)
+static struct line *link_lines(char *first)
 {
-	size_t count = pages * WATCHED_LINES;
+	size_t count = watched_pages * lines_in_page;
 	uint64_t state = 1;
 	struct line *head;
 
@@ -82,15 +86,18 @@ static struct line *link_lines(char *first, size_t pages)
 /* Both classes use the same pages, so that the TLB cannot tell them apart. */
 static bool lay_out_lines(size_t bytes)
 {
-	size_t watched_pages = bytes / PAGE * 3 / 4, work_pages = 2 * bytes / PAGE;
-	char *pages = map_pages(watched_pages + work_pages, PROT_READ | PROT_WRITE);
+	size_t work_pages = 2 * bytes / PAGE;
+	char *pages;
 
+	lines_in_page = SPARSE_LINES;
+	watched_pages = bytes / PAGE * 7 / 8 * WATCHED_LINES / SPARSE_LINES;
+	pages = map_pages(watched_pages + work_pages, PROT_READ | PROT_WRITE);
 	if (!pages || !watched_pages)
 		return false;
 	blocks = pages;
 	block_count = work_pages;
 	ft_sweep_mark_pages(blocks, work_pages * PAGE);
-	watched = link_lines(pages + work_pages * PAGE + WATCHED_OFFSET, watched_pages);
+	watched = link_lines(pages + work_pages * PAGE + WATCHED_OFFSET);
 	return true;
 }
 
@@ -103,6 +110,13 @@ static void walk(const struct line *line)
 static void observe_lines(void)
 {
 	walk(watched);
+}
+
+/* In a set that neither class fills. Page walks would only add noise to the probe. */
+static void touch_watched_pages(void)
+{
+	for (size_t page = 0; page < watched_pages; page++)
+		ft_x86_load(blocks + (block_count + page) * PAGE, 1);
 }
 
 /*
@@ -121,14 +135,15 @@ static void work_on_lines(size_t class)
 /* Some L2s hash the offset in a page, so here the classes differ in how much they read. */
 static bool lay_out_blocks(size_t bytes)
 {
-	size_t watched_pages = bytes / PAGE / 2;
 	char *pages;
 
+	lines_in_page = WATCHED_LINES;
+	watched_pages = bytes / PAGE / 2;
 	block_count = 2 * bytes / BLOCK;
 	pages = map_pages(watched_pages + block_count * BLOCK / PAGE, PROT_READ | PROT_WRITE);
 	if (!pages || !block_count)
 		return false;
-	watched = link_lines(pages + WATCHED_OFFSET, watched_pages);
+	watched = link_lines(pages + WATCHED_OFFSET);
 	blocks = pages + watched_pages * PAGE;
 	ft_sweep_mark_pages(blocks, block_count * BLOCK);
 	return true;
@@ -177,12 +192,12 @@ static void delay(size_t class)
 }
 
 static const struct ft_channel channels[] = {
-	{ "time", NULL, NULL, delay },
-	{ "l1d", lay_out_lines, observe_lines, work_on_lines },
-	{ "l1i", NULL, ft_x86_hop, work_on_slide },
-	{ "l2", lay_out_blocks, observe_lines, work_on_blocks },
-	{ "branches", NULL, ft_x86_few_branches, ft_x86_many_branches },
-	{ "tlb", lay_out_pages, observe_pages, work_on_pages },
+	{ "time", NULL, NULL, delay, NULL },
+	{ "l1d", lay_out_lines, observe_lines, work_on_lines, touch_watched_pages },
+	{ "l1i", NULL, ft_x86_hop, work_on_slide, NULL },
+	{ "l2", lay_out_blocks, observe_lines, work_on_blocks, NULL },
+	{ "branches", NULL, ft_x86_few_branches, ft_x86_many_branches, NULL },
+	{ "tlb", lay_out_pages, observe_pages, work_on_pages, NULL },
 };
 
 const struct ft_channel *ft_channel_find(const char *name)

@@ -14,6 +14,8 @@ struct ft_channel {
 	void (*observe)(void);
 	/* @class is 0 or 1, and is only ever data: no branch but the channel's own follows it. */
 	void (*work)(size_t class);
+	/* Runs untimed before the probe, to take the noise of another channel out of it. */
+	void (*settle)(void);
 };
 
 const struct ft_channel *ft_channel_find(const char *name) __attribute__((visibility("hidden")));

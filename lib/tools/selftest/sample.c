@@ -71,8 +71,11 @@ static void prime(void)
 
 static uint64_t probe(void)
 {
-	uint64_t start = ft_x86_tsc();
+	uint64_t start;
 
+	if (channel->settle)
+		channel->settle();
+	start = ft_x86_tsc();
 	channel->observe();
 	return ft_x86_tsc() - start;
 }
