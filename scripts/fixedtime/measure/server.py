@@ -75,8 +75,10 @@ def serving(
             _await_port(server, address, seconds)
             yield Server(server, log)
         except UserError as error:
-            output = _tail(log)
-            raise UserError(f"{error}\nthe server said: {output}" if output else error) from None
+            # An error of a kind of its own has a known cause, and its catcher needs that kind.
+            if type(error) is not UserError or not (output := _tail(log)):
+                raise
+            raise UserError(f"{error}\nthe server said: {output}") from None
         finally:
             _stop_children()
 
