@@ -26,6 +26,7 @@ from fixedtime.errors import UserError
 from fixedtime.find import rank
 from fixedtime.find.function import Function
 from fixedtime.find.runtimes import Unhookable
+from fixedtime.measure.course import Course
 from fixedtime.measure.loop import Sample
 from fixedtime.measure.observers import Bystander, Observer
 from fixedtime.measure.protection import Protection, Watch
@@ -54,6 +55,7 @@ def world(monkeypatch, tmp_path):
     """`gaps` gives the requester's and the bystander's, unprotected and then by attempt."""
     world = SimpleNamespace(gaps=[], taken=[], noise=1e4, status=lambda protected: 401)
     world.has_nginx, world.seconds, world.clock, world.base = False, 1e-6, 0, 3e6
+    world.padding, world.profiled = 0, ""
     random, ticks = np.random.default_rng(2), itertools.count(0, 0.01)
 
     @contextlib.contextmanager
@@ -65,7 +67,8 @@ def world(monkeypatch, tmp_path):
         yield
 
     def timings(names, order, gap):
-        ns = world.base + gap * order.astype(float) + random.normal(0, world.noise, len(order))
+        base = world.base + world.padding * bool(world.policy)
+        ns = base + gap * order.astype(float) + random.normal(0, world.noise, len(order))
         return {"end": Timings(tuple(names), order, ns)}
 
     def collect(self, samples, label, in_pairs):
@@ -83,7 +86,7 @@ def world(monkeypatch, tmp_path):
         world.margin = margin
         world.clock += sum(samples.values()) * world.seconds
         if "budget" not in (text := Path(policy).read_text()):
-            Path(policy).write_text(text + "budget = 2ms\n")
+            Path(policy).write_text(text + "budget = 2ms\n" + world.profiled)
         return ""
 
     def installed():
@@ -181,6 +184,12 @@ def test_a_leak_that_any_observer_still_sees_leads_to_a_wider_span(world, left):
     assert "leak of 20" in read_page().text or "leak of 19" in read_page().text
 
 
+def test_a_bystander_who_sees_that_the_work_sleeps_gets_a_pad_that_sleeps(world):
+    world.gaps, world.profiled = [(LEAK, LEAK), (0, LEAK / 5), (0, 0)], "stalls = absorb\n"
+    assert protect(*SERVER, status=0)["attempts"][-1]["protects"] == "app:check, asleep"
+    assert "wait = sleep" in Path("fixedtime.ini").read_text()
+
+
 def test_a_leak_that_is_left_is_told_everywhere(world):
     world.gaps = [(LEAK, 0), (LEAK / 2, 0), (LEAK / 5, 0), (LEAK / 3, 0)]
     record = protect(*SERVER, status=1)
@@ -220,6 +229,22 @@ def test_with_no_leak_no_policy_is_written(world):
 def test_requests_that_are_turned_away_prove_nothing(world):
     world.gaps, world.status = [(0, 0)], lambda _: 404
     assert "never to have reached" in protect(*SERVER, status=3)["summary"]
+
+
+def test_a_lockout_that_begins_after_the_first_measurement_gets_no_pass(world):
+    world.gaps = [(100 * LEAK, 0), (0, 0)]
+    assert "no longer to do its work" in protect(*SERVER, status=3)["summary"]
+
+
+def test_a_lockout_that_outlasts_the_restart_gets_no_pass(world, monkeypatch, capsys):
+    world.gaps, world.policy = [(0, 0), (0, 0)], None
+    Path("p.ini").write_text("[check]\nbudget = 2ms\n")
+    Path("p.ini").chmod(0o644)
+    monkeypatch.setattr(Course, "change_of_reply", lambda _: not world.policy and "it changed")
+    words = "measure", "--classes", "a", "b", "--policy=p.ini", "--json", *SERVER
+    monkeypatch.setattr(sys, "argv", ["fixedtime", *words])
+    assert cli.main() == 3
+    assert "it changed" in json.loads(capsys.readouterr().out)["reason"]
 
 
 def test_a_bound_that_the_samples_miss_is_inconclusive(world):
@@ -298,12 +323,14 @@ def test_what_a_long_input_does_to_the_budget_is_told(world, monkeypatch):
 @pytest.mark.parametrize("gaps", [[(0, 0)], [(3e8, 3e8), (0, 0)]])
 def test_a_login_of_300_ms_gets_its_verdict_within_ten_minutes(world, gaps):
     world.gaps, world.base, world.noise, world.seconds = list(gaps), 3e8, 1e7, 0.6
+    world.padding = 3e8
     assert protect(*SERVER, status=0)["required_bound_ns"] <= 1.5e8
     assert world.clock < 330
 
 
 def test_slow_samples_serve_both_observers_and_a_trial_that_fails_is_no_verdict(world):
     world.gaps, world.base, world.noise, world.seconds = [(3e8, 3e8), (0, 0)], 3e8, 1e7, 0.9
+    world.padding = 3e8
     protect(*SERVER, status=0)
     assert world.taken == [("Before", "bystander", 100), ("Trial", "bystander", 100)]
     world.gaps, world.taken = [(3e8, 3e8), (0, 0)], []

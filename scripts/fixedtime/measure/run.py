@@ -16,10 +16,10 @@ from fixedtime import launch
 from fixedtime.errors import UserError
 from fixedtime.judge import Judgement, Verdict, judge
 from fixedtime.measure import options
-from fixedtime.measure.answers import Answers
+from fixedtime.measure.answers import FRESH_NAMES, Answers
 from fixedtime.measure.client import Client
 from fixedtime.measure.command import repeat_under
-from fixedtime.measure.course import FACTOR, Course
+from fixedtime.measure.course import FACTOR, LEAST_STEP_NS, Course
 from fixedtime.measure.loop import paired_order
 from fixedtime.measure.moments import WORST_FIRST, judge_each
 from fixedtime.measure.observers import Bystander, Observer, Pair
@@ -48,6 +48,11 @@ class View:
     def moment(self) -> str:
         return next(iter(self.moments))
 
+    @property
+    def slower_ns(self) -> float:
+        """The slower class's median, at its latest moment."""
+        return max(each.median_ns for seen in self.moments.values() for each in seen.classes)
+
 
 @dataclass(frozen=True)
 class Run:
@@ -75,6 +80,7 @@ class Measurement:
         self.server: Server | None = None
         self.stack = contextlib.ExitStack()  # stops that server
         self.starts_slowly = False  # for both classes, as a restart has shown
+        self.unprotected: View | None = None  # the first observer's, in the latest such run
         self.runners: list[Taker] = []
         self.courses = collections.defaultdict[str, list[Course]](lambda: [Course(), Course()])
 
@@ -137,6 +143,8 @@ class Measurement:
             self._view(*each, protection, bool(is_unvisited))
             for each in zip(observers, timings, strict=True)
         ]
+        if not self.policy:
+            self.unprotected = views[0]
         return Run(views, protection, list(self._notes(views, protection)))
 
     def watch(self) -> Watch | None:
@@ -214,9 +222,12 @@ class Measurement:
             doubt = observer.answers.change(of_time=True)
             if not doubt and judgement.verdict != Verdict.LEAK and options.has_server(self.args):
                 doubt = self._early_lockout(observer.answers)
+        view = View(observer, timings[moment], judgement, moments)
+        if not doubt and self.policy and self.unprotected and options.has_server(self.args):
+            doubt = _locked_since(self.unprotected, view)
         if doubt and judgement.verdict != Verdict.LEAK:
             judgement = replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=doubt)
-        return View(observer, timings[moment], judgement, moments, doubt)
+        return replace(view, judgement=judgement, doubt=doubt)
 
     def _early_lockout(self, answers: Answers) -> str | None:
         """One or two slow tries may be a cold start. That meets whichever class comes first."""
@@ -252,6 +263,20 @@ class Measurement:
             yield "no protected function was called; check the policy's hooks"
         if protection.unheld:
             yield f"{protection.unheld:,} replies may have left before their pad"
+
+
+def _locked_since(before: View, after: View) -> str | None:
+    """A lockout may outlast the restart, and its replies are then steady from the first."""
+    if before.judgement.verdict != Verdict.LEAK and before.doubt:
+        return before.doubt
+    is_requester = before.observer.name == after.observer.name == Observer.name
+    if is_requester and before.slower_ns > max(2 * after.slower_ns, 2 * LEAST_STEP_NS):
+        return (
+            f"the slower class took {format_time(before.slower_ns)} unprotected, and only "
+            f"{format_time(after.slower_ns)} now, so it seems no longer to do its work; if the "
+            f"login locks accounts out, {FRESH_NAMES}"
+        )
+    return None
 
 
 def _collect_at_once(

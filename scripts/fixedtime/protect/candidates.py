@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The policies that are worth trying, the likeliest first."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -33,6 +34,12 @@ def hooks(ranking: Ranking, is_server: bool) -> Iterator[Candidate]:
         if not only.until_reply and only.finding.function.can_hold_reply:
             yield _hooking([replace(only, until_reply=True)])
     yield from (_hooking([caller]) for caller in ranking.wider)
+
+
+def asleep(candidate: Candidate) -> Candidate:
+    """Work that sleeps leaves its CPU to a bystander, as a pad that spins does not."""
+    policy = re.sub(r"(?m)^\[.*\]$", r"\g<0>\nwait = sleep", candidate.policy)
+    return replace(candidate, label=f"{candidate.label}, asleep", policy=policy)
 
 
 def fronts(front: Front, has_bystander: bool) -> Iterator[Candidate]:

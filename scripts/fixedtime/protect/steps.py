@@ -109,7 +109,10 @@ class Steps:
         try:
             if not self.args.front:
                 found = candidates.hooks(self._find(outcome.before), options.has_server(self.args))
-                yield from itertools.islice(found, self.args.tries)
+                for place, candidate in enumerate(itertools.islice(found, self.args.tries)):
+                    yield candidate
+                    if not place and _may_show_its_wait(outcome.attempts[-1]):
+                        yield candidates.asleep(candidate)
                 outcome.obstacle = None if outcome.attempts else NOTHING_TO_PAD
         except Unhookable as error:
             outcome.obstacle = str(error)
@@ -195,8 +198,7 @@ class Steps:
         count = int((self.seconds or counts.LAST_LOOK_SECONDS) / each)
         count = min(max(count, counts.TRIAL), counts.LOOKS[-1])
         if count < MIN_SAMPLES and not self.plain.bound_ns:
-            slower_ns = max(each.median_ns for each in latest.views[0].judgement.classes)
-            self.plain.bound_ns = float(f"{SLOW_SHARE * slower_ns:.2g}")
+            self.plain.bound_ns = float(f"{SLOW_SHARE * latest.views[0].slower_ns:.2g}")
         return count
 
     def _find(self, before: Measured) -> Ranking:
@@ -244,6 +246,7 @@ class Steps:
                 command = nginx.command(configuration)
                 self.measurement = _measurement(args, self.plain.bound_ns, command)
                 self.measurement.delay_ns = self.plain.delay_ns
+                self.measurement.unprotected = self.plain.unprotected
             yield policy
 
     def _settle(self, policy: Path) -> Measured:
@@ -309,6 +312,13 @@ def _needs_mending(run: Run) -> bool:
     """Whether the library would warn of the policy, once it is deployed."""
     has_risen = run.protection.has_risen or any(RISEN in text for text in run.protection.warnings)
     return has_risen or _has_blocked(run)
+
+
+def _may_show_its_wait(attempt: Attempt) -> bool:
+    """Whether the work blocks, and only the bystander sees a leak."""
+    views = attempt.after.run.views if attempt.after else []
+    leaking = [view.observer.name for view in views if view.judgement.verdict == Verdict.LEAK]
+    return leaking == [Bystander.name] and ABSORB in attempt.policy
 
 
 def _leaks(run: Run) -> bool:
