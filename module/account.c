@@ -182,14 +182,15 @@ static bool ft_account_is_counted(struct task_struct *task)
 }
 
 /* Runs under the run queue's lock: nothing here may sleep, allocate or wake a task. */
-static noinline void ft_account_switch(bool preempt, struct task_struct *prev,
-				       struct task_struct *next, unsigned int prev_state)
+static noinline __noclone void ft_account_switch(void *data, bool preempt, struct task_struct *prev,
+						 struct task_struct *next, unsigned int prev_state)
 {
 	struct ft_thread *thread = ft_thread_find(prev);
 	bool cleanse = thread && ft_account_leave(thread, preempt, prev_state);
 
 	cleanse |= ft_taint_admit(next);
 	thread = ft_thread_find(next);
+	__this_cpu_write(ft_thread_may_run, !!thread);
 	if (thread)
 		ft_account_resume(thread);
 	if (cleanse) {
@@ -201,13 +202,16 @@ static noinline void ft_account_switch(bool preempt, struct task_struct *prev,
 	ft_account_time_away(thread);
 }
 
-/* Every switch on the machine pays for this test, and few get past it. */
-static void ft_account_on_switch(void *data, bool preempt, struct task_struct *prev,
-				 struct task_struct *next, unsigned int prev_state)
+/*
+ * Every switch on the machine pays for this test, and few get past it. It hands
+ * its arguments on as they are, to a function with no clone, so that none is moved.
+ */
+static notrace void ft_account_on_switch(void *data, bool preempt, struct task_struct *prev,
+					 struct task_struct *next, unsigned int prev_state)
 {
-	if (__this_cpu_read(ft_tainted) ||
-	    (READ_ONCE(ft_threads_attached) && (ft_thread_find(prev) || ft_thread_find(next))))
-		ft_account_switch(preempt, prev, next, prev_state);
+	if (__this_cpu_read(ft_thread_may_run) || !ft_taint_plainly_admits(next) ||
+	    ft_thread_may_be_attached(next))
+		ft_account_switch(data, preempt, prev, next, prev_state);
 }
 
 static struct ft_tracepoint ft_switch_hook = { "sched_switch",

@@ -21,7 +21,7 @@ enum ft_cause { FT_CAUSE_LAZY, FT_CAUSE_IMMEDIATE, FT_CAUSE_REQUESTED, FT_CAUSE_
 
 /**
  * struct ft_cpu - the traces that one logical CPU can reach
- * @lock: a leaf, for the next two and ft_tainted, which the cluster's other CPUs write too
+ * @lock: a leaf, for the next two and their summaries, which the cluster's other CPUs write too
  * @viewer: who may see them; invalid, and so nobody, if two viewers left some
  * @payer: who is charged for removing them
  * @cleanses: by cause
@@ -37,6 +37,7 @@ struct ft_cpu {
 
 static DEFINE_PER_CPU(struct ft_cpu, ft_cpus);
 DEFINE_PER_CPU(bool, ft_tainted);
+DEFINE_PER_CPU(uid_t, ft_plain_viewer);
 
 /* Credentials are freed under RCU, and interrupts are off. */
 static struct ft_viewer ft_viewer_of(const struct task_struct *task)
@@ -52,6 +53,13 @@ static bool ft_viewer_equal(struct ft_viewer a, struct ft_viewer b)
 	       uid_eq(a.effective, b.effective);
 }
 
+static kuid_t ft_viewer_plain_user(struct ft_viewer viewer)
+{
+	struct ft_viewer plain = { { viewer.real }, viewer.real, viewer.real };
+
+	return ft_viewer_equal(viewer, plain) ? viewer.real : INVALID_UID;
+}
+
 static void ft_taint_mark_cpu(int number, struct ft_viewer viewer, struct ft_domain payer)
 {
 	struct ft_cpu *cpu = per_cpu_ptr(&ft_cpus, number);
@@ -61,6 +69,7 @@ static void ft_taint_mark_cpu(int number, struct ft_viewer viewer, struct ft_dom
 		viewer.real = INVALID_UID;
 	cpu->viewer = viewer;
 	cpu->payer = payer;
+	WRITE_ONCE(per_cpu(ft_plain_viewer, number), __kuid_val(ft_viewer_plain_user(viewer)));
 	WRITE_ONCE(per_cpu(ft_tainted, number), true);
 	raw_spin_unlock(&cpu->lock);
 }

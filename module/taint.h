@@ -3,12 +3,13 @@
 #ifndef FT_TAINT_H
 #define FT_TAINT_H
 
+#include <linux/cred.h>
 #include <linux/percpu-defs.h>
+#include <linux/sched.h>
 
 #include "domain.h"
 
 struct ft_thread;
-struct task_struct;
 
 /*
  * Who may see traces in a core: a task of the same domain, with the same IDs.
@@ -40,6 +41,26 @@ struct ft_taint {
 
 /* This CPU can reach traces of an interval. Apart from the rest, as every switch reads it. */
 DECLARE_PER_CPU(bool, ft_tainted);
+
+/* While it can: the user who is both IDs of their viewer and all of its domain, or else no user. */
+DECLARE_PER_CPU(uid_t, ft_plain_viewer);
+
+/*
+ * A shortcut with no lock: if true, @task needs no cleanse. Traces with a plain viewer
+ * were left while cgroups made no domains, so only the task's credentials matter.
+ */
+static __always_inline bool ft_taint_plainly_admits(const struct task_struct *task)
+{
+	const struct cred *cred;
+	kuid_t user;
+
+	if (!__this_cpu_read(ft_tainted))
+		return true;
+	cred = rcu_dereference_sched(task->real_cred);
+	user = KUIDT_INIT(this_cpu_read(ft_plain_viewer));
+	return uid_eq(cred->uid, user) && uid_eq(cred->euid, user) &&
+	       cred->user_ns == &init_user_ns;
+}
 
 /* All with interrupts off, on the CPU that runs the thread or is about to. */
 void ft_taint_start(struct ft_thread *thread);

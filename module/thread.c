@@ -11,7 +11,8 @@
 
 /* Read under RCU. The lock is raw because a tracepoint takes it. */
 DEFINE_HASHTABLE(ft_threads, FT_THREAD_BITS);
-unsigned int ft_threads_attached;
+DEFINE_PER_CPU(bool, ft_thread_may_run);
+static unsigned int ft_threads_attached;
 static DEFINE_RAW_SPINLOCK(ft_threads_lock);
 
 int ft_thread_check_caller(const struct ft_thread *thread)
@@ -92,7 +93,8 @@ int ft_thread_publish(struct ft_thread *thread)
 	if (!thread->task && !ft_thread_find(current)) {
 		thread->cpu = smp_processor_id();
 		WRITE_ONCE(thread->task, get_task_struct(current));
-		hash_add_rcu(ft_threads, &thread->node, (unsigned long)current);
+		hlist_add_head_rcu(&thread->node, ft_thread_bucket(current));
+		__this_cpu_write(ft_thread_may_run, true);
 		WRITE_ONCE(ft_threads_attached, ft_threads_attached + 1);
 		error = 0;
 	}

@@ -65,14 +65,28 @@ void ft_thread_unpublish(struct ft_thread *thread);
 #define FT_THREAD_BITS 12
 
 extern DECLARE_HASHTABLE(ft_threads, FT_THREAD_BITS);
-extern unsigned int ft_threads_attached;
+
+/* False only if this CPU's current task is not attached. The scheduler hook keeps it so. */
+DECLARE_PER_CPU(bool, ft_thread_may_run);
+
+/* Every switch computes this, and 32 bits take one multiplication by a constant. */
+static __always_inline struct hlist_head *ft_thread_bucket(const struct task_struct *task)
+{
+	return &ft_threads[hash_32((unsigned long)task, FT_THREAD_BITS)];
+}
+
+/* For a task that is not running, and so cannot be attaching itself. False is certain. */
+static __always_inline bool ft_thread_may_be_attached(const struct task_struct *task)
+{
+	return data_race(ft_thread_bucket(task)->first);
+}
 
 /* Call with preemption off; the result is valid until it is on again. Safe in an NMI. */
 static __always_inline struct ft_thread *ft_thread_find(const struct task_struct *task)
 {
 	struct ft_thread *thread;
 
-	hash_for_each_possible_rcu(ft_threads, thread, node, (unsigned long)task, !preemptible())
+	hlist_for_each_entry_rcu(thread, ft_thread_bucket(task), node, !preemptible())
 		if (thread->task == task)
 			return thread;
 	return NULL;

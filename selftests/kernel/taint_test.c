@@ -79,6 +79,42 @@ TEST(naps_beside_the_same_user_cost_next_to_none)
 	EXPECT_LE(count, BY_ROOT);
 }
 
+/* Becomes @user in a user namespace that @owner makes. */
+static void enter_sandbox(uid_t owner, uid_t user)
+{
+	char path[64], map[64];
+	int made[2];
+	pid_t mapper;
+
+	snprintf(path, sizeof(path), "/proc/%d/uid_map", getpid());
+	snprintf(map, sizeof(map), "0 %u 1", user);
+	must(pipe(made));
+	mapper = spawn(must(read(made[0], &(char){ 0 }, 1)); write_text(path, map));
+	become(owner);
+	must(unshare(CLONE_NEWUSER));
+	must(write(made[1], "", 1));
+	join(mapper);
+	must(setresuid(0, 0, 0));
+}
+
+TEST(a_task_that_differs_only_in_one_id_or_in_its_sandbox_is_cleansed_for)
+{
+	for (int which = 0; which < 3; which++) {
+		uid_t user = new_user(), other = new_user();
+		pid_t rival = spawn({
+			if (which == 2)
+				enter_sandbox(other, user);
+			else
+				must(setresuid(which ? user : other, which ? other : user, user));
+			spin_ns(10 * SECOND);
+		});
+
+		nap_ns(50 * MS);
+		EXPECT_GE(cleanses_of("cleanses", call_and_nap(user)), NAPS);
+		stop(rival);
+	}
+}
+
 static int64_t cleanses_between_services(void)
 {
 	pid_t rival = spawn(in_a_service(0); spin_ns(10 * SECOND));
