@@ -78,6 +78,7 @@ static __always_inline struct hlist_head *ft_thread_bucket(const struct task_str
 /* For a task that is not running, and so cannot be attaching itself. False is certain. */
 static __always_inline bool ft_thread_may_be_attached(const struct task_struct *task)
 {
+	/* Other tasks may come and go in the bucket, which costs at most a search. */
 	return data_race(ft_thread_bucket(task)->first);
 }
 
