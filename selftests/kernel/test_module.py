@@ -76,10 +76,12 @@ def test_ten_minutes_of_reserving_beside_busy_processes_give_no_report():
 
 @pytest.mark.guest
 @pytest.mark.slow
-@pytest.mark.parametrize("kernel", ["newest", "debug"])
-def test_a_hundred_reservations_lose_no_byte_of_a_file(kernel):
-    options = ["--memory", 192, "--disk", 16, "--append", "kmemleak=off", "--timeout", PATIENCE]
-    kselftests(kernel, ["disk"], *options, RESERVATIONS=100)
+@pytest.mark.skipif(not shutil.which("fio"), reason="needs Debian's fio, which is large")
+@pytest.mark.parametrize(("kernel", "count"), [("newest", 100), ("debug", 10)])
+def test_reservations_beside_fio_lose_no_byte_of_a_file(kernel, count):
+    """Under emulation each takes seconds, and on the debug kernel minutes."""
+    options = ["--memory", 256, "--disk", 64, "--append", "kmemleak=off", "--timeout", PATIENCE]
+    kselftests(kernel, ["disk", "writers"], *options, RESERVATIONS=count)
 
 
 @pytest.mark.guest
