@@ -99,6 +99,22 @@ with_scratch() {
 	)
 }
 
+# in_source COMMAND...: runs COMMAND with no privilege, in the scratch root's /srv/fixedtime.
+in_source() {
+	in_root "$SCRATCH" setpriv --reuid nobody --regid nogroup --clear-groups \
+		env -C /srv/fixedtime HOME=/srv "$@"
+}
+
+# build_packages OUTPUT: of the source in the scratch root's /srv/fixedtime.
+build_packages() {
+	chown -R nobody "$SCRATCH/srv"
+	in_source dpkg-buildpackage --no-sign -J"${JOBS:-auto}" >"$1/build.log" 2>&1 || {
+		tail -n 20 "$1/build.log" >&2
+		die "dpkg-buildpackage failed"
+	}
+	cp "$SCRATCH"/srv/*_* "$1"
+}
+
 # copy_source DIRECTORY: the checkout as it stands, less what git ignores.
 copy_source() {
 	mkdir -p "$1"
