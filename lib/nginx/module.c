@@ -8,6 +8,11 @@
 #include "reply.h"
 
 #include <link.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+/* Under the kernel's default of 700 us or more, and over the spin at the end of a hold. */
+#define SLICE_NS 500000
 
 #define DEFAULT_QUEUE 128
 #define DEFAULT_BUFFER (1 << 20)
@@ -172,6 +177,29 @@ static void log_as_error(const char *line)
 	ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0, "fixedtime: %s", line);
 }
 
+/*
+ * A hold begins when the worker reads its request. A worker that woke behind another request's
+ * hash would read it a slice later, and so show that work. Since Linux 6.12, a task that asks for
+ * a shorter slice runs first when it wakes. Older kernels ignore the wish, and a filter may kill
+ * for it.
+ */
+static void ask_for_short_slices(void)
+{
+	struct { /* the first version of struct sched_attr, which glibc lacks before 2.41 */
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} wish;
+
+	if (prctl(PR_GET_SECCOMP) || syscall(SYS_sched_getattr, 0, &wish, sizeof(wish), 0) ||
+	    wish.policy != SCHED_OTHER)
+		return;
+	wish.runtime = SLICE_NS;
+	syscall(SYS_sched_setattr, 0, &wish, 0);
+}
+
 static ngx_int_t start_worker(ngx_cycle_t *cycle)
 {
 	struct ft_main_conf *conf =
@@ -190,6 +218,7 @@ static ngx_int_t start_worker(ngx_cycle_t *cycle)
 		ft_gate_open(&section->gate);
 	}
 	report_unplaced_hooks(cycle->log);
+	ask_for_short_slices();
 	ft_holds_start();
 	return ft_alarms_open(cycle);
 }

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -149,6 +150,18 @@ def test_profile_writes_a_budget_that_holds_the_upstream(tmp_path, upstream):
     assert "per_unit" not in written
     with front.serving():
         assert fetch(front.port, "/login")[1] > 0.02
+
+
+def test_a_worker_asks_for_a_short_slice(tmp_path):
+    is_new = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 12)
+    is_filtered = "Seccomp:\t0" not in Path("/proc/self/status").read_text()
+    if not is_new or is_filtered or not Path("/proc/self/sched").exists():
+        pytest.skip("it needs Linux 6.12 with the scheduler's statistics, and no seccomp filter")
+    front = Front(tmp_path, POLICY, LOGIN)
+    with front.serving():
+        fetch(front.port, "/login")
+        states = [Path(f"/proc/{pid}/sched").read_text() for pid in front.worker_pids()]
+    assert any(re.search(r"se\.slice +: +500000\n", state) for state in states)
 
 
 def test_the_helper_and_the_module_share_one_policy(tmp_path):

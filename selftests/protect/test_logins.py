@@ -25,7 +25,7 @@ DJANGO = CACHE / "django/bin"
 TOMCAT, NODE_MODULES = Path("/usr/share/tomcat10"), Path("/usr/share/nodejs")
 APACHE, DOVECOT = Path("/usr/sbin/apache2"), Path("/usr/sbin/dovecot")
 FORM = "--data=user={}&password=wrong"
-SHARED_CPU = "a bystander's request can wait for the CPU that hashes, before its hold begins"
+SHARED_CPU = "a hold begins once nginx has woken, and that is sooner or later while a hash runs"
 
 
 def need(path):
