@@ -23,7 +23,7 @@ groups:
         expr: >
           sum without (pid) (increase(fixedtime_overruns_total[1h])) > 10
           and sum without (pid) (increase(fixedtime_overruns_total[1h]))
-            > 0.05 * sum without (pid) (increase(fixedtime_calls_total[1h]))
+            > 0.08 * sum without (pid) (increase(fixedtime_calls_total[1h]))
         labels:
           severity: critical
         annotations:

@@ -19,7 +19,7 @@ HEADERS = """core/report/status.h core/report/profile.h tools/admin/admin.h tool
 STRUCTURES = """ft_status ft_profile trace fixed_time_options ft_admin_entry fixedtime_info
     fixedtime_colour_query"""
 MACROS = (
-    r"FT_\w+_(?:MAGIC|BUDGET_NS)|FT_MAX_INTERVALS|FT_NOISE_BUDGETS|TRACE_PYTHON_OBJECT"
+    r"FT_\w+_(?:MAGIC|BUDGET_NS)|FT_MAX_INTERVALS|FT_\w*NOISE_BUDGETS|TRACE_PYTHON_OBJECT"
     r"|FIXEDTIME_(?:FEATURE|IOC)_\w+"
 )
 COMPILER = "cc -std=gnu11 -D_GNU_SOURCE -Ilib/include -Ilib -Iuapi -xc -"

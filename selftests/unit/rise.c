@@ -136,7 +136,7 @@ TEST(stalls_that_cost_a_rung_do_not_raise_a_brief_budget)
 	struct service service = { .budget_ns = 45 * US, .now_ns = S };
 
 	while (service.now_ns < 120 * S)
-		call(&service, 0, below(1000) < 25 ? 60 * US : 30 * US);
+		call(&service, 0, below(1000) < 50 ? 60 * US : 30 * US);
 	EXPECT(service.rise.raises == 0);
 	EXPECT(slow_spell(&service, 0, 60 * US) <= 34 && in_force(&service, 0) == 90 * US);
 }

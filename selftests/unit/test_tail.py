@@ -62,8 +62,8 @@ def test_stalls_are_paid_for_where_only_the_slower_input_would_be_late(order):
 
 
 def test_stalls_are_paid_for_where_they_would_make_the_budget_rise():
-    table = profiled(25 * US, stalls_in_a_ns=5 * STALLS_IN_A_NS)
-    assert np.mean(table["ns"] > budget_ns(table)) < 0.03
+    table = profiled(25 * US, stalls_in_a_ns=10 * STALLS_IN_A_NS)
+    assert np.mean(table["ns"] > budget_ns(table)) < 0.06
 
 
 def test_a_profile_times_a_spin_after_each_call_that_earns_credit(tmp_path):

@@ -21,7 +21,6 @@
 #define NOISE_BURST 4
 #define BRIEF_NOISE_BURST 32
 #define WHOLE_BUDGET 1024U
-#define NOISE_PRICE (FT_NOISE_BUDGETS * WHOLE_BUDGET)
 
 static uint64_t first_hold_s(uint64_t budget_ns)
 {
@@ -80,10 +79,12 @@ unsigned int ft_rise_rung(struct ft_rise *rise, uint64_t budget_ns, unsigned int
 	return rungs.of_size[size_class];
 }
 
-static bool owe(_Atomic uint32_t *account, uint32_t burst)
+static bool owe(_Atomic uint32_t *account, uint32_t burst, uint32_t budgets)
 {
-	for (uint32_t owed = *account; owed <= (burst - 1) * NOISE_PRICE;)
-		if (atomic_compare_exchange_weak(account, &owed, owed + NOISE_PRICE))
+	uint32_t price = budgets * WHOLE_BUDGET;
+
+	for (uint32_t owed = *account; owed <= (burst - 1) * price;)
+		if (atomic_compare_exchange_weak(account, &owed, owed + price))
 			return true;
 	return false;
 }
@@ -93,8 +94,9 @@ static bool pardon(struct ft_rise *rise, uint64_t missed_ns, unsigned int rungs,
 	uint64_t next_ns = rise->next_pardon_ns;
 
 	if (missed_ns <= FT_BRIEF_BUDGET_NS && rungs == 1
-		    ? owe(&rise->briefly_owed, BRIEF_NOISE_BURST)
-		    : missed_ns < FT_LONG_BUDGET_NS && owe(&rise->owed, NOISE_BURST))
+		    ? owe(&rise->briefly_owed, BRIEF_NOISE_BURST, FT_BRIEF_NOISE_BUDGETS)
+		    : missed_ns < FT_LONG_BUDGET_NS &&
+			      owe(&rise->owed, NOISE_BURST, FT_NOISE_BUDGETS))
 		return true;
 	return now_ns >= next_ns && atomic_compare_exchange_strong(&rise->next_pardon_ns, &next_ns,
 								   now_ns + CALM_S * FT_NS_PER_S);

@@ -22,11 +22,12 @@
 /*
  * The host's stalls make short budgets miss, in proportion to the time spent working. So
  * a few misses may be owed, and each FT_NOISE_BUDGETS of work pay one off. Up to a brief
- * budget, any one stall costs a rung, so misses by just one rung have their own account.
+ * budget, any one stall costs a rung, so misses by just one rung have a larger account.
  */
 #define FT_LONG_BUDGET_NS 10000000
 #define FT_BRIEF_BUDGET_NS 100000
 #define FT_NOISE_BUDGETS 16
+#define FT_BRIEF_NOISE_BUDGETS 8
 
 /* All that falls or rises together, so that one compare-and-swap changes it. */
 union ft_rungs {

@@ -25,7 +25,7 @@ MOST_DIVERGENCE = 3e-4
 # A host's speed drifts by up to this factor. Calls that differ by more had different inputs.
 MOST_DRIFT = 2
 # The parts of a rising budget's two allowances for noise that stalls may use. See rise.h.
-BRIEF_USE, OTHER_USE = 0.7, 0.05
+BRIEF_USE, OTHER_USE = 0.6, 0.05
 
 
 def _share_over(ordered: Times, limits: Times) -> Times:
@@ -64,10 +64,13 @@ class Calls:
 
     def are_pardoned(self, room_ns: float, budget_ns: float) -> bool:
         """Whether the misses are few enough for the budget not to rise."""
-        allowance = self.mean_ns / budget_ns / layouts.FT_NOISE_BUDGETS
+        worked = self.mean_ns / budget_ns
         brief_ns = budget_ns if budget_ns <= layouts.FT_BRIEF_BUDGET_NS else 0
         misses, others = _share_over(self.ordered, np.array([room_ns, room_ns + brief_ns]))
-        return bool(misses - others <= BRIEF_USE * allowance and others <= OTHER_USE * allowance)
+        return bool(
+            misses - others <= BRIEF_USE * worked / layouts.FT_BRIEF_NOISE_BUDGETS
+            and others <= OTHER_USE * worked / layouts.FT_NOISE_BUDGETS
+        )
 
 
 def least_to_cover(
