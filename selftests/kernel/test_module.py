@@ -77,11 +77,16 @@ def test_ten_minutes_of_reserving_beside_busy_processes_give_no_report():
 @pytest.mark.guest
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("fio"), reason="needs Debian's fio, which is large")
-@pytest.mark.parametrize(("kernel", "count"), [("newest", 100), ("debug", 10)])
-def test_reservations_beside_fio_lose_no_byte_of_a_file(kernel, count):
-    """Under emulation each takes seconds, and on the debug kernel minutes."""
-    options = ["--memory", 256, "--disk", 64, "--append", "kmemleak=off", "--timeout", PATIENCE]
-    kselftests(kernel, ["disk", "writers"], *options, RESERVATIONS=count)
+@pytest.mark.parametrize("kernel", ["newest", "debug"])
+def test_a_hundred_reservations_beside_fio_lose_no_byte_of_a_file(kernel):
+    # fio maps more memory than the guest has, and uses little of it.
+    options = ["--append", "kmemleak=off sysctl.vm.overcommit_memory=1", "--timeout", PATIENCE]
+    if kernel == "debug":
+        # On two emulated CPUs, with more memory and larger files, each would take minutes.
+        options += ["--icount", "--memory", 184, "--disk", 32]
+        kselftests(kernel, ["writers"], *options, FILE_KIB=2048, ROUND_SECONDS=64)
+    else:
+        kselftests(kernel, ["writers"], *options, "--memory", 256, "--disk", 64)
 
 
 @pytest.mark.guest

@@ -1,20 +1,28 @@
 // SPDX-License-Identifier: MIT
-/* What fio writes beside reservations reaches the disk. Needs fio, and a disk of 64 MiB. */
+/* What fio writes beside reservations reaches the disk. Needs fio, and a disk for three files. */
 #include "disk.h"
 
 #define CLEAR "cd " FOLDER " && rm -f mapped buffered direct && truncate -s 1M buffers"
-#define FIO "jobs=$PWD/selftests/kernel/writers.fio && cd " FOLDER " && fio"
-#define WRITE "export RATE=256k && " FIO " --do_verify=0 $jobs >/dev/null"
-/* fio exits with 0 when a signal kills a job, so see that it has read everything. */
-#define VERIFY \
-	"export RATE=0 && " FIO " --verify_only $jobs >log && grep -q 'READ:.*io=24.0MiB' log"
+#define FIO "jobs=$PWD/selftests/kernel/writers.fio && cd " FOLDER " && fio --max-jobs=4 --minimal "
+#define WRITE FIO "--do_verify=0 $jobs >/dev/null"
+/* fio exits with 0 when a signal kills a job, so see that each has read its whole file. */
+#define VERIFY FIO "--verify_only $jobs >log && [ $(cut -d';' -f6 log | grep -cx $FILE_KIB) = 3 ]"
+
+static void export_number(const char *name, long value)
+{
+	char text[24];
+
+	snprintf(text, sizeof(text), "%ld", value);
+	must(setenv(name, text, 1));
+}
 
 static void begin_round(int round)
 {
-	char text[16];
+	long size = knob("FILE_KIB", 8192);
 
-	snprintf(text, sizeof(text), "%d", round);
-	must(setenv("ROUND", text, 1));
+	export_number("ROUND", round);
+	export_number("FILE_KIB", size);
+	export_number("RATE", size * 1024 / knob("ROUND_SECONDS", 32));
 	if (system(CLEAR))
 		errx(1, "cannot clear " FOLDER);
 }
@@ -22,6 +30,7 @@ static void begin_round(int round)
 static bool disk_is_whole(void)
 {
 	remount_disk();
+	export_number("RATE", 0);
 	return !system(VERIFY);
 }
 
@@ -33,32 +42,33 @@ static bool is_running(pid_t pid)
 	return !ended.si_pid;
 }
 
-/* Gives the number of reservations that began and ended while @writers ran. */
-static long reserve_beside(pid_t writers)
+/* Counts in @done the reservations that begin and end while @writers run. */
+static void reserve_beside(pid_t writers, long *done, long wanted)
 {
-	long count = 0;
-
 	while (access(FOLDER "/direct", F_OK) && is_running(writers))
 		nap_ns(10 * MS);
-	for (;; count++) {
+	while (*done < wanted && is_running(writers)) {
+		int64_t start = now_ns();
+
 		reserve_colours(4);
+		if (is_running(writers))
+			fprintf(stderr, "# reservation %ld took %.1f s\n", ++*done,
+				(double)(now_ns() - start) / SECOND);
 		change_setting("reserve_colours", 0);
-		if (!is_running(writers))
-			return count;
 	}
 }
 
-TEST_F_TIMEOUT(ext4, mapped_and_direct_writers_lose_nothing_beside_reservations, 86400)
+TEST_F_TIMEOUT(ext4, mapped_and_direct_writers_lose_nothing_beside_reservations, 7200)
 {
-	long done = 0;
+	long done = 0, wanted = knob("RESERVATIONS", 100);
 	int round = 0, file;
 
-	while (done < knob("RESERVATIONS", 100)) {
+	while (done < wanted) {
 		pid_t writers;
 
 		begin_round(++round);
 		writers = spawn(_exit(!!system(WRITE)));
-		done += reserve_beside(writers);
+		reserve_beside(writers, &done, wanted);
 		ASSERT_EQ(0, join(writers));
 		ASSERT_TRUE(disk_is_whole());
 		TH_LOG("round %d is whole, after %ld reservations in all", round, done);
