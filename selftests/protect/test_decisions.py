@@ -328,6 +328,13 @@ def test_a_login_of_300_ms_gets_its_verdict_within_ten_minutes(world, gaps):
     assert world.clock < 330
 
 
+def test_a_noisy_slow_login_gets_the_time_that_its_verdict_needs(world):
+    world.gaps, world.base, world.noise, world.seconds = [(0, 0)], 3e8, 4e7, 0.6
+    protect(*SERVER, status=0)
+    assert world.taken[-1][2] * world.seconds > counts.LAST_LOOK_SECONDS + 10
+    assert world.clock < 550
+
+
 def test_slow_samples_serve_both_observers_and_a_trial_that_fails_is_no_verdict(world):
     world.gaps, world.base, world.noise, world.seconds = [(3e8, 3e8), (0, 0)], 3e8, 1e7, 0.9
     world.padding = 3e8

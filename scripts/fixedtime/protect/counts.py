@@ -15,8 +15,9 @@ TRIAL = MIN_SAMPLES_WITH_BOUND
 PROFILE, PROFILE_SECONDS, FEWEST_PROFILED = 150, 20, 30
 # For one measurement, without --max-time. The longer is spent only where a verdict needs it.
 USUAL_SECONDS, LONGEST_SECONDS = 100, 420
-# For the last look at a slow program in which no leak has shown.
-LAST_LOOK_SECONDS = 240
+# For the last look at a slow program in which no leak has shown. If its noise asks for more,
+# it may go on until the whole run has taken the second time.
+LAST_LOOK_SECONDS, WHOLE_SECONDS = 240, 540
 LEAST_FOR_BYSTANDER = 300
 LEAST_TRACED, MOST_TRACED = 60, 2000
 # The judge needs about 6 standard errors to reject, and 7 for a bound. The rest allows for a

@@ -199,6 +199,12 @@ class Steps:
         count = min(max(count, counts.TRIAL), counts.LOOKS[-1])
         if count < MIN_SAMPLES and not self.plain.bound_ns:
             self.plain.bound_ns = float(f"{SLOW_SHARE * latest.views[0].slower_ns:.2g}")
+        if not self.seconds and self.plain.bound_ns:
+            left = min(
+                counts.WHOLE_SECONDS - (time.monotonic() - self.started), counts.LONGEST_SECONDS
+            )
+            needed = max(counts.to_resolve(v.judgement, self.plain.bound_ns) for v in latest.views)
+            count = max(count, int(min(needed, left / each)))
         return count
 
     def _find(self, before: Measured) -> Ranking:
