@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+// A Spring Boot application with a form login.
 
 package shop;
 
