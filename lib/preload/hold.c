@@ -71,9 +71,10 @@ static uint64_t now_ns(void)
 static bool is_late(void)
 {
 	const struct ft_deadline *deadline = &ft_self.nest.span.deadline;
+	uint64_t prepaid_ns = deadline->prepaid ? ft_ns(deadline->prepaid, deadline->rate) : 0;
 
-	return is_alone() && (ft_status->profiling ||
-			      now_ns() - deadline->start_ns > ft_deadline_allowed_ns(deadline));
+	return is_alone() && (ft_status->profiling || now_ns() - deadline->start_ns + prepaid_ns >
+							      ft_deadline_allowed_ns(deadline));
 }
 
 static bool has_child_replied(void)
