@@ -277,7 +277,7 @@ TEST(only_the_ladder_moves_a_sleeping_interval)
 		EXPECT_LE(labs(sample.took - undisturbed), SPREAD);
 	}
 	stop(rival);
-	EXPECT_LE(labs(measure(compute, BUDGET + MS).took - 2 * undisturbed), SPREAD);
+	EXPECT_LE(labs(measure(compute, BUDGET + MS).took - undisturbed - BUDGET), SPREAD);
 }
 
 TEST_HARNESS_MAIN

@@ -42,9 +42,16 @@ static bool has_locked_memory(void)
 	return field && strtol(field + strlen("VmLck:"), NULL, 10) > 0;
 }
 
+/* If the emulator stalls, a sleep can be over before the thread has blocked. */
 static void nap(void *unused)
 {
-	EXPECT(!unused && !usleep(1000));
+	struct rusage before, after;
+
+	EXPECT(!unused && !getrusage(RUSAGE_THREAD, &before));
+	do {
+		EXPECT(!usleep(1000));
+		EXPECT(!getrusage(RUSAGE_THREAD, &after));
+	} while (after.ru_nvcsw == before.ru_nvcsw);
 }
 
 TEST(blocking_is_counted_and_a_strict_policy_refuses_it)
