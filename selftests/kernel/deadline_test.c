@@ -261,7 +261,7 @@ TEST(faults_and_blocking_are_charged_to_the_budget)
 
 TEST(only_the_ladder_moves_a_sleeping_interval)
 {
-	int64_t undisturbed;
+	int64_t undisturbed, doubled;
 	pid_t rival;
 
 	prepare(FIXED_TIME_WAIT_SLEEP);
@@ -277,7 +277,12 @@ TEST(only_the_ladder_moves_a_sleeping_interval)
 		EXPECT_LE(labs(sample.took - undisturbed), SPREAD);
 	}
 	stop(rival);
-	EXPECT_LE(labs(measure(compute, BUDGET + MS).took - undisturbed - BUDGET), SPREAD);
+	/* The pad's own time is the same on each rung, so the second step is twice the first. */
+	doubled = measure(compute, BUDGET + MS).took;
+	EXPECT_LE(labs(doubled - undisturbed - BUDGET), TOLERANCE);
+	EXPECT_LE(labs(measure(compute, 2 * BUDGET + MS).took - doubled -
+		       2 * (doubled - undisturbed)),
+		  SPREAD);
 }
 
 TEST_HARNESS_MAIN
