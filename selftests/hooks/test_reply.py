@@ -79,7 +79,9 @@ def test_a_close_in_place_of_the_reply_is_held(policy, place, close):
 def test_a_turn_to_the_next_request_pads(policy, turn):
     with lone_session(policy) as (server, client):
         assert ask(client, f"| {turn} raw") >= BUDGET_NS
-    assert not server.errors
+    # A look at the client itself keeps the hold, so the raw write may be reported before the stop.
+    reported = turn != "epoll" and "written to unseen" in server.errors
+    assert len(server.errors.splitlines()) == reported
 
 
 def test_a_wait_for_other_clients_inside_the_function_is_work(policy):
