@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The C interface, through real calls. */
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include "calls.h"
 
@@ -144,6 +145,36 @@ TEST(an_eager_cleanse_is_not_lost_inside_a_lazy_interval)
 	timed_call(lazy, 0);
 	timed_call(eager, 0);
 	EXPECT(!fixed_time_end(eager));
+}
+
+static long faults_so_far(void)
+{
+	struct rusage usage;
+
+	EXPECT(!getrusage(RUSAGE_THREAD, &usage));
+	return usage.ru_minflt;
+}
+
+TEST(a_forked_childs_sweep_takes_its_faults_before_the_work)
+{
+	struct fixed_time_interval *lazy = CREATE("lazy", .budget_ns = MS);
+	struct fixed_time_interval *eager =
+		CREATE("eager", .flags = FIXED_TIME_CLEANSE_EAGERLY, .budget_ns = MS);
+	pid_t child;
+	int status;
+
+	timed_call(eager, 0);
+	child = fork();
+	if (!child) {
+		long faults;
+
+		timed_call(lazy, 0);
+		EXPECT(!fixed_time_begin(eager));
+		faults = faults_so_far();
+		EXPECT(!fixed_time_end(eager));
+		_exit(faults_so_far() - faults > 32);
+	}
+	EXPECT(waitpid(child, &status, 0) == child && !status);
 }
 
 TEST(errno_survives)

@@ -25,7 +25,7 @@ struct ft_link_page {
 	/* A child inherits no memory lock and no priority either. */
 	bool memory_secured, exclusive;
 	struct ft_pin pin;
-	bool tlb_prepared;
+	bool tlb_prepared, itlb_prepared;
 	uint64_t tlb_sweep_ns;
 	bool noise_unspent; /* the last call ran no stages, so the next takes its random bytes */
 	size_t random_left;

@@ -34,11 +34,11 @@ static void plan_sweep(struct ft_span *span, struct ft_link_page *page)
 {
 	ft_sweep_warn_if_partial();
 	/* A fork copies the page tables of neither TLB's sweep, and the faults would outlast a pad. */
-	if (!page->tlb_prepared) {
+	if (!page->tlb_prepared)
 		page->tlb_sweep_ns = ft_tlb_prepare();
+	if (!page->itlb_prepared)
 		ft_sweep_itlb();
-	}
-	page->tlb_prepared = true;
+	page->tlb_prepared = page->itlb_prepared = true;
 	span->even_out = ft_sweep_unprivileged;
 	span->even_out_ns = (uint32_t)ft_sweep_ns();
 	span->rehearsal_ns = 0;
