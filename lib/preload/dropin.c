@@ -37,13 +37,11 @@ static const char *own_unit(char *text, size_t size)
 	return basename(text);
 }
 
-static bool is_outdated(const char *unit)
+static bool is_outdated(const char *path)
 {
-	char path[PATH_MAX];
 	struct ft_file file;
 	bool lacks_calls;
 
-	snprintf(path, sizeof(path), DROPIN, unit);
 	ft_file_map(path, &file);
 	lacks_calls = memmem(file.bytes, file.size, OWN_FILTER, strlen(OWN_FILTER)) &&
 		      !memmem(file.bytes, file.size, " getrusage", strlen(" getrusage"));
@@ -51,14 +49,17 @@ static bool is_outdated(const char *unit)
 	return lacks_calls;
 }
 
-void ft_dropin_check(void)
+bool ft_dropin_check(void)
 {
-	char text[2048] = "";
+	char text[2048] = "", path[PATH_MAX];
 	const char *unit = getenv("INVOCATION_ID") ? own_unit(text, sizeof(text)) : NULL;
 	struct rusage usage;
 
-	if (!unit || !is_outdated(unit))
-		return;
+	if (!unit)
+		return false;
+	snprintf(path, sizeof(path), DROPIN, unit);
+	if (!is_outdated(path))
+		return !access(path, F_OK);
 	/* No call tells what a filter allows, and one that it refuses may kill. So speak first. */
 	ft_warn("%s.service has a drop-in of an earlier version, and stops here unless its SystemCallFilter= allows the new calls; run \"fixedtime enable --upgrade\"",
 		unit);
@@ -66,4 +67,5 @@ void ft_dropin_check(void)
 	if (ft_syscall(SYS_getrusage, RUSAGE_THREAD, &usage) < 0 ||
 	    ft_syscall(SYS_prctl, PR_GET_TIMERSLACK) < 0)
 		_exit(FT_EXIT_REFUSED);
+	return true;
 }

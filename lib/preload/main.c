@@ -213,10 +213,22 @@ static void check_came_first(void)
 				rival->l_name);
 }
 
+/* With LD_PRELOAD alone, a library that loads later looks just like one that is misspelt. */
+static void warn_of_untried_hooks(void)
+{
+	const char *late = ft_carried("FIXEDTIME_LATE_HOOKS") ?: "";
+
+	for (const struct ft_target *target = ft_targets; target && !*late; target = target->next)
+		if (!target->sites && is_listed(target))
+			ft_warn("%s:%u: %s is not live yet, and nothing has checked its name; start the program with \"fixedtime run\"",
+				target->policy, target->hook->line, target->text);
+}
+
 /* This comes before libc's constructors, which set environ. */
 void ft_start(int argc, char **argv, char **envp)
 {
 	static bool started;
+	bool is_tried;
 	int saved_errno;
 
 	if (started)
@@ -230,8 +242,8 @@ void ft_start(int argc, char **argv, char **envp)
 	ft_stderr_is_unchanged(); /* which notes it */
 	dry_run = secure_getenv("FIXEDTIME_DRY_RUN");
 	ft_lineage_read(argc, argv);
-	if (!ft_lineage.is_inherited && !dry_run)
-		ft_dropin_check();
+	is_tried =
+		ft_lineage.is_inherited || dry_run || ft_dropin_check() || getenv("FIXEDTIME_MAIN");
 	ft_carry_start();
 	read_policy();
 	ft_set_in_callback(true);
@@ -240,6 +252,8 @@ void ft_start(int argc, char **argv, char **envp)
 	check_came_first();
 	if (dry_run)
 		finish_dry_run();
+	if (!is_tried)
+		warn_of_untried_hooks();
 	/* Where an exec goes unseen, as Go's does, children can only inherit the variables. */
 	if (ft_hook_kinds && !is_unwatched && !is_go)
 		ft_carry_hide();

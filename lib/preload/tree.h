@@ -42,8 +42,8 @@ void ft_tree_serve(void);
 enum ft_role ft_lineage_next_role(const char *const *argv);
 const char *ft_lineage_entry(enum ft_role role);
 
-/* dropin.c: stops a service whose outdated drop-in would get it killed later. */
-void ft_dropin_check(void);
+/* dropin.c: stops a service whose outdated drop-in would get it killed later. False with none. */
+bool ft_dropin_check(void);
 
 /* identity.c */
 

@@ -3,6 +3,7 @@
 
 import re
 
+from fixedtime.launch import TRIED
 from harness.support import BUILD, PROGRAMS, run, write_policy
 
 HELPER = BUILD / "lib/libfixedtime-preload.so"
@@ -21,7 +22,8 @@ def hook_policy(folder, *hooks, extra=""):
 
 
 def preloaded(policy):
-    return {"LD_PRELOAD": HELPER, "FIXEDTIME_POLICY": policy}
+    """As the command starts a program, but with no trial of the hooks."""
+    return {"LD_PRELOAD": HELPER, "FIXEDTIME_POLICY": policy} | TRIED
 
 
 def assert_padded(result, calls=ROUNDS, at_least_ns=BUDGET_NS):

@@ -6,7 +6,7 @@ A preloaded library stands in for the kernel's files, so no real policy is teste
 
 import pytest
 
-from harness.hooking import CALLER, HELPER, assert_padded, hook_policy
+from harness.hooking import CALLER, HELPER, assert_padded, hook_policy, preloaded
 from harness.support import run
 from hooks.compiling import compile_c
 
@@ -57,7 +57,7 @@ def kernel(tmp_path_factory):
 
 def start(folder, kernel, files):
     env = {f"KERNEL_{name}": text for name, text in files.items() if text}
-    env["FIXEDTIME_POLICY"] = hook_policy(folder, "libsubject.so:subject_add")
+    env |= preloaded(hook_policy(folder, "libsubject.so:subject_add"))
     return run("nice", CALLER, "add", env=env | {"LD_PRELOAD": f"{HELPER} {kernel}"}, status=None)
 
 

@@ -67,6 +67,17 @@ def test_the_environment_gains_two_variables_and_keeps_other_preloads(tmp_path):
     }
 
 
+def test_without_the_trial_a_hook_that_is_not_live_is_told(tmp_path):
+    policy = hook_policy(tmp_path, "libsubject.so:subject_add", "libsubjcet.so:subject_add")
+    env = {"LD_PRELOAD": preloaded(policy)["LD_PRELOAD"], "FIXEDTIME_POLICY": policy}
+    result = run("env", CALLER, "add", env=env)
+    assert result.stderr.count("libsubjcet.so:subject_add is not live yet") == 1
+    result = run(CALLER, "add", env=env)
+    assert_padded(result)
+    assert "policy.ini:3: libsubjcet.so" in result.stderr and "libsubject.so" not in result.stderr
+    assert not run(CALLER, "add", env=env | {"FIXEDTIME_LATE_HOOKS": 1}).stderr
+
+
 def test_the_checks_run_none_of_the_programs_code(tmp_path):
     mark = tmp_path / "mark"
     source = f"""#include <fcntl.h>

@@ -197,7 +197,7 @@ def test_a_user_who_cannot_use_the_policy_runs_all_but_the_hooked_program(
 ):
     policy = hook_policy(public, ADD)
     script = f"/bin/echo ran; exec env -i {public_prefix}/bin/caller add"
-    env = {"LD_PRELOAD": public_prefix / "lib" / HELPER.name, "FIXEDTIME_POLICY": policy}
+    env = preloaded(policy) | {"LD_PRELOAD": public_prefix / "lib" / HELPER.name}
     command = ["sh", "-c", f'{damage} {policy}; exec "$@"', "-", *NOBODY, "sh", "-c", script]
     result = run(*command, env=env, status=-signal.SIGABRT)
     assert result.stdout == "ran\n"

@@ -16,6 +16,8 @@ HELPER = "libfixedtime-preload.so"
 INTERNAL = tuple(
     f"FIXEDTIME_{name}" for name in ("DRY_RUN", "PROFILE", "RUNTIME", "MAIN", "PYTHON", "JAVA")
 )
+# Tells the helper that the hooks have had their trial. "run" gives its own process ID instead.
+TRIED = {"FIXEDTIME_MAIN": "0"}
 
 
 def inherited() -> dict[str, str]:
@@ -76,4 +78,4 @@ def environment(
         return env
     preflight.check(path, command, env, need_budgets)
     runtimes.check(binaries.program_of(command, env), command, env, need_budgets)
-    return env
+    return env | TRIED

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fixedtime.errors import UserError
 from fixedtime.files import replace_file
+from fixedtime.launch import TRIED
 from fixedtime.service import systemd
 from fixedtime.service.systemd import Service, quote
 
@@ -50,7 +51,7 @@ class DropIn:
         """Makes the check the unit's reload, which systemd runs beside a live service."""
         # Under this type a reload would also send the service its ReloadSignal=.
         quiet = ["Type=notify"] if service["Type"] == "notify-reload" else []
-        return self._render(*quiet, "ExecReload=", f"ExecReload={self.check}")
+        return self._render(*settings(TRIED), *quiet, "ExecReload=", f"ExecReload={self.check}")
 
 
 def program() -> str:
