@@ -45,6 +45,12 @@ int ft_ticket_check(const char *name, const uint64_t *value);
  */
 int ft_ticket_watch(struct fixed_time_ticket *ticket, uint64_t *wake_ns);
 
+/*
+ * For a ticket that has just been taken: its budget counts from @arrived_ns, by CLOCK_MONOTONIC,
+ * as far as its headroom goes. A time in the future changes nothing.
+ */
+void ft_ticket_backdate(struct fixed_time_ticket *ticket, uint64_t arrived_ns);
+
 /* A kind of private key is named like RSA-2048, in these letters. */
 #define FT_KIND_SIZE 32
 #define FT_KIND_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_."

@@ -90,6 +90,18 @@ int fixed_time_ticket_take(struct fixed_time_interval *interval, uint64_t length
 	return error;
 }
 
+void ft_ticket_backdate(struct fixed_time_ticket *opaque, uint64_t arrived_ns)
+{
+	struct ft_deadline *deadline = &((struct ticket *)opaque)->span.deadline;
+	uint64_t ns =
+		MIN(deadline->start_ns - arrived_ns, deadline->budget_ns >> FT_HEADROOM_SHIFT);
+
+	if (arrived_ns > deadline->start_ns)
+		return;
+	deadline->prepaid = (uint32_t)MIN(ft_ticks(ns, deadline->rate), UINT32_MAX);
+	ft_deadline_arm(deadline);
+}
+
 static int check_open(const struct ticket *ticket, const uint64_t *out, const char *function)
 {
 	if (!ticket || !out)

@@ -9,8 +9,6 @@
 #include <stdbool.h>
 #include <sys/timerfd.h>
 
-#define NS_PER_S 1000000000ULL
-
 /* After ringing for this long, the worker serves its other connections before it goes on. */
 #define TURN_NS (FT_NS_PER_MS / 2)
 
@@ -25,7 +23,7 @@ uint64_t ft_alarm_now(void)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+	return (uint64_t)now.tv_sec * FT_NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
 static struct ft_alarm *earliest(void)
@@ -37,8 +35,8 @@ static struct ft_alarm *earliest(void)
 /* Zero disarms. Either way the descriptor stops being readable until the time comes. */
 static void arm(uint64_t when_ns)
 {
-	struct itimerspec when = { .it_value = { (time_t)(when_ns / NS_PER_S),
-						 (long)(when_ns % NS_PER_S) } };
+	struct itimerspec when = { .it_value = { (time_t)(when_ns / FT_NS_PER_S),
+						 (long)(when_ns % FT_NS_PER_S) } };
 
 	armed_ns = when_ns;
 	if (timerfd_settime(timer->fd, TFD_TIMER_ABSTIME, &when, NULL))

@@ -7,6 +7,7 @@
 #include <ngx_core.h>
 
 #define FT_NS_PER_MS 1000000ULL
+#define FT_NS_PER_S 1000000000ULL
 
 struct ft_alarm {
 	ngx_rbtree_node_t node; /* its key is 0 unless the alarm is set */

@@ -11,6 +11,7 @@
  */
 #include "hold.h"
 
+#include "arrival.h"
 #include "core/private.h"
 #include "refusal.h"
 #include "reply.h"
@@ -273,8 +274,17 @@ static void look_at_work(void)
 
 static ngx_int_t look_and_wait(ngx_cycle_t *cycle, ngx_msec_t timer, ngx_uint_t flags)
 {
+	ngx_int_t rc;
+
 	look_at_work();
-	return process_events(cycle, timer, flags);
+	rc = process_events(cycle, timer, flags | NGX_POST_EVENTS);
+	ft_arrivals_note(cycle);
+	/* nginx would have run these before its timers. */
+	if (!(flags & NGX_POST_EVENTS)) {
+		ngx_event_process_posted(cycle, &ngx_posted_accept_events);
+		ngx_event_process_posted(cycle, &ngx_posted_events);
+	}
+	return rc;
 }
 
 static void note_termination(void *data)
@@ -305,7 +315,7 @@ static bool add_part(struct hold *hold, ngx_http_request_t *r)
 	return part;
 }
 
-static void start_work(struct hold *hold)
+static void start_work(struct hold *hold, uint64_t arrived_ns)
 {
 	ngx_http_request_t *r = hold->r, *work = hold->work;
 	struct ft_section_conf *section = hold->conf->section;
@@ -322,6 +332,7 @@ static void start_work(struct hold *hold)
 		refuse(hold, cleanup ? fixed_time_error() : "out of memory");
 		return;
 	}
+	ft_ticket_backdate(&hold->ticket, arrived_ns);
 	cleanup->handler = note_termination;
 	cleanup->data = hold;
 	hold->state = WORKING;
@@ -346,7 +357,7 @@ static void leave_queue(void *data)
 	ngx_connection_t *c = hold->r->connection;
 
 	ngx_http_set_log_request(c->log, hold->work);
-	start_work(hold);
+	start_work(hold, UINT64_MAX);
 	ngx_http_run_posted_requests(c);
 }
 
@@ -360,7 +371,7 @@ static void on_last_byte(ngx_http_request_t *r)
 	r->error_page = hold->error_page;
 	ft_gate_enter(&hold->entrant, r->connection->sockaddr);
 	if (hold->entrant.standing != FT_QUEUED) {
-		start_work(hold);
+		start_work(hold, ft_arrival_of(r->connection));
 		return;
 	}
 	r->read_event_handler = ngx_http_test_reading;

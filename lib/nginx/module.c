@@ -2,6 +2,7 @@
 /* The nginx module's directives, and its start in the master and in each worker. */
 #include "module.h"
 
+#include "arrival.h"
 #include "core/prefork.h"
 #include "core/private.h"
 #include "hold.h"
@@ -178,10 +179,9 @@ static void log_as_error(const char *line)
 }
 
 /*
- * A hold begins when the worker reads its request. A worker that woke behind another request's
- * hash would read it a slice later, and so show that work. Since Linux 6.12, a task that asks for
- * a shorter slice runs first when it wakes. Older kernels ignore the wish, and a filter may kill
- * for it.
+ * A worker that woke behind another request's hash would read or answer a slice later, and so
+ * show that work. Since Linux 6.12, a task that asks for a shorter slice runs first when it
+ * wakes. Older kernels ignore the wish, and a filter may kill for it.
  */
 static void ask_for_short_slices(void)
 {
@@ -220,7 +220,7 @@ static ngx_int_t start_worker(ngx_cycle_t *cycle)
 	report_unplaced_hooks(cycle->log);
 	ask_for_short_slices();
 	ft_holds_start();
-	return ft_alarms_open(cycle);
+	return ft_arrivals_open(cycle) ?: ft_alarms_open(cycle);
 }
 
 static void stop_worker(ngx_cycle_t *cycle)

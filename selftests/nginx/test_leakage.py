@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 """Whether a user exists shows in a login's time, and behind the module it does not."""
 
+import os
 import select
+import signal
 import socket
 import time
 
@@ -45,6 +47,37 @@ def test_a_gap_of_10_ms_falls_under_1_ms(tmp_path, upstream):
     with front.serving():
         assert_detected("unprotected", *sample(front.bare_port, 100), names=USERS)
         assert_bounded("protected", *sample(front.port, 300), 1e6, USERS, processes=1)
+
+
+@pytest.mark.parametrize("protocol", ["plain", "http/1.1", "h2"])
+def test_a_workers_late_waking_does_not_show_within_the_headroom(tmp_path, protocol):
+    budget, headroom = 0.48, 0.03
+    locations = "location /open { empty_gif; } location /login { fixedtime login; empty_gif; }"
+    front = Front(tmp_path, f"[login]\nbudget = {budget}s\n", locations)
+
+    def seconds(pause):
+        (worker,) = front.worker_pids()
+        client = front.connect(protocol != "plain" and front.tls_port, protocol)
+        streams, replies = Streams(client), Replies(client)
+
+        def ask(path):
+            return streams.open(path) if protocol == "h2" else client.sendall(request(path))
+
+        def answered(asked):
+            return streams.collect(asked)[0] if asked else replies.next().first_byte
+
+        with client, replies.stream:
+            answered(ask("/open"))
+            time.sleep(0.02)  # until the worker waits for events
+            os.kill(worker, signal.SIGSTOP)
+            start, asked = time.monotonic(), ask("/login")
+            time.sleep(pause)
+            os.kill(worker, signal.SIGCONT)
+            return answered(asked) - start
+
+    with front.serving():
+        assert budget <= min(seconds(0.02) for _ in range(3)) < budget + 0.01
+        assert seconds(0.1) >= budget + 0.1 - headroom
 
 
 @pytest.mark.slow

@@ -12,11 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.leakcheck import known_failure
 from harness.released import CACHE
 from harness.servers import ALICE, curl, free_port, running
 from harness.support import FIXEDTIME, ROOT, run
-from protect.protecting import path_with_nginx, protect, verdicts
+from protect.protecting import path_with_nginx, protect
 
 pytestmark = [pytest.mark.slow, pytest.mark.timing]
 
@@ -25,7 +24,6 @@ DJANGO = CACHE / "django/bin"
 TOMCAT, NODE_MODULES = Path("/usr/share/tomcat10"), Path("/usr/share/nodejs")
 APACHE, DOVECOT = Path("/usr/sbin/apache2"), Path("/usr/sbin/dovecot")
 FORM = "--data=user={}&password=wrong"
-SHARED_CPU = "a hold begins once nginx has woken, and that is sooner or later while a hash runs"
 
 
 def need(path):
@@ -148,17 +146,14 @@ def test_apaches_policy_raises_no_warning_and_a_long_password_is_told(tmp_path):
         assert "fixedtime: " not in (folder / "log").read_text()
 
 
-def behind_nginx(folder, rounds, *server, status=0):
+def behind_nginx(folder, rounds, *server):
     port = free_port()
     request = f"--url=http://127.0.0.1:{port}/login?rounds={rounds}", FORM
     env = {"PATH": path_with_nginx(), "NODE_PATH": NODE_MODULES}
     words = *request, "--", *server, port
-    record = close(
-        folder, "alice", "bobby", *words, hook="[login]", env=env, cwd=folder, status=status
-    )
+    record = close(folder, "alice", "bobby", *words, hook="[login]", env=env, cwd=folder)
     assert record["nginx_configuration"] == str(folder / "fixedtime-nginx.conf")
-    assert record["long_inputs"]["after"] or record["verdict"] == "leak"
-    return record
+    assert record["long_inputs"]["after"]
 
 
 def test_express(tmp_path):
@@ -168,10 +163,7 @@ def test_express(tmp_path):
 
 def test_go(tmp_path):
     run("go", "build", "-o", tmp_path / "login", ROOT / "selftests/nginx/logins/main.go")
-    record = behind_nginx(tmp_path, 40_000, tmp_path / "login", status=None)
-    assert verdicts(record)["requester"] == "no leak"
-    with known_failure(SHARED_CPU, verdicts(record)["bystander"] == "leak"):
-        assert record["verdict"] == "no leak"
+    behind_nginx(tmp_path, 40_000, tmp_path / "login")
 
 
 def test_dovecot_through_a_client(tmp_path):
