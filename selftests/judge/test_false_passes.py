@@ -18,7 +18,7 @@ from fixedtime.measure.course import Course
 from fixedtime.measure.loop import Sample
 from fixedtime.measure.ticks import Ticks
 from harness.servers import free_port
-from harness.support import fixedtime
+from harness.support import fixedtime, write_policy
 from judge.measuring import line_server, measure, python_server
 
 # Any samples pass this bound, so only a doubt about the answers can deny "no leak".
@@ -128,6 +128,44 @@ def test_a_server_whose_timer_hides_its_hash_gets_no_pass():
 
     with python_server(answer) as url:
         assert "timer's tick" in measure("a", "b", f"--url={url}/{{}}", LAX, samples=100)["reason"]
+
+
+RELAY = """
+import os, socket, sys, time
+import backend
+
+inner = socket.create_server(("127.0.0.1", 0))
+if not os.fork():
+    peer = inner.accept()[0]
+    while peer.recv(1):
+        backend.answer(peer)
+    sys.exit()
+relay = socket.create_connection(inner.getsockname())
+listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+while client := listener.accept()[0]:
+    while name := client.recv(9):
+        time.sleep(0.003 * (name == b"a"))
+        relay.send(b"?")
+        client.send(relay.recv(1))
+"""
+
+
+@pytest.mark.timing
+def test_the_pad_after_one_reply_does_not_hide_a_leak_on_the_way_to_the_next(tmp_path):
+    (tmp_path / "relay.py").write_text(RELAY)
+    (tmp_path / "backend.py").write_text("def answer(peer):\n    peer.send(b'!')\n")
+    policy = "[answer]\nhook = python:backend:answer\nuntil = reply\nbudget = 8ms\nwait = sleep\n"
+    port = free_port()
+    result = fixedtime(
+        *("measure", "--json", "--classes", "a", "b", f"--url=tcp://127.0.0.1:{port}", "--data={}"),
+        *("--samples=100", "--bound=1ms", f"--policy={write_policy(tmp_path, policy)}"),
+        *("--", sys.executable, "relay.py", port),
+        cwd=tmp_path,
+        status=1,
+    )
+    record = json.loads(result.stdout)
+    assert record["counters"]["answer"]["calls"] >= 200
+    assert -record["shift"]["ns"] > 2e6
 
 
 def test_bare_data_is_heard_to_its_end():

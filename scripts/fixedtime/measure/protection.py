@@ -15,6 +15,7 @@ from fixedtime import policy
 from fixedtime.errors import UserError
 from fixedtime.report import printable
 from fixedtime.system import machine, processes
+from fixedtime.units import parse_time
 
 COUNTERS = ("calls", "overtimes", "violations", "refusals", "slow_exits", "unheld", "raises")
 WEAKEST_FIRST = ("profiling", "padding", "isolation", "exclusive")
@@ -66,6 +67,7 @@ class Watch:
     def __init__(self, address: tuple[str, int] | None) -> None:
         self.address = address
         self.before = self._read()
+        self.policy = _policy_of(self.before)
 
     def finish(self) -> Protection:
         found = self._read()
@@ -81,7 +83,7 @@ class Watch:
         levels = {process.level for process in found}
         level = next((each for each in WEAKEST_FIRST if each in levels), None)
         warnings = tuple(dict.fromkeys(text for process in found for text in process.warnings))
-        path = next((process.policy for process in found if process.policy), None)
+        path = _policy_of(found)
         budgets = {
             each.name: (each.budget_ns, each.budget_now_ns)
             for process in found
@@ -95,6 +97,19 @@ class Watch:
     def _read(self) -> list[processes.Process]:
         pids = _listeners(*self.address) if self.address else _descendants(os.getpid())
         return [process for pid in pids if (process := processes.read(pid)) and process.intervals]
+
+
+def _policy_of(found: list[processes.Process]) -> str | None:
+    return next((process.policy for process in found if process.policy), None)
+
+
+def last_pad_ns(path: str | None) -> float:
+    """How long a server under this policy may go on padding once it has replied."""
+    with contextlib.suppress(UserError, OSError):  # it may lie in another root
+        sections = policy.load(path).values() if path else ()
+        budgets = (each.get("budget") for each in sections if each.get("until") == "reply")
+        return max((parse_time(text, "budget") for text in budgets if text), default=0.0)
+    return 0.0
 
 
 def wakings() -> Counter[str]:

@@ -23,9 +23,13 @@ class Ticks:
         self.recent: list[int] = []
         self.usual_ns = self.pause_ns = 0.0
         self.made_up: list[bool] = []
+        # A pad that follows a reply is such a tick too, but one that can be waited out.
+        self.rest_ns = 0.0
 
     def pause(self) -> None:
         """Before each sample. It does not depend on that sample's class."""
+        if self.rest_ns:
+            time.sleep(self.rest_ns / 1e9)
         if len(self.recent) == EVERY - 1:
             self.usual_ns, start_ns = median(self.recent), time.monotonic_ns()
             if self.usual_ns >= LEAST_NS:
