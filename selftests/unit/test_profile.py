@@ -213,6 +213,12 @@ def test_calls_that_only_blocked_tell_load_from_work_in_the_others(away_ns, expe
     assert fit(table, rate=None, absorbs=True).budget_ns == expected
 
 
+def test_a_handful_of_calls_cannot_tell_load_from_a_slow_input():
+    away = np.array([0, 20_000_000] * 2)
+    table = samples(500_000 + away, away_ns=away, preemptions=2 * (away > 0), blocked=1)
+    assert fit(table, rate=None, absorbs=True).budget_ns == 20_500_000
+
+
 def test_a_warm_up_neither_sizes_a_default_budget_nor_ends_the_credit():
     table = samples([90_000_000] * 25 + [7_000_000] * 275, blocked=[1] * 25 + [0] * 275)
     assert not budgets.blocks(table)

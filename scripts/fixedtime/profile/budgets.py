@@ -128,6 +128,8 @@ def _lost_to_load(samples: NDArray[np.void]) -> NDArray[np.float64]:
 
 def _default_limit(fixed: NDArray[np.float64], samples: NDArray[np.void], absorbs: bool) -> float:
     """The longest that a default budget may be, before its margin."""
+    if len(fixed) <= LEAST_CALLS:
+        return math.inf
     own = (fixed - _lost_to_load(samples) if absorbs else fixed)[_cold(len(fixed)) :]
     rate = ABSORBED_RATE if absorbs else DEFAULT_RATE
     usual = float(np.sort(own)[-1 - max(few(len(own)), int(rate * len(own)))])
