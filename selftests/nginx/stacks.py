@@ -20,7 +20,9 @@ NODE_MODULES = Path("/usr/share/nodejs")
 USERS = ("alice", "bobby")
 HASH_S = 0.010
 # On a shared host the same hash can take twice as long.
-POLICY = "[login]\nbudget = 25ms\n[crowded]\nbudget = 25ms\nrise = no\n"
+POLICY = "[login]\nbudget = 25ms\n" + "".join(
+    f"[{name}]\nbudget = 25ms\nrise = no\n" for name in ("single", "crowded")
+)
 
 
 def form(user):
@@ -82,6 +84,7 @@ def behind_nginx(stack, folder):
     command, directives = stack(folder, port := free_port())
     locations = f"""
         location /login {{ fixedtime login admit=1; {directives} }}
+        location /single {{ fixedtime single admit=1; rewrite ^ /login break; {directives} }}
         location /crowded {{ fixedtime crowded admit=3; rewrite ^ /login break; {directives} }}
         location /ping {{ {directives} }}
         location /open {{ return 200; }}"""

@@ -189,7 +189,10 @@ def test_no_kind_of_client_reopens_the_gap(tmp_path, client):
 
 @pytest.mark.slow
 def test_parallel_logins_cannot_push_the_upstream_past_the_budget(tmp_path):
-    """Three hashes take longer than one budget. The control admits all three at once."""
+    """Three hashes take longer than one budget. The control admits all three at once.
+
+    Neither budget may rise, since a rise would hide the overruns that admission should prevent.
+    """
     with behind_nginx(stacks.express, tmp_path) as (front, path), front.serving():
 
         def last_of_three(path, user):
@@ -198,9 +201,9 @@ def test_parallel_logins_cannot_push_the_upstream_past_the_budget(tmp_path):
                 client.sendall(request(path, "POST", body=form(user)))
             return max(receive(client).first_byte for client in clients) - start
 
-        crowded = path.replace("/login", "/crowded")
+        single, crowded = (path.replace("/login", name) for name in ("/single", "/crowded"))
         before = interleave(CONTROL, lambda user: last_of_three(crowded, user))
-        after = interleave(75, lambda user: last_of_three(path, user))
+        after = interleave(75, lambda user: last_of_three(single, user))
     assert_detected("admit=3", *before, names=USERS)
     assert_bounded("admit=1", *after, 500_000, USERS, processes=1)
 
