@@ -51,6 +51,9 @@ int ft_ticket_watch(struct fixed_time_ticket *ticket, uint64_t *wake_ns);
  */
 void ft_ticket_backdate(struct fixed_time_ticket *ticket, uint64_t arrived_ns);
 
+/* For a ticket that has just been spent: its deadline by CLOCK_MONOTONIC, or now if that is sooner. */
+uint64_t ft_ticket_deadline(const struct fixed_time_ticket *ticket);
+
 /* A kind of private key is named like RSA-2048, in these letters. */
 #define FT_KIND_SIZE 32
 #define FT_KIND_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_."

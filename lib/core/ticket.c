@@ -102,6 +102,14 @@ void ft_ticket_backdate(struct fixed_time_ticket *opaque, uint64_t arrived_ns)
 	ft_deadline_arm(deadline);
 }
 
+uint64_t ft_ticket_deadline(const struct fixed_time_ticket *opaque)
+{
+	const struct ft_deadline *deadline = &((const struct ticket *)opaque)->span.deadline;
+
+	return MIN(deadline->start_ns + ft_ns(deadline->target - deadline->start, deadline->rate),
+		   ft_clock_monotonic());
+}
+
 static int check_open(const struct ticket *ticket, const uint64_t *out, const char *function)
 {
 	if (!ticket || !out)

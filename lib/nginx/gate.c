@@ -32,6 +32,7 @@ struct ft_slot {
 	int worker;
 	uint64_t client;
 	uint64_t turn, arrival; /* the order of the queue */
+	uint64_t admitted_ns;
 	size_t bytes;
 };
 
@@ -131,21 +132,22 @@ static struct census take_census(const struct ft_gate *gate, uint64_t client)
 	return census;
 }
 
-static void admit(struct table *table, struct ft_slot *slot)
+static void admit(struct table *table, struct ft_slot *slot, uint64_t when_ns)
 {
 	slot->standing = FT_ADMITTED;
+	slot->admitted_ns = when_ns;
 	table->turn = ngx_max(table->turn, slot->turn);
 }
 
 /* Hands the free places that @client competes for to those who are next, in any worker. */
-static void fill_places(const struct ft_gate *gate, uint64_t client)
+static void fill_places(const struct ft_gate *gate, uint64_t client, uint64_t freed_ns)
 {
 	for (;;) {
 		struct census census = take_census(gate, client);
 
 		if (!census.first || census.admitted >= places_of(gate))
 			return;
-		admit(gate->zone->data, census.first);
+		admit(gate->zone->data, census.first, freed_ns);
 	}
 }
 
@@ -174,7 +176,7 @@ static void sweep(struct ft_gate *gate)
 		if (table->workers[i] && kill(table->workers[i], 0) && ngx_errno == NGX_ESRCH)
 			free_slots_of(table, i);
 	for (ngx_queue_t *link = gate->waiters.next; link != &gate->waiters; link = link->next) {
-		fill_places(gate, waiter_at(link)->slot->client);
+		fill_places(gate, waiter_at(link)->slot->client, ft_alarm_now());
 		if (gate->places)
 			break;
 	}
@@ -204,6 +206,7 @@ static void end_a_wait(void *data)
 		if (waiter_at(link)->slot->standing != FT_QUEUED) {
 			entrant = waiter_at(link);
 			entrant->standing = entrant->slot->standing;
+			entrant->admitted_ns = entrant->slot->admitted_ns;
 			break;
 		}
 	}
@@ -264,7 +267,7 @@ static enum ft_standing take_slot(struct ft_entrant *entrant, uint64_t client)
 	};
 	table->used += entrant->slot == table->slots + table->used;
 	if (has_place)
-		admit(table, entrant->slot);
+		admit(table, entrant->slot, ft_alarm_now());
 	return entrant->slot->standing;
 }
 
@@ -282,7 +285,7 @@ void ft_gate_enter(struct ft_entrant *entrant, const struct sockaddr *address)
 	}
 }
 
-void ft_gate_leave(struct ft_entrant *entrant, size_t unread)
+void ft_gate_leave(struct ft_entrant *entrant, size_t unread, uint64_t when_ns)
 {
 	struct ft_gate *gate = entrant->gate;
 	struct table *table = gate->zone->data;
@@ -302,7 +305,7 @@ void ft_gate_leave(struct ft_entrant *entrant, size_t unread)
 	slot->standing = entrant->standing;
 	slot->bytes = unread;
 	if (had_place)
-		fill_places(gate, slot->client);
+		fill_places(gate, slot->client, when_ns);
 	while (table->used && table->slots[table->used - 1].standing == FT_OUTSIDE)
 		table->used--;
 	ngx_shmtx_unlock(lock_of(gate));

@@ -21,6 +21,7 @@ struct ft_entrant {
 	enum ft_standing standing;
 	struct ft_slot *slot; /* its entry in the shared table */
 	size_t room; /* the memory for its reply, which entering may reduce */
+	uint64_t admitted_ns; /* when its place came free, if it had to queue */
 	ngx_queue_t link;
 	/* Called from the event loop when the entrant, having queued, is admitted or refused. */
 	void (*decided)(void *data);
@@ -37,9 +38,9 @@ void ft_gate_open(struct ft_gate *gate);
 void ft_gate_enter(struct ft_entrant *entrant, const struct sockaddr *address);
 
 /*
- * Gives up its place, or its place in the queue. If it keeps @unread bytes of a reply,
- * they count against its client until a second call, with none.
+ * Gives up its place, or its place in the queue, as of @when_ns. If it keeps @unread bytes
+ * of a reply, they count against its client until a second call, with none.
  */
-void ft_gate_leave(struct ft_entrant *entrant, size_t unread);
+void ft_gate_leave(struct ft_entrant *entrant, size_t unread, uint64_t when_ns);
 
 #endif

@@ -71,7 +71,7 @@ static void free_hold(void *data)
 	struct hold *hold = data;
 
 	close_hold(hold);
-	ft_gate_leave(&hold->entrant, 0);
+	ft_gate_leave(&hold->entrant, 0, ft_alarm_now());
 }
 
 /* An internal redirect clears every module's context, but not the pool's clean-ups. */
@@ -122,13 +122,13 @@ static void stop_listening(struct hold *hold)
 }
 
 /* Gives the request back to nginx. The caller must still drop the hold's reference. */
-static void let_go(struct hold *hold)
+static void let_go(struct hold *hold, uint64_t ended_ns)
 {
 	ngx_http_request_t *r = hold->r;
 	ngx_connection_t *c = r->connection;
 
 	close_hold(hold);
-	ft_gate_leave(&hold->entrant, hold->reply.kept);
+	ft_gate_leave(&hold->entrant, hold->reply.kept, ended_ns);
 	c->start_time = hold->connected_at;
 	c->read->handler = hold->read_handler;
 	if (r->discard_body) {
@@ -173,7 +173,8 @@ static void release(struct hold *hold)
 
 	ngx_http_set_log_request(c->log, r);
 	rc = answer(hold);
-	let_go(hold);
+	/* Sending is slower after some work, and a queue would add that up over its requests. */
+	let_go(hold, ft_ticket_deadline(&hold->ticket));
 	/* Either may free the request, and the hold with it. */
 	if (rc == NGX_DONE && r->count > 1) {
 		r->count--;
@@ -191,7 +192,7 @@ static void release_at_once(struct hold *hold)
 
 	/* A profile must count this work too, or in service it would raise the budget. */
 	fixed_time_ticket_due(&hold->ticket, &due_ns);
-	let_go(hold);
+	let_go(hold, ft_alarm_now());
 	hold->r->count--;
 }
 
@@ -357,7 +358,7 @@ static void leave_queue(void *data)
 	ngx_connection_t *c = hold->r->connection;
 
 	ngx_http_set_log_request(c->log, hold->work);
-	start_work(hold, UINT64_MAX);
+	start_work(hold, hold->entrant.admitted_ns);
 	ngx_http_run_posted_requests(c);
 }
 

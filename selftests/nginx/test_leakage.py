@@ -80,6 +80,21 @@ def test_a_workers_late_waking_does_not_show_within_the_headroom(tmp_path, proto
         assert seconds(0.1) >= budget + 0.1 - headroom
 
 
+def test_a_queue_does_not_add_up_the_time_that_each_reply_takes_to_send(tmp_path, upstream):
+    budget, queued = 0.02, 60
+    locations = f"location / {{ fixedtime login admit=1; proxy_pass http://{upstream.address}; }}"
+    front = Front(tmp_path, f"[login]\nbudget = {budget}s\nrise = no\n", locations)
+    with front.serving():
+        clients = [front.connect() for _ in range(queued)]
+        for client in clients:
+            client.sendall(request("/"))
+        moments = sorted(receive(client).first_byte for client in clients)
+    # Over ten replies at a time, so that the client's own jitter counts for a tenth.
+    steps = np.subtract(moments[10:], moments[:-10]) / 10
+    print(f"\neach reply adds {(np.median(steps) - budget) * 1e6:.1f} us")
+    assert abs(np.median(steps) - budget) < 15e-6
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("path", ["/login", "/site"], ids=["release", "auth_request"])
 def test_a_success_is_not_slowed_while_failures_show_nothing(tmp_path, upstream, path):
