@@ -3,6 +3,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import os
 import socket
@@ -19,9 +20,25 @@ ALICE = "alice:$2b$05$abcdefghijklmnopqrstuuHNbAKRhpaujgo33bRWs.NLUTJO3lOy2"
 KEYS = {"rsa": ["rsa:2048"], "ecdsa": ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"]}
 
 
+def _own_ports():
+    """Goes round a block that no other test process has, below those that the kernel hands out."""
+    with socket.socket(socket.AF_UNIX) as claim:
+        for first in range(20_000, 32_000, 500):
+            with contextlib.suppress(OSError):
+                claim.bind(f"\0fixedtime-test-ports-{first}")
+                break
+        assert claim.getsockname(), "other test processes have every block of ports"
+        yield from itertools.cycle(range(first, first + 500))
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    for port in itertools.islice(_PORTS, 500):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("every port of this process's block is in use")
 
 
 def is_listening(port):

@@ -121,10 +121,7 @@ def resident_kib(pid):
 
 
 def free_ports(count):
-    ports = set()
-    while len(ports) < count:
-        ports.add(free_port())
-    return ports
+    return [free_port() for _ in range(count)]
 
 
 def eventually(condition):
