@@ -21,6 +21,7 @@ pytestmark = pytest.mark.timing
 SAMPLES = 10_000  # in each of three processes
 ONE_MISS_NS = 3  # in the L1D
 ITLB_GAP_NS = 500  # under 8 ns for each watched page, which is less than a page walk
+ITLB_TURNS = 10
 # The work takes under 3 µs even from memory. The sweep's time depends on the CPU.
 PLAIN = "[plain]\nbudget = 5us\n"
 EAGER = "[eager]\ncleanse = eager\n"
@@ -57,20 +58,29 @@ def test_the_sweep_hides_which_sets_of_the_l1d_the_work_filled():
     assert_bounded("sweep", *swept, bound_ns, processes=PROCESSES)
 
 
-def test_the_sweep_hides_how_many_pages_of_code_the_work_ran():
-    """The control is the same sweep without that step, for which it may make no file."""
+def sample_without_the_itlb_step(count):
+    """That step needs a file, so it is left out where none may be made."""
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
     try:
-        without = sample("itlb", 600)
+        return sample("itlb", count)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_the_sweep_hides_how_many_pages_of_code_the_work_ran():
+    """A busy host triples every miss for a while, so the control takes turns with the sweep."""
+    turns = [(sample_without_the_itlb_step(100), sample("itlb", 100)) for _ in range(ITLB_TURNS)]
+    without, swept = (
+        [np.concatenate(column) for column in zip(*arm, strict=True)]
+        for arm in zip(*turns, strict=True)
+    )
+    processes = ITLB_TURNS * PROCESSES
     gap_ns = abs(examine("without the step", *without).shift.ns)
     if gap_ns < ITLB_GAP_NS:
         pytest.skip("on this CPU the rest of the cleanse displaces the instruction TLB")
-    assert_exceeds("without the step", *without, gap_ns / 2, processes=PROCESSES)
-    swept = sample_enough(partial(sample, "itlb"), gap_ns / 2, pilot=100)
-    assert_bounded("sweep", *swept, gap_ns / 2, processes=PROCESSES)
+    assert_exceeds("without the step", *without, gap_ns / 2, processes=processes)
+    assert_bounded("sweep", *swept, gap_ns / 2, processes=processes)
 
 
 @pytest.mark.parametrize(
