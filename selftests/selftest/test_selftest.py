@@ -14,6 +14,8 @@ from harness.support import ROOT, fixedtime, run
 CHANNELS = ["time", "l1d", "l1i", "l2", "branches", "tlb", "l3"]
 # Between what a sweep may leave, and how far two runs of a control may differ.
 MOST_LEFT = 0.4
+# A cleanse takes up to a millisecond, and a busy host can swamp the few hundred that fit a second.
+DURATIONS = {"time": "1s", "l2": "15s"}
 
 
 def judged(shift_ns, noise_ns=10, count=4000):
@@ -103,7 +105,8 @@ def test_bad_usage_is_refused_before_any_test(options, message):
 
 def share_left(folder, name, *options):
     """Of the control's shift, and the channel's result."""
-    record, _ = selftest(folder, "--channel", name, "--duration", "1s", *options, status=None)
+    options += ("--channel", name, "--duration", DURATIONS[name])
+    record, _ = selftest(folder, *options, status=None)
     (channel,) = record["channels"]
     control, protected = (channel["evidence"][arm] for arm in ("control", "protected"))
     assert control["verdict"] == "leak"
