@@ -13,6 +13,14 @@
 /* A page apart, beyond the reach of the prefetchers. */
 static _Alignas(4096) char table[2][4096];
 
+/* On a clock that steps by 10 ns most times would be equal, and rounding could hide a shift. */
+static void dither(int index)
+{
+	for (int turns = index % 128; turns; turns--)
+		__asm__ volatile("");
+	__builtin_ia32_lfence();
+}
+
 int main(int argc, char **argv)
 {
 	struct fixed_time_options options = { .size = sizeof(options), .budget_ns = 3000 };
@@ -41,6 +49,7 @@ int main(int argc, char **argv)
 			fixed_time_end(interval);
 
 			start = ft_x86_tsc();
+			dither(i);
 			ft_x86_load(table[0], 1);
 			rows.batch[i].ticks = ft_x86_tsc() - start;
 		}

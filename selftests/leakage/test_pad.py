@@ -69,5 +69,5 @@ def test_the_papers_figure_3_pads_to_its_budget(iterations):
 def test_declaring_a_table_all_but_hides_which_line_was_read():
     """Loading a line again does not even out all the cache's state, so a trace remains."""
     undeclared = assert_detected("undeclared", *sample("table", "plain", 50_000))
-    declared = examine("declared", *sample("table", "declared", 50_000))
+    declared = examine("declared", *sample("table", "declared", 400_000))
     assert declared.bound_ns < undeclared.shift.ns / 50
