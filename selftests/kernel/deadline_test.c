@@ -68,17 +68,17 @@ static void compute(int64_t ns)
 	spin_ns(ns);
 }
 
-/* The clock starts inside the interval, as begin sometimes draws new random bytes first. */
+/* The clock starts before the begin, whose time varies and counts towards the budget. */
 static struct sample measure(void (*work)(int64_t), int64_t length)
 {
 	struct fixedtime_counters before, after;
 	int64_t start, end;
 
 	await_tick();
+	start = now_ns();
 	if (fixed_time_begin(interval))
 		errx(1, "%s", fixed_time_error());
 	before = *counters;
-	start = now_ns();
 	work(length);
 	fixed_time_end(interval);
 	end = now_ns();
