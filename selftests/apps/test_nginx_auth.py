@@ -14,7 +14,7 @@ from fixedtime.service import sandbox
 from fixedtime.system import processes
 from harness.hooking import HOOKS
 from harness.leakcheck import assert_bounded, assert_detected
-from harness.servers import curl, nginx_site, serving, total
+from harness.servers import children, curl, nginx_site, serving, total
 from harness.support import fixedtime, write_policy
 
 USERS = ("alice", "bobby")
@@ -88,9 +88,11 @@ def test_an_upgrade_in_place_stays_protected(tmp_path):
     masters = []
 
     def next_master():
+        """A master writes its pid early, but sleeps through signals until it has a worker."""
         for _ in range(3000):
             with contextlib.suppress(FileNotFoundError, ValueError):
-                if (pid := int((tmp_path / "nginx.pid").read_text())) not in masters:
+                pid = int((tmp_path / "nginx.pid").read_text())
+                if pid not in masters and children(pid):
                     masters.append(pid)
                     return pid
             time.sleep(0.01)

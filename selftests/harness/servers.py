@@ -41,6 +41,10 @@ def free_port():
     raise AssertionError("every port of this process's block is in use")
 
 
+def children(pid):
+    return {int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()}
+
+
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -57,7 +61,11 @@ def running(command, port, patience=60):
                 time.sleep(0.01)
             yield server
         finally:
-            server.terminate()
+            # nginx listens before it waits for signals, and sleeps through one that comes between.
+            while server.poll() is None:
+                server.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    server.wait(10)
 
 
 @functools.cache

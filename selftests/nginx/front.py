@@ -19,7 +19,7 @@ from pathlib import Path
 import h2.connection
 import h2.events
 
-from harness.servers import ALICE, KEYS, free_port, nginx_root, running
+from harness.servers import ALICE, KEYS, children, free_port, nginx_root, running
 from harness.support import BUILD, PROGRAMS, run, write_policy
 
 MODULE = BUILD / "lib/fixedtime/ngx_http_fixedtime_module.so"
@@ -96,8 +96,7 @@ class Front:
         return (self.folder / "error.log").read_text()
 
     def worker_pids(self):
-        pid = self.master.pid
-        return {int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()}
+        return children(self.master.pid)
 
     def connect(self, tls_port=None, alpn="http/1.1"):
         if not tls_port:
