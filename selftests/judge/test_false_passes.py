@@ -16,9 +16,10 @@ from fixedtime.judge import Verdict
 from fixedtime.measure import moments
 from fixedtime.measure.course import Course
 from fixedtime.measure.loop import Sample
+from fixedtime.measure.protection import Watch
 from fixedtime.measure.ticks import Ticks
-from harness.servers import free_port
-from harness.support import fixedtime, write_policy
+from harness.servers import free_port, running, total
+from harness.support import FIXEDTIME, fixedtime, write_policy
 from judge.measuring import line_server, measure, python_server
 
 # Any samples pass this bound, so only a doubt about the answers can deny "no leak".
@@ -101,9 +102,11 @@ def test_work_between_the_reply_and_the_close_is_timed(others):
     assert abs(second - first) > 20e6
 
 
+@pytest.mark.parametrize("rests", [False, True])
 @pytest.mark.parametrize("tick_ns", [500e6, 50e6, 1])
-def test_replies_on_a_timers_tick_get_no_pass(monkeypatch, tick_ns):
+def test_replies_on_a_timers_tick_get_no_pass(monkeypatch, tick_ns, rests):
     rng, clock, ticks = np.random.default_rng(6), SimpleNamespace(ns=0), Ticks()
+    ticks.rests = rests
 
     def sleep(seconds):
         clock.ns += seconds * 1e9
@@ -150,22 +153,50 @@ while client := listener.accept()[0]:
 """
 
 
+BACKEND = """
+import time
+
+def answer(peer):
+    time.sleep(0.005)
+    peer.send(b"!")
+"""
+
+PROXY = """
+import socket, sys
+
+listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+while client := listener.accept()[0]:
+    with socket.create_connection(("127.0.0.1", int(sys.argv[2]))) as upstream:
+        while name := client.recv(9):
+            upstream.send(name)
+            client.send(upstream.recv(1))
+"""
+
+
 @pytest.mark.timing
-def test_the_pad_after_one_reply_does_not_hide_a_leak_on_the_way_to_the_next(tmp_path):
+@pytest.mark.parametrize("case", ["as written", "risen", "policy gone", "behind a proxy"])
+def test_the_pad_after_one_reply_does_not_hide_a_leak_on_the_way_to_the_next(tmp_path, case):
     (tmp_path / "relay.py").write_text(RELAY)
-    (tmp_path / "backend.py").write_text("def answer(peer):\n    peer.send(b'!')\n")
-    policy = "[answer]\nhook = python:backend:answer\nuntil = reply\nbudget = 8ms\nwait = sleep\n"
-    port = free_port()
-    result = fixedtime(
-        *("measure", "--json", "--classes", "a", "b", f"--url=tcp://127.0.0.1:{port}", "--data={}"),
-        *("--samples=100", "--bound=1ms", f"--policy={write_policy(tmp_path, policy)}"),
-        *("--", sys.executable, "relay.py", port),
-        cwd=tmp_path,
-        status=1,
+    (tmp_path / "backend.py").write_text(BACKEND)
+    policy = write_policy(
+        tmp_path,
+        "[answer]\nhook = python:backend:answer\nuntil = reply\nwait = sleep\n"
+        f"budget = {'1ms' if case == 'risen' else '8ms'}\n",
     )
-    record = json.loads(result.stdout)
-    assert record["counters"]["answer"]["calls"] >= 200
+    port, front = free_port(), free_port()
+    server = [FIXEDTIME, "run", "--policy", policy, "--", sys.executable, tmp_path / "relay.py"]
+    with running([*server, port], port), running([sys.executable, "-c", PROXY, front, port], front):
+        if case == "policy gone":
+            policy.unlink()
+        url = f"tcp://127.0.0.1:{front if case == 'behind a proxy' else port}"
+        record = measure("a", "b", f"--url={url}", "--data={}", samples=100, status=1)
+        assert total(policy, "answer") >= 200
     assert -record["shift"]["ns"] > 2e6
+
+
+def test_a_server_out_of_sight_may_pad_after_its_reply():
+    assert Watch(("127.0.0.1", free_port())).may_pad_after_reply(None)
+    assert not Watch(None).may_pad_after_reply(None)
 
 
 def test_bare_data_is_heard_to_its_end():

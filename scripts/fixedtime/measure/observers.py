@@ -155,6 +155,7 @@ class Pair(_Concurrent):
         first, second = self.client.together(*requests, None)
         self.answers.add(index, first.sample)
         self.answers.add(1 - index, second.sample)
+        self.ticks.add(max(first.sample.ns, second.sample.ns))
         self.overtaken[index] += second.arrived_ns < first.arrived_ns
         one, other = _moments(first.sample), _moments(second.sample)
         lead_ns = second.sent_ns - first.sent_ns

@@ -15,7 +15,6 @@ from fixedtime import policy
 from fixedtime.errors import UserError
 from fixedtime.report import printable
 from fixedtime.system import machine, processes
-from fixedtime.units import parse_time
 
 COUNTERS = ("calls", "overtimes", "violations", "refusals", "slow_exits", "unheld", "raises")
 WEAKEST_FIRST = ("profiling", "padding", "isolation", "exclusive")
@@ -67,7 +66,15 @@ class Watch:
     def __init__(self, address: tuple[str, int] | None) -> None:
         self.address = address
         self.before = self._read()
-        self.policy = _policy_of(self.before)
+
+    def may_pad_after_reply(self, own_policy: str | None) -> bool:
+        """As `until = reply` does. Of a server that is out of our sight, we must assume so."""
+        if self.address and not any(_listeners(*self.address)):
+            return True
+        # One that we did not start may pass its requests on to any other.
+        found = processes.read_all() if self.address else self.before
+        paths = {own_policy, *(process.policy for process in found)}
+        return any(_may_hold_replies(path) for path in paths if path)
 
     def finish(self) -> Protection:
         found = self._read()
@@ -103,13 +110,12 @@ def _policy_of(found: list[processes.Process]) -> str | None:
     return next((process.policy for process in found if process.policy), None)
 
 
-def last_pad_ns(path: str | None) -> float:
-    """How long a server under this policy may go on padding once it has replied."""
-    with contextlib.suppress(UserError, OSError):  # it may lie in another root
-        sections = policy.load(path).values() if path else ()
-        budgets = (each.get("budget") for each in sections if each.get("until") == "reply")
-        return max((parse_time(text, "budget") for text in budgets if text), default=0.0)
-    return 0.0
+def _may_hold_replies(path: str) -> bool:
+    try:
+        sections = policy.load(path, need_budgets=False)
+    except (UserError, OSError):  # it may lie in another root
+        return True
+    return any(each.get("until") == "reply" for each in sections.values())
 
 
 def wakings() -> Counter[str]:

@@ -23,7 +23,7 @@ from fixedtime.measure.course import FACTOR, LEAST_STEP_NS, Course
 from fixedtime.measure.loop import paired_order
 from fixedtime.measure.moments import WORST_FIRST, judge_each
 from fixedtime.measure.observers import Bystander, Observer, Pair
-from fixedtime.measure.protection import Protection, Watch, last_pad_ns, wakings
+from fixedtime.measure.protection import Protection, Watch, wakings
 from fixedtime.measure.server import Server
 from fixedtime.measure.source import Source, Taker
 from fixedtime.timings import Timings
@@ -121,10 +121,11 @@ class Measurement:
         With `at_once`, the requester's samples are the requests that the bystander follows.
         """
         watch, woken = self.watch(), wakings() if self.args.client else None
+        rests = watch is not None and watch.may_pad_after_reply(self.policy)
         with contextlib.closing(Client()) as client:
             observers = [self._observer(name, client) for name in samples]
             for observer in observers:
-                observer.ticks.rest_ns = last_pad_ns(self.policy or watch.policy) if watch else 0.0
+                observer.ticks.rests = rests
             if at_once:
                 timings = _collect_at_once(observers, samples[Observer.name], label)
             else:

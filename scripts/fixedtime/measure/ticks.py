@@ -23,12 +23,13 @@ class Ticks:
         self.recent: list[int] = []
         self.usual_ns = self.pause_ns = 0.0
         self.made_up: list[bool] = []
-        # A pad that follows a reply is such a tick too, but one that can be waited out.
-        self.rest_ns = 0.0
+        # A pad that follows a reply is such a tick too, but one that can be waited out. It is
+        # no longer than the pad that held the reply, so a sample's time is enough.
+        self.rests, self.rest_ns = False, 0.0
 
     def pause(self) -> None:
         """Before each sample. It does not depend on that sample's class."""
-        if self.rest_ns:
+        if self.rests:
             time.sleep(self.rest_ns / 1e9)
         if len(self.recent) == EVERY - 1:
             self.usual_ns, start_ns = median(self.recent), time.monotonic_ns()
@@ -40,8 +41,11 @@ class Ticks:
         self.recent.append(ns)
         if self.pause_ns:
             self.made_up.append(abs(self.usual_ns - ns - self.pause_ns) < self.pause_ns / 2)
+        # The rest stays the same for a whole round, or it would move the samples against a tick.
         if len(self.recent) == EVERY:
-            self.recent, self.pause_ns = [], 0.0
+            self.recent, self.pause_ns, self.rest_ns = [], 0.0, self.usual_ns
+        elif not self.rest_ns:
+            self.rest_ns = ns
 
     def doubt(self) -> str | None:
         if len(self.made_up) < FEWEST or sum(self.made_up) < MOSTLY * len(self.made_up):
