@@ -51,7 +51,10 @@ int ft_ticket_watch(struct fixed_time_ticket *ticket, uint64_t *wake_ns);
  */
 void ft_ticket_backdate(struct fixed_time_ticket *ticket, uint64_t arrived_ns);
 
-/* For a ticket that has just been spent: its deadline by CLOCK_MONOTONIC, or now if that is sooner. */
+/*
+ * For a ticket that has just been spent: its deadline by CLOCK_MONOTONIC, or now if that is sooner.
+ * This allows for backdating, unlike fixed_time_ticket_due(), which counts a budget from the take.
+ */
 uint64_t ft_ticket_deadline(const struct fixed_time_ticket *ticket);
 
 /* A kind of private key is named like RSA-2048, in these letters. */

@@ -32,7 +32,7 @@ struct ft_slot {
 	int worker;
 	uint64_t client;
 	uint64_t turn, arrival; /* the order of the queue */
-	uint64_t admitted_ns;
+	uint64_t admitted_ns; /* 0 if it never had to queue */
 	size_t bytes;
 };
 
@@ -267,7 +267,7 @@ static enum ft_standing take_slot(struct ft_entrant *entrant, uint64_t client)
 	};
 	table->used += entrant->slot == table->slots + table->used;
 	if (has_place)
-		admit(table, entrant->slot, ft_alarm_now());
+		admit(table, entrant->slot, 0);
 	return entrant->slot->standing;
 }
 
