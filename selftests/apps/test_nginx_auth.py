@@ -13,7 +13,7 @@ from fixedtime import timings
 from fixedtime.service import sandbox
 from fixedtime.system import processes
 from harness.hooking import HOOKS
-from harness.leakcheck import assert_bounded, assert_detected
+from harness.leakcheck import assert_bounded, assert_detected, joined
 from harness.servers import children, curl, nginx_site, serving, total
 from harness.support import fixedtime, write_policy
 
@@ -42,7 +42,7 @@ def sample(folder, policy, servers, each):
             assert fixedtime("measure", *request, *options, status=None).returncode != 2
         part = timings.read(saved)
         parts.append((np.array([USERS.index(name) for name in part.names])[part.classes], part.ns))
-    return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
+    return joined(parts)
 
 
 def log_in(site):

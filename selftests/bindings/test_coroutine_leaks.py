@@ -10,9 +10,9 @@ import pytest
 
 from bindings.programs import HERE, PYTHON
 from fixedtime.system import machine
-from harness.leakcheck import assert_bounded, assert_detected, examine
+from harness.leakcheck import assert_bounded, assert_detected, examine, joined
 from harness.support import FIXEDTIME, write_policy
-from hooks.replying import ask, connect, joined, listener, sample, started
+from hooks.replying import ask, connect, listener, sample, started
 
 pytestmark = pytest.mark.timing
 

@@ -11,7 +11,14 @@ import pytest
 
 from fixedtime.selftest import core, sampling
 from fixedtime.system import pages
-from harness.leakcheck import assert_bounded, assert_detected, assert_exceeds, assert_quiet, examine
+from harness.leakcheck import (
+    assert_bounded,
+    assert_detected,
+    assert_exceeds,
+    assert_quiet,
+    examine,
+    joined,
+)
 from harness.support import PROGRAMS, fixedtime, write_policy
 from leakage.sampling import sample
 from leakage.sizing import PROCESSES, sample_enough
@@ -71,10 +78,7 @@ def sample_without_the_itlb_step(count):
 def test_the_sweep_hides_how_many_pages_of_code_the_work_ran():
     """A busy host triples every miss for a while, so the control takes turns with the sweep."""
     turns = [(sample_without_the_itlb_step(100), sample("itlb", 100)) for _ in range(ITLB_TURNS)]
-    without, swept = (
-        [np.concatenate(column) for column in zip(*arm, strict=True)]
-        for arm in zip(*turns, strict=True)
-    )
+    without, swept = map(joined, zip(*turns, strict=True))
     processes = ITLB_TURNS * PROCESSES
     gap_ns = abs(examine("without the step", *without).shift.ns)
     if gap_ns < ITLB_GAP_NS:

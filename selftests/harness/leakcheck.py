@@ -11,10 +11,16 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from fixedtime import report, timings
 from fixedtime.judge import Verdict, judge_timings
+
+
+def joined(parts):
+    """The classes and times of several processes, end to end."""
+    return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
 
 
 def examine(label, classes, ns, bound_ns=None, names=None, processes=None):

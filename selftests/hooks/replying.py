@@ -100,7 +100,3 @@ def sample(take, count):
         time.sleep(random.uniform(0, 0.0005))
         ns.append(take(which))
     return classes, np.array(ns)
-
-
-def joined(parts):
-    return tuple(np.concatenate(column) for column in zip(*parts, strict=True))

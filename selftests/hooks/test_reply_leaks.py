@@ -8,9 +8,9 @@ import pytest
 from evidence import sampling, subjects
 from harness import servers
 from harness.hooking import HOOKS
-from harness.leakcheck import assert_bounded, assert_detected
+from harness.leakcheck import assert_bounded, assert_detected, joined
 from harness.support import FIXEDTIME, ROOT, run
-from hooks.replying import PATIENCE, ask, joined, reply_policy, sample, session
+from hooks.replying import PATIENCE, ask, reply_policy, sample, session
 
 pytestmark = pytest.mark.timing
 

@@ -1,10 +1,16 @@
 # SPDX-License-Identifier: MIT
 """The pad hides the length of a loop, in a harness that sees far smaller leaks."""
 
-import numpy as np
 import pytest
 
-from harness.leakcheck import assert_bounded, assert_detected, assert_exceeds, assert_quiet, examine
+from harness.leakcheck import (
+    assert_bounded,
+    assert_detected,
+    assert_exceeds,
+    assert_quiet,
+    examine,
+    joined,
+)
 from harness.support import write_policy
 from leakage.sampling import sample
 
@@ -29,7 +35,7 @@ def loop(pad, budget, first, second, samples, planted=0):
 def counts(way, samples, env=None):
     """One turn against each of the lengths, in a process for each."""
     parts = [sample("works", way, "count", 1, n, samples, processes=1, env=env) for n in LENGTHS]
-    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+    return joined(parts)
 
 
 def test_the_pad_hides_the_length_of_a_loop_better_than_a_plain_spin(tmp_path):

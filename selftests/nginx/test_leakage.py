@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from fixedtime.measure.loop import random_order
-from harness.leakcheck import assert_bounded, assert_detected
+from harness.leakcheck import assert_bounded, assert_detected, joined
 from nginx import stacks
 from nginx.front import Front, Replies, Streams, connect, fetch, receive, request
 from nginx.stacks import USERS, behind_nginx, form, gap_ns, measure
@@ -29,7 +29,7 @@ def over_fresh_processes(front, sample):
     for _ in range(PROCESSES):
         with front.serving():
             parts.append(sample())
-    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+    return joined(parts)
 
 
 def interleave(each, seconds_of):
