@@ -30,6 +30,9 @@
 #define REFRESH_STACK 1024
 #define REFRESH_CODE 512
 
+/* Twice the return addresses of ft_x86_forget_returns(). */
+#define WAY_OUT_STACK 1024
+
 /* In ticks. */
 static uint64_t slack, refresh_lead;
 
@@ -175,12 +178,25 @@ void ft_span_extend(struct ft_span *span, uint64_t ns)
 	ft_deadline_arm(&span->deadline);
 }
 
+/*
+ * The way out goes deeper than the wait does. In a new thread or after a fork, that could
+ * fault at the deadline, and only if the work had not been as deep.
+ */
+static __attribute__((noinline)) void fault_in_stack(void)
+{
+	char room[WAY_OUT_STACK];
+
+	*(volatile char *)room = 0;
+	__asm__ volatile("" : : "r"(room)); /* or the compiler may keep only that byte */
+}
+
 void ft_span_end_work(struct ft_span *span)
 {
 	const struct ft_plan *plan = span->plan;
 
 	if (span->work_end || span->is_over)
 		return;
+	fault_in_stack();
 	ft_x86_drain();
 	span->work_end = ft_clock_read();
 	if (plan->profiles) {
