@@ -199,6 +199,12 @@ def test_a_server_out_of_sight_may_pad_after_its_reply():
     assert not Watch(None).may_pad_after_reply(None)
 
 
+@pytest.mark.parametrize("until", ["reply", "return"])
+def test_the_policy_of_a_server_started_here_decides_the_rest(tmp_path, until):
+    policy = write_policy(tmp_path, f"[a]\nhook = python:m:f\nuntil = {until}\nbudget = 8ms\n")
+    assert Watch(None).may_pad_after_reply(str(policy)) == (until == "reply")
+
+
 def test_bare_data_is_heard_to_its_end():
     def converse(read, write):
         if name := read():
